@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.18...3.30)
+project(uncore_trace LANGUAGES C)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Threads REQUIRED)
+
+# cython/NAME.pyx becomes uncore_plugin._native.NAME. Cython finds a .pxd by its module's name, so the
+# declarations are laid out under that package path in the build folder.
+set(declarations "${CMAKE_CURRENT_BINARY_DIR}/pxd")
+file(MAKE_DIRECTORY "${declarations}/uncore_plugin/_native")
+file(TOUCH "${declarations}/uncore_plugin/__init__.pxd" "${declarations}/uncore_plugin/_native/__init__.pxd")
+file(GLOB headers CONFIGURE_DEPENDS cython/*.pxd)
+foreach(header IN LISTS headers)
+  configure_file("${header}" "${declarations}/uncore_plugin/_native/" COPYONLY)
+endforeach()
+
+file(GLOB modules CONFIGURE_DEPENDS cython/*.pyx)
+foreach(source IN LISTS modules)
+  get_filename_component(name "${source}" NAME_WE)
+  add_custom_command(
+    OUTPUT "${name}.c"
+    COMMAND Python::Interpreter -m cython -3 -I "${declarations}" --module-name "uncore_plugin._native.${name}"
+            -X boundscheck=False,wraparound=False,cdivision=True,auto_pickle=False "${source}" -o "${name}.c"
+    DEPENDS "${source}" ${headers}
+    VERBATIM)
+  python_add_library("native_${name}" MODULE WITH_SOABI "${name}.c")
+  set_target_properties("native_${name}" PROPERTIES OUTPUT_NAME "${name}")
+  target_include_directories("native_${name}" PRIVATE cython)
+  target_compile_options("native_${name}" PRIVATE -O2)
+  target_link_libraries("native_${name}" PRIVATE Threads::Threads)
+  install(TARGETS "native_${name}" DESTINATION uncore_plugin/_native)
+endforeach()
+
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/scorep_glue/CMakeLists.txt")
+  add_subdirectory(scorep_glue)
+endif()

@@ -1,0 +1,38 @@
+"""Trace memory traffic, last-level cache, socket links and power into OTF2.
+
+The names in `__all__` are the public interface. They are imported on first use, so that the command line
+starts quickly.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from uncore_plugin._errors import UncoreError, UncoreWarning, UsageError
+
+__version__ = "0.1.0"
+__all__ = [
+    "UncoreError",
+    "UncoreWarning",
+    "UsageError",
+    "read_trace",
+]
+
+_HOMES = {
+    "UncoreError": "_errors",
+    "UncoreWarning": "_errors",
+    "UsageError": "_errors",
+    "read_trace": "analysis.trace",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,72 @@
+"""Picks the subcommand, and is the only place that prints an error.
+
+A subcommand is a module of this package with `add_arguments(parser)` and `run(arguments) -> int`. Only the one
+that was asked for is imported.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from uncore_plugin import __version__
+from uncore_plugin._errors import UncoreError, UsageError
+
+COMMANDS = {
+    "record": "sample counters into an OTF2 trace",
+    "stat": "print totals, or a live table",
+    "list": "show boxes, events or metrics",
+    "encode": "show what an event becomes",
+    "doctor": "say what this machine can measure, and what stands in the way",
+    "env": "print the lines that turn the Score-P plugin on",
+    "report": "summarise a trace: series, metrics and regions",
+    "plot": "draw a trace as PNG or SVG",
+    "export": "convert a trace to CSV, Parquet or Perfetto",
+    "merge": "join the traces of several nodes",
+    "recover": "build the trace of a recording that was killed",
+    "reset": "put back registers that a killed recording left programmed",
+    "allowlist": "print the msr-safe allowlist that a selection needs",
+    "demo": "record a workload on the simulator and report on it",
+    "completion": "print a shell completion script",
+}
+
+
+def build_parser(commands: Sequence[str]) -> argparse.ArgumentParser:
+    """A parser that lists every subcommand, and knows the arguments of `commands`."""
+    parser = argparse.ArgumentParser(
+        prog="uncore-trace",
+        description="Trace memory traffic, last-level cache, socket links and power.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"uncore-trace {__version__}")
+    subparsers = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        description = f"{summary[0].upper()}{summary[1:]}."
+        subparser = subparsers.add_parser(name, help=summary, description=description, allow_abbrev=False)
+        if name in commands:
+            module = import_module(f"uncore_plugin.cli.{name}")
+            module.add_arguments(subparser)
+            subparser.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        arguments = build_parser(words[:1]).parse_args(words)
+        status: int = arguments.run(arguments)
+        if sys.stdout:
+            sys.stdout.flush()
+    except UncoreError as error:
+        print(f"uncore-trace: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return status

@@ -1,0 +1,58 @@
+"""Everything that planning needs to know about one machine."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from uncore_plugin._errors import UsageError
+from uncore_plugin.machine.boxes import Box, find_boxes, register_map, simulated_boxes
+from uncore_plugin.machine.chips import Chip, CpuIdentity, chip_names, identify_chip, load_chip, read_cpu_identity
+from uncore_plugin.machine.pmus import Pmu, read_pmus
+from uncore_plugin.machine.topology import Topology, read_topology
+
+
+@dataclass(frozen=True)
+class Machine:
+    root: Path
+    host: str
+    cpu: CpuIdentity
+    chip: Chip | None
+    topology: Topology
+    pmus: Mapping[str, Pmu]
+    simulated: bool = False
+    """The chip and its boxes are the simulator's. The CPUs and their own PMUs are still the real ones."""
+
+    def family(self, name: str) -> tuple[Pmu, ...]:
+        """The PMUs of a family such as `uncore_imc`, in the order of their numbers."""
+        return tuple(pmu for pmu in self.pmus.values() if pmu.family == name)
+
+    @cached_property
+    def boxes(self) -> tuple[Box, ...]:
+        """The boxes that the direct back end can address, on all packages."""
+        registers = register_map(self.chip) if self.chip else None
+        if registers is None:
+            return ()
+        if self.simulated:
+            return simulated_boxes(registers)
+        if self.cpu.virtual:
+            return ()
+        return find_boxes(self.root, registers, self.topology, self.pmus)
+
+
+def discover(root: Path = Path("/")) -> Machine:
+    cpu = read_cpu_identity(root)
+    return Machine(root, os.uname().nodename, cpu, identify_chip(cpu), read_topology(root), read_pmus(root))
+
+
+def simulate(machine: Machine, chip_name: str) -> Machine:
+    """`machine` with a simulated two-socket uncore in place of whatever it has."""
+    chip = load_chip(chip_name)
+    if register_map(chip) is None:
+        choices = " and ".join(name for name in chip_names() if register_map(load_chip(name)))
+        raise UsageError(f"cannot simulate {chip.name}. The simulator knows {choices}.")
+    per_cpu = {name: pmu for name, pmu in machine.pmus.items() if pmu.cpumask is None}
+    return replace(machine, chip=chip, pmus=per_cpu, simulated=True)

@@ -1,0 +1,82 @@
+"""The kernel's performance monitoring units, as sysfs describes them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from uncore_plugin.machine.sysfs import parse_ranges, read_optional, read_text
+from uncore_plugin.machine.topology import Cpu
+
+_NUMBERED = re.compile(r"((?:uncore|amd)_.+)_(\d+)")
+_ALIAS_DETAILS = (".scale", ".unit", ".per-pkg", ".snapshot")
+
+
+@dataclass(frozen=True)
+class Alias:
+    """A file in a PMU's `events` folder. All fields are the kernel's own text."""
+
+    terms: str
+    scale: str | None = None
+    unit: str | None = None
+
+
+@dataclass(frozen=True)
+class Pmu:
+    name: str
+    """`uncore_imc_4`"""
+    family: str
+    """`uncore_imc`. The free-running PMUs are a family of their own."""
+    instance: int
+    """4; 0 where the name has no number."""
+    path: Path
+
+    @cached_property
+    def type(self) -> int:
+        return int(read_text(self.path / "type"))
+
+    @cached_property
+    def cpumask(self) -> tuple[Cpu, ...] | None:
+        """One CPU for each copy of the hardware. None if every CPU has its own."""
+        text = read_optional(self.path / "cpumask")
+        return None if text is None else tuple(Cpu(number) for number in parse_ranges(text))
+
+    @cached_property
+    def formats(self) -> Mapping[str, str]:
+        """Each term's bits, such as `config:0-7,21`."""
+        return self._files("format")
+
+    @cached_property
+    def aliases(self) -> Mapping[str, Alias]:
+        files = self._files("events")
+        return {
+            name: Alias(terms, files.get(f"{name}.scale"), files.get(f"{name}.unit"))
+            for name, terms in files.items()
+            if not name.endswith(_ALIAS_DETAILS)
+        }
+
+    def _files(self, folder: str) -> dict[str, str]:
+        texts = ((name, read_optional(self.path / folder / name)) for name in _list(self.path / folder))
+        return {name: text for name, text in texts if text}
+
+
+def _list(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def read_pmus(root: Path) -> dict[str, Pmu]:
+    """All PMUs by name, each family in the order of its numbers."""
+    folder = root / "sys/bus/event_source/devices"
+    pmus = []
+    for name in _list(folder):
+        numbered = _NUMBERED.fullmatch(name)
+        family, instance = (numbered[1], int(numbered[2])) if numbered else (name, 0)
+        pmus.append(Pmu(name, family, instance, folder / name))
+    return {pmu.name: pmu for pmu in sorted(pmus, key=lambda pmu: (pmu.family, pmu.instance))}

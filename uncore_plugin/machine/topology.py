@@ -1,0 +1,57 @@
+"""Which CPU is on which die of which package. NUMA nodes play no part: a package can hold several."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, NewType
+
+from uncore_plugin._errors import UncoreError
+from uncore_plugin.machine.sysfs import parse_ranges, read_optional
+
+Cpu = NewType("Cpu", int)
+Die = NewType("Die", int)
+Package = NewType("Package", int)
+
+
+class Place(NamedTuple):
+    package: Package
+    die: Die
+    core: int
+
+
+@dataclass(frozen=True)
+class Topology:
+    places: Mapping[Cpu, Place]
+    """The online CPUs, in ascending order."""
+
+    @property
+    def packages(self) -> tuple[Package, ...]:
+        return tuple(sorted({place.package for place in self.places.values()}))
+
+    def cpus(self, package: Package) -> tuple[Cpu, ...]:
+        return tuple(cpu for cpu, place in self.places.items() if place.package == package)
+
+    def dies(self, package: Package) -> tuple[Die, ...]:
+        return tuple(sorted({place.die for place in self.places.values() if place.package == package}))
+
+    def cores(self, package: Package) -> int:
+        return len({place for place in self.places.values() if place.package == package})
+
+
+def read_topology(root: Path) -> Topology:
+    folder = root / "sys/devices/system/cpu"
+    online = read_optional(folder / "online")
+    numbers = parse_ranges(online) if online else sorted(int(path.name[3:]) for path in folder.glob("cpu[0-9]*"))
+    places: dict[Cpu, Place] = {}
+    for number in numbers:
+        package, die, core = (
+            read_optional(folder / f"cpu{number}/topology/{name}")
+            for name in ("physical_package_id", "die_id", "core_id")
+        )
+        if package is not None:  # -1 stands for "the firmware does not say"
+            places[Cpu(number)] = Place(Package(max(int(package), 0)), Die(max(int(die or 0), 0)), int(core or number))
+    if not places:
+        raise UncoreError(f"cannot find any CPU's package under {folder}. Is sysfs mounted?")
+    return Topology(places)

@@ -1,0 +1,88 @@
+"""A plan: what to open or write, what to read on each tick, and how readings add up to series."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+from uncore_plugin.events.model import Derived, Event
+from uncore_plugin.machine.boxes import Box, Counter
+from uncore_plugin.machine.machine import Machine
+from uncore_plugin.machine.topology import Cpu, Package
+from uncore_plugin.plan.request import Request
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    package: Package | None
+    """None for a count that follows the command."""
+    box: str
+    """Empty for a sum over boxes."""
+    unit: str
+    scale: Fraction
+    """Of one count. For a mean it is already divided by `boxes`."""
+    description: str
+    boxes: int
+    mean: bool
+    frozen: bool
+    """Its counters stand still while the package is frozen."""
+
+
+@dataclass(frozen=True)
+class PerfCounter:
+    event: Event
+    type: int
+    series: tuple[int, ...]
+    """The lane's series that it adds to."""
+
+
+@dataclass(frozen=True)
+class PerfGroup:
+    """Counters that one `read` returns."""
+
+    pmu: str
+    cpu: Cpu | None
+    """None follows the command."""
+    counters: tuple[PerfCounter, ...]
+
+
+@dataclass(frozen=True)
+class DirectCounter:
+    event: Event
+    registers: Counter
+    control: int
+    """Without the enable bit."""
+    series: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class DirectBox:
+    box: Box
+    filters: tuple[tuple[str, int], ...]
+    counters: tuple[DirectCounter, ...]
+
+
+@dataclass(frozen=True)
+class Lane:
+    """What one sampler thread reads."""
+
+    package: Package | None
+    cpus: tuple[Cpu, ...]
+    """Where the thread may run, best first. Empty is anywhere."""
+    series: tuple[Series, ...]
+    groups: tuple[PerfGroup, ...]
+    boxes: tuple[DirectBox, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    machine: Machine
+    lanes: tuple[Lane, ...]
+    derived: tuple[Derived, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def series(self) -> tuple[Series, ...]:
+        return tuple(series for lane in self.lanes for series in lane.series)

@@ -1,0 +1,60 @@
+"""What a recording produces: a header, then chunks. The journal stores them and the writer turns them into OTF2."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+from uncore_plugin.trace.members import Member
+
+ABSENT = 2**64 - 1
+"""In a row, in place of a value that could not be read."""
+ROW_AFTER_PAUSE = 1
+"""A row's flag: the counters were paused since the row before."""
+
+
+class Kind(IntEnum):
+    ROWS = 1
+    """Samples of lane `index`. A row is 64-bit words: time, flags, a value a member, then a gap bit a member."""
+    STATUS = 2
+    """JSON: missed and dropped ticks, coverage and warnings so far. It replaces the one before."""
+    THREAD_DEFINITIONS = 3
+    """JSON: threads and regions that later chunks refer to."""
+    THREAD_EVENTS = 4
+    """Region entries, exits and counters of thread `index`."""
+
+
+class Chunk(NamedTuple):
+    kind: int
+    stream: int
+    """The index of the lane or thread."""
+    payload: bytes
+
+
+@dataclass(frozen=True)
+class LaneLayout:
+    package: int | None
+    members: tuple[Member, ...]
+
+    @property
+    def row_words(self) -> int:
+        return 2 + len(self.members) + (len(self.members) + 63) // 64
+
+
+@dataclass(frozen=True)
+class Header:
+    host: str
+    lanes: tuple[LaneLayout, ...]
+    monotonic_ns: int
+    """A moment before the first sample, on the clock of all time stamps, CLOCK_MONOTONIC."""
+    realtime_ns: int
+    """The same moment, since 1970."""
+    properties: Mapping[str, str]
+
+
+class Sink(Protocol):
+    """Takes a recording's chunks in order, from one thread at a time."""
+
+    def write(self, chunk: Chunk) -> None: ...
