@@ -1,0 +1,119 @@
+"""An address profile, and its file beside the trace. docs/python.md specifies that file."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from uncore_plugin._errors import UncoreError, UsageError, reason
+
+FILE_NAME = "addresses.json"
+FORMAT_VERSION = 1
+_MOST_BYTES = 256 * 2**20
+
+
+class SampledInstruction(NamedTuple):
+    module: str
+    """A file's path, or a name in brackets: `[kernel]`, `[vdso]`, `[anonymous]`, `[unknown]`."""
+    offset: int
+    """From the start of the file. Where there is no file, it is the address."""
+    address: int
+    """Where it was in memory, in the first process that was seen to run it."""
+    samples: int
+    share: float
+
+
+class SampledPage(NamedTuple):
+    pid: int
+    address: int
+    samples: int
+    share: float
+
+
+@dataclass(frozen=True, repr=False)
+class AddressProfile:
+    event: str
+    samples: int
+    lost: int
+    instructions: tuple[SampledInstruction, ...]
+    """The hottest first."""
+    pages: tuple[SampledPage, ...]
+    """The hottest first. Empty for an event that gives no data address."""
+    warnings: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return (
+            f"<AddressProfile of {self.event}: {self.samples} samples, {self.lost} lost, "
+            f"{len(self.instructions)} instructions, {len(self.pages)} pages>"
+        )
+
+    def covering(self, share: float) -> tuple[SampledInstruction, ...]:
+        """The smallest set of instructions that holds at least `share` of the samples."""
+        if not 0 <= share <= 1:
+            raise UsageError(f"the share {share} is not between 0 and 1. For 90%, write 0.9.")
+        for count, covered in enumerate(accumulate((entry.samples for entry in self.instructions), initial=0)):
+            if covered / max(self.samples, 1) >= share:
+                return self.instructions[:count]
+        return self.instructions
+
+    def as_json(self, most: int | None = None) -> dict[str, Any]:
+        """As in the file, with the `most` hottest instructions and pages."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "event": self.event,
+            "samples": self.samples,
+            "lost": self.lost,
+            "instructions": [entry._asdict() for entry in self.instructions[:most]],
+            "pages": [entry._asdict() for entry in self.pages[:most]],
+            "warnings": list(self.warnings),
+        }
+
+
+def save_profile(profile: AddressProfile, folder: Path) -> None:
+    """The file is replaced in one step, so that a killed recording leaves a whole one."""
+    path, draft = folder / FILE_NAME, folder / f"{FILE_NAME}.new"
+    try:
+        draft.unlink(missing_ok=True)
+        with draft.open("x") as file:
+            file.write(json.dumps(profile.as_json()))
+        draft.replace(path)
+    except OSError as error:
+        raise UncoreError(f"cannot write {path}: {reason(error)}.") from error
+
+
+def load_profile(folder: Path) -> AddressProfile | None:
+    """The profile of the trace in `folder`, or None if it has none."""
+    path = folder / FILE_NAME
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise UncoreError(f"cannot read {path}: it is larger than the limit, {_MOST_BYTES >> 20} MiB.")
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise UncoreError(
+                f"{path} has format version {stored['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade uncore-trace."
+            )
+        return AddressProfile(
+            str(stored["event"]),
+            int(stored["samples"]),
+            int(stored["lost"]),
+            tuple(
+                SampledInstruction(str(row["module"]), int(row["offset"]), *_address_and_weight(row))
+                for row in stored["instructions"]
+            ),
+            tuple(SampledPage(int(row["pid"]), *_address_and_weight(row)) for row in stored["pages"]),
+            tuple(map(str, stored["warnings"])),
+        )
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise UncoreError(f"cannot read {path}: {reason(error)}.") from error
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        raise UncoreError(f"cannot read {path}: it is damaged. The trace can be read once it is moved away.") from error
+
+
+def _address_and_weight(row: dict[str, Any]) -> tuple[int, int, float]:
+    return int(row["address"]), int(row["samples"]), float(row["share"])
