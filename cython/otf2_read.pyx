@@ -1,0 +1,210 @@
+"""Opens an OTF2 archive and reads its global definitions, as plain tuples."""
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdlib cimport free
+from libc.string cimport strlen
+
+from uncore_plugin._native cimport otf2_read_calls as calls
+
+cdef extern from "<stdarg.h>":
+    ctypedef struct va_list:
+        pass
+
+cdef extern from "<stdio.h>":
+    int vsnprintf(char *, size_t, const char *, va_list) nogil
+
+
+class ReadError(Exception):
+    """What OTF2 said, or what is wrong with a record."""
+
+
+cdef char complaint[400]
+cdef int complaint_code = 0
+
+
+cdef int on_error(void *data, const char *file, uint64_t line, const char *function, int code, const char *message,
+                  va_list arguments) noexcept nogil:
+    global complaint_code
+    if complaint_code == 0 and code > 0:  # the first names the cause, and the rest are its callers
+        complaint_code = code
+        vsnprintf(complaint, sizeof(complaint), message, arguments)
+    return code
+
+
+cdef str text(const char *string):
+    return string[:strlen(string)].decode("utf-8", "replace") if string else ""
+
+
+cdef int keep(void *data, str kind, tuple fields) except 1:
+    (<dict>data)[kind].append(fields)
+    return calls.GO_ON
+
+
+cdef int on_clock(void *data, uint64_t resolution, uint64_t offset, uint64_t length, uint64_t date) except 1:
+    return keep(data, "ClockProperties", (resolution, offset, length, date))
+
+
+cdef int on_string(void *data, uint32_t id, const char *string) except 1:
+    return keep(data, "String", (id, text(string)))
+
+
+cdef int on_node(void *data, uint32_t id, uint32_t name, uint32_t kind, uint32_t parent) except 1:
+    return keep(data, "SystemTreeNode", (id, name, kind, parent))
+
+
+cdef int on_domain(void *data, uint32_t node, uint8_t domain) except 1:
+    return keep(data, "SystemTreeNodeDomain", (node, domain))
+
+
+cdef int on_group(void *data, uint32_t id, uint32_t name, uint8_t kind, uint32_t node, uint32_t creator) except 1:
+    return keep(data, "LocationGroup", (id, name, node))
+
+
+cdef int on_location(void *data, uint64_t id, uint32_t name, uint8_t kind, uint64_t events, uint32_t group) except 1:
+    return keep(data, "Location", (id, name, kind, events, group))
+
+
+cdef int on_region(void *data, uint32_t id, uint32_t name, uint32_t canonical, uint32_t description, uint8_t role,
+                   uint8_t paradigm, uint32_t flags, uint32_t file, uint32_t first, uint32_t last) except 1:
+    return keep(data, "Region", (id, name))
+
+
+cdef int on_member(void *data, uint32_t id, uint32_t name, uint32_t description, uint8_t kind, uint8_t mode,
+                   uint8_t value_type, uint8_t base, int64_t exponent, uint32_t unit) except 1:
+    return keep(data, "MetricMember", (id, name, description, mode, value_type, base, exponent, unit))
+
+
+cdef int on_class(void *data, uint32_t id, uint8_t count, const uint32_t *members, uint8_t occurrence,
+                  uint8_t recorder) except 1:
+    return keep(data, "MetricClass", (id, [members[i] for i in range(count)]))
+
+
+cdef int on_instance(void *data, uint32_t id, uint32_t of, uint64_t recorder, uint8_t kind, uint64_t scope) except 1:
+    return keep(data, "MetricInstance", (id, of, recorder, kind, scope))
+
+
+cdef dict DEFINITIONS = {
+    "ClockProperties": <uintptr_t>on_clock,
+    "String": <uintptr_t>on_string,
+    "SystemTreeNode": <uintptr_t>on_node,
+    "SystemTreeNodeDomain": <uintptr_t>on_domain,
+    "LocationGroup": <uintptr_t>on_group,
+    "Location": <uintptr_t>on_location,
+    "Region": <uintptr_t>on_region,
+    "MetricMember": <uintptr_t>on_member,
+    "MetricClass": <uintptr_t>on_class,
+    "MetricInstance": <uintptr_t>on_instance,
+}
+
+
+cdef class Reader:
+    """OTF2's error callback belongs to the process, so each use of the library lies between `listen` and `verdict`."""
+
+    def __init__(self, symbol, bytes anchor):
+        self.symbol = symbol
+        cdef calls.Open open_reader = <calls.Open>self.function("Reader_Open")
+        cdef calls.Act serial = <calls.Act>self.function("Reader_SetSerialCollectiveCallbacks")
+        self.listen()
+        self.handle = open_reader(anchor)
+        self.verdict(self.handle == NULL or serial(self.handle))
+
+    cdef void *function(self, str name) except NULL:
+        return <void *><uintptr_t>self.symbol("OTF2_" + name)
+
+    cdef int listen(self) except -1:
+        global complaint_code
+        complaint_code = 0
+        self.previous_error_callback = (<calls.SetErrorCallback>self.function("Error_RegisterCallback"))(
+            <void *>on_error, NULL)
+
+    cdef int verdict(self, bint failed) except -1:
+        (<calls.SetErrorCallback>self.function("Error_RegisterCallback"))(self.previous_error_callback, NULL)
+        if failed and complaint_code:
+            kind = text((<calls.Describe>self.function("Error_GetDescription"))(complaint_code))
+            raise ReadError(f"OTF2 says: {kind}: {text(complaint).rstrip('.!')}")
+        if failed:
+            raise ReadError("OTF2 cannot read it")
+
+    def close(self):
+        if self.handle:
+            self.listen()
+            (<calls.Act>self.function("Reader_Close"))(self.handle)
+            self.handle = NULL
+            self.verdict(False)
+
+    def chunk_sizes(self):
+        cdef uint64_t events = 0, definitions = 0
+        self.listen()
+        self.verdict((<calls.GetSizes>self.function("Reader_GetChunkSize"))(self.handle, &events, &definitions))
+        return events, definitions
+
+    def has_plain_files(self):
+        """Whether each location has its own uncompressed files."""
+        cdef uint8_t substrate = 0, compression = 0
+        self.listen()
+        self.verdict((<calls.ActOn>self.function("Reader_GetFileSubstrate"))(self.handle, &substrate)
+                     or (<calls.ActOn>self.function("Reader_GetCompression"))(self.handle, &compression))
+        return substrate == 1 and compression == 1
+
+    def properties(self):
+        cdef uint32_t count = 0
+        cdef char **names = NULL
+        cdef char *value
+        found = {}
+        self.listen()
+        cdef bint failed = (<calls.GetNames>self.function("Reader_GetPropertyNames"))(self.handle, &count, &names)
+        for i in range(0 if failed else count):
+            if (<calls.GetProperty>self.function("Reader_GetProperty"))(self.handle, names[i], &value) == 0:
+                found[text(names[i])] = text(value)
+                free(value)
+        free(names)
+        self.verdict(failed)
+        return found
+
+    def definitions(self):
+        """The definitions that analysis needs, by kind, and how many of all kinds were read and announced."""
+        cdef uint64_t read = 0, announced = 0
+        found = {kind: [] for kind in DEFINITIONS}
+        cdef void *callbacks = (<calls.Make>self.function("GlobalDefReaderCallbacks_New"))()
+        for kind, address in DEFINITIONS.items():
+            (<calls.ActOn>self.function(f"GlobalDefReaderCallbacks_Set{kind}Callback"))(
+                callbacks, <void *><uintptr_t>address)
+        self.listen()
+        cdef void *reader = (<calls.Get>self.function("Reader_GetGlobalDefReader"))(self.handle)
+        cdef bint failed = (
+            reader == NULL
+            or (<calls.Register>self.function("Reader_RegisterGlobalDefCallbacks"))(
+                self.handle, reader, callbacks, <void *>found)
+            or (<calls.ReadAll>self.function("Reader_ReadAllGlobalDefinitions"))(self.handle, reader, &read)
+            or (<calls.ActOn>self.function("Reader_CloseGlobalDefReader"))(self.handle, reader)
+            or (<calls.ActOn>self.function("Reader_GetNumberOfGlobalDefinitions"))(self.handle, &announced)
+        )
+        (<calls.Delete>self.function("GlobalDefReaderCallbacks_Delete"))(callbacks)
+        self.verdict(failed)
+        return found, read, announced
+
+    cdef void *open_events(self, unsigned long long location, bint has_definitions) except NULL:
+        """A location's event reader. Its own definitions hold the mapping tables and clock offsets that OTF2 applies."""
+        cdef uint64_t read
+        cdef void *local
+        cdef void *events = NULL
+        cdef bint failed = False
+        self.listen()
+        if not self.events_open:
+            self.events_open = True
+            failed = ((<calls.Act>self.function("Reader_OpenDefFiles"))(self.handle)
+                      or (<calls.Act>self.function("Reader_OpenEvtFiles"))(self.handle))
+        if has_definitions and not failed:
+            local = (<calls.GetFor>self.function("Reader_GetDefReader"))(self.handle, location)
+            failed = (local == NULL
+                      or (<calls.ReadAll>self.function("Reader_ReadAllLocalDefinitions"))(self.handle, local, &read)
+                      or (<calls.ActOn>self.function("Reader_CloseDefReader"))(self.handle, local))
+        if not failed:
+            events = (<calls.GetFor>self.function("Reader_GetEvtReader"))(self.handle, location)
+        self.verdict(events == NULL)
+        return events
+
+    cdef int close_events(self, void *events) except -1:
+        if self.handle:
+            self.listen()
+            self.verdict((<calls.ActOn>self.function("Reader_CloseEvtReader"))(self.handle, events))

@@ -1,0 +1,44 @@
+"""Compares the hosts of a trace: each one's totals, their sum and their imbalance."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from uncore_plugin.analysis.derived import addable
+from uncore_plugin.analysis.summary import NodeComparison, NodeShare, SeriesSummary
+from uncore_plugin.trace.sources import Source
+
+
+def _combine(values: Sequence[float | None], averaged: bool) -> float | None:
+    known = [value for value in values if value is not None]
+    if not known:
+        return None
+    return sum(known) / len(known) if averaged else sum(known)
+
+
+def compare_nodes(sources: Sequence[Source], series: Sequence[SeriesSummary]) -> list[NodeComparison]:
+    hosts = list(dict.fromkeys(each.host for each in series))
+    if len(hosts) < 2:
+        return []
+    seconds = [each.counted_s for each in series]
+    found: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(dict)
+    for index, each in enumerate(series):
+        if each.kind == "counter":
+            found[each.name, each.unit].setdefault(each.host, []).append(index)
+    comparisons = []
+    for (name, unit), by_host in found.items():
+        averaged = any(sources[indices[0]].averaged for indices in by_host.values())
+        shares, incomplete = [], False
+        for host in hosts:
+            parts = [series[index] for index in addable(sources, by_host.get(host, ()), seconds)]
+            incomplete |= not parts or any(part.incomplete or part.total is None for part in parts)
+            total = _combine([part.total for part in parts], averaged)
+            shares.append(NodeShare(host, total, _combine([part.mean_rate for part in parts], averaged)))
+        totals = [share.total for share in shares if share.total is not None]
+        imbalance = max(totals) * len(totals) / sum(totals) - 1 if len(totals) > 1 and sum(totals) > 0 else None
+        rate = _combine([share.mean_rate for share in shares], averaged)
+        comparisons.append(
+            NodeComparison(name, unit, _combine(totals, averaged), rate, imbalance, averaged, incomplete, shares)
+        )
+    return comparisons

@@ -1,0 +1,62 @@
+"""Which part of a trace is wanted, and how its series are to be understood."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from uncore_plugin._errors import UsageError
+from uncore_plugin.analysis.summary import listing
+from uncore_plugin.trace.archive import Archive
+from uncore_plugin.trace.sources import Mode, Source, place_label
+
+MODES = {"counter": Mode.TOTAL, "delta": Mode.SINCE_LAST, "gauge": Mode.LEVEL}
+
+
+def _matches(pattern: str, name: str, package: int | None, box: str) -> bool:
+    """A pattern is a name, a name with its place, or either with `*` and `?`. Brackets are plain text."""
+    glob = pattern.strip().lower().replace("[", "[[]")
+    return any(fnmatchcase(text.lower(), glob) for text in (name, f"{name} [{place_label(package, box)}]"))
+
+
+class Part:
+    def __init__(
+        self,
+        series: str | Iterable[str] | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        modes: Mapping[str, str] | None = None,
+    ) -> None:
+        self.patterns = None if series is None else [series] if isinstance(series, str) else list(series)
+        self.start = -math.inf if start is None else float(start)
+        self.end = math.inf if end is None else float(end)
+        if not self.start < self.end:
+            raise UsageError(f"the time window from {start} s to {end} s is empty. Its end must lie after its start.")
+        self.modes = {}
+        for pattern, mode in (modes or {}).items():
+            if mode.strip().lower() not in MODES:
+                raise UsageError(f"unknown mode {mode!r} for {pattern}. The choices: {', '.join(MODES)}.")
+            self.modes[pattern] = MODES[mode.strip().lower()]
+
+    def check(self, archive: Archive) -> None:
+        """Refuse a pattern that names nothing in the trace."""
+        known = {(each["name"], each["package"], each["box"]) for each in archive.members}
+        known |= {(source.name, source.package, source.box) for source in archive.announced}
+        for pattern in [*(self.patterns or ()), *self.modes]:
+            if not any(_matches(pattern, *series) for series in known):
+                names = [each["name"] for each in archive.members if not each["details"].get("role")]
+                raise UsageError(f"no series matches {pattern!r}. The trace has: {listing(names, 40) or 'none'}.")
+
+    def wants(self, source: Source) -> bool:
+        if self.patterns is None or (source.role and source.role != "gap"):
+            return True
+        name = str(source.details.get("of")) if source.role else source.name
+        return any(_matches(pattern, name, source.package, source.box) for pattern in self.patterns)
+
+    def mode_of(self, source: Source) -> Mode | None:
+        """The mode that the user asked for. The last pattern that matches holds."""
+        for pattern, mode in reversed(self.modes.items()):
+            if not source.role and _matches(pattern, source.name, source.package, source.box):
+                return mode
+        return None

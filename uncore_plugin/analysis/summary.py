@@ -1,0 +1,168 @@
+"""The results of an analysis as plain data, and their JSON form. Nothing here needs NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class SeriesSummary:
+    """None is "not counted", or a figure that this kind of series does not have."""
+
+    name: str
+    host: str
+    package: int | None
+    box: str
+    location: str
+    unit: str
+    samples: int
+    total: float | None = None
+    mean_rate: float | None = None
+    peak_rate: float | None = None
+    kind: str = "counter"
+    mean: float | None = None
+    minimum: float | None = None
+    maximum: float | None = None
+    counted_s: float = 0.0
+    counted_fraction: float = 0.0
+    frozen_s: float = 0.0
+    incomplete: bool = False
+    averaged: bool = False
+    """A mean over boxes, such as a clock, which makes no sense added up."""
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    """A derived metric."""
+
+    name: str
+    host: str
+    package: int | None
+    unit: str
+    value: float | None
+    location: str = ""
+    formula: str = ""
+    incomplete: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RegionRow:
+    region: str | None
+    series: str
+    host: str
+    package: int | None
+    box: str
+    location: str
+    calls: int
+    exclusive: float | None
+    inclusive: float | None
+    rate_while_active: float | None
+    shared_fraction: float | None
+    coverage: float | None
+    unit: str
+    kind: str
+    active_s: float
+    short: bool
+    addable: bool
+    """False if another series counted the same thing, so that adding both would count it twice."""
+
+
+@dataclass(frozen=True, slots=True)
+class RegionMetric:
+    region: str | None
+    name: str
+    host: str
+    package: int | None
+    location: str
+    unit: str
+    value: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class RegionTime:
+    """Seconds summed over a host's threads, but for `active_s`, in which any of them was in the region."""
+
+    region: str
+    host: str
+    calls: int
+    exclusive_s: float
+    inclusive_s: float
+    active_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class NodeShare:
+    host: str
+    total: float | None
+    mean_rate: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class NodeComparison:
+    """One series on every host. `imbalance` is the largest total over the mean total, less one."""
+
+    name: str
+    unit: str
+    total: float | None
+    mean_rate: float | None
+    imbalance: float | None
+    averaged: bool
+    incomplete: bool
+    hosts: Sequence[NodeShare]
+
+
+@dataclass(frozen=True)
+class Summary:
+    simulated: bool
+    series: Sequence[SeriesSummary]
+    metrics: Sequence[Metric] = ()
+    regions: Sequence[RegionRow] = ()
+    warnings: Sequence[str] = ()
+    duration_s: float = 0.0
+    region_metrics: Sequence[RegionMetric] = ()
+    region_times: Sequence[RegionTime] = ()
+    nodes: Sequence[NodeComparison] = ()
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """Keys that only some traces have: `addresses` and `time_axis`."""
+
+    def as_json(self) -> dict[str, Any]:
+        tables = ("series", "metrics", "regions", "region_metrics", "region_times", "nodes")
+        return {
+            "simulated": self.simulated,
+            "duration_s": self.duration_s,
+            **{table: [as_dict(row) for row in getattr(self, table)] for table in tables},
+            "warnings": list(self.warnings),
+            **self.extras,
+        }
+
+
+def as_dict(row: Any) -> dict[str, Any]:
+    """The fields of one of the classes above. JSON has no infinity and no NaN, so they become null."""
+    fields = {name: getattr(row, name) for name in row.__slots__}
+    for name, value in fields.items():
+        if isinstance(value, float) and not math.isfinite(value):
+            fields[name] = None
+        elif name == "hosts":
+            fields[name] = [as_dict(host) for host in value]
+    return fields
+
+
+def scaled(count: float, scale: Fraction) -> float:
+    """`count` times `scale`, as an integer where that is exact."""
+    if isinstance(count, int) and scale.denominator == 1:
+        return count * scale.numerator
+    return count * scale.numerator / scale.denominator
+
+
+def ratio(amount: float | None, whole: float) -> float | None:
+    return amount / whole if amount is not None and whole > 0 else None
+
+
+def listing(names: Sequence[str], most: int = 20) -> str:
+    """Names for a warning."""
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:most]) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")

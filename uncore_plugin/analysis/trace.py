@@ -1,0 +1,220 @@
+"""`read_trace`: any OTF2 trace as series, derived metrics and regions."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from uncore_plugin.analysis import cautions
+from uncore_plugin.analysis.attribution import Attribution, Events
+from uncore_plugin.analysis.derived import Binding, bind, metrics_of
+from uncore_plugin.analysis.nodes import compare_nodes
+from uncore_plugin.analysis.selection import Part
+from uncore_plugin.analysis.series import Marks, Series
+from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, SeriesSummary, Summary
+from uncore_plugin.trace.archive import Archive, Progress, Samples, no_progress
+from uncore_plugin.trace.definitions import Location
+from uncore_plugin.trace.sources import Source
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
+
+
+def read_trace(
+    path: str | os.PathLike[str],
+    *,
+    series: str | Iterable[str] | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    modes: Mapping[str, str] | None = None,
+) -> Trace:
+    """Read an OTF2 trace, given as its anchor file or the folder that holds it.
+
+    `series` keeps only the series with these names, in which `*` and `?` are wildcards. `start` and `end` keep only
+    a window, in seconds from the trace's start. What is not kept takes no memory. `modes` says, by name, that a series
+    is a `counter`, a `delta` or a `gauge`, whatever the trace claims.
+    """
+    return Trace(path, Part(series, start, end, modes))
+
+
+class Trace:
+    """What `read_trace` returns. Summaries and attribution are computed when first asked for."""
+
+    def __init__(self, path: str | os.PathLike[str], part: Part, progress: Progress = no_progress) -> None:
+        self._progress = progress
+        self._threads: dict[Location, Events] = {}
+        with Archive(path) as archive:
+            part.check(archive)
+            found = {source: _nothing(source) for source in archive.announced if part.wants(source)}
+            for batch in archive.batches(part.wants, start=part.start, end=part.end, whole=True, progress=progress):
+                found.update(batch.samples)
+                if len(batch.events):
+                    self._threads[batch.location] = batch.events
+        self._archive = archive
+        self._annotations = {source: samples for source, samples in found.items() if source.role}
+        marks = _Marker(found)
+        self.path: Path = archive.anchor
+        self.simulated: bool = archive.simulated
+        self.series: tuple[Series, ...] = tuple(
+            Series(source, found[source], marks.of(source), part.mode_of(source)) for source in _in_order(found)
+        )
+        times = [each.time for each in self.series] + [events["time"] for events in self._threads.values()]
+        first = min((float(time[0]) for time in times if len(time)), default=0.0)
+        last = max((float(time[-1]) for time in times if len(time)), default=first)
+        self._span = first, last
+        self._notes = list(cautions.about_archive(archive))
+        if not any(map(len, times)) and (math.isfinite(part.start) or math.isfinite(part.end)):
+            length = archive.definitions.length / archive.definitions.resolution
+            self._notes.append(f"Nothing lies in the time window. The trace lasts {length:.6g} s.")
+
+    def __repr__(self) -> str:
+        return f"<Trace {self.path}: {len(self.series)} series{', simulated' if self.simulated else ''}>"
+
+    @property
+    def totals(self) -> Sequence[SeriesSummary]:
+        """Each series' total and rates, in the order of `series`."""
+        return self._totals[0]
+
+    @cached_property
+    def metrics(self) -> Sequence[Metric]:
+        return metrics_of(self._bindings, self.totals)
+
+    @cached_property
+    def regions(self) -> Sequence[RegionRow]:
+        """A row for each region and series."""
+        return [row for rows in self._attribution.rows for row in rows]
+
+    @cached_property
+    def region_metrics(self) -> Sequence[RegionMetric]:
+        return [metric for binding in self._bindings for metric in self._by_region(binding)]
+
+    @cached_property
+    def warnings(self) -> Sequence[str]:
+        self._bindings  # noqa: B018  (binding adds notes)
+        of_series = cautions.about_series(self.series, *self._totals)
+        return list(dict.fromkeys([*self._notes, *of_series, *cautions.about_regions(self.regions)]))
+
+    def report(self) -> dict[str, Any]:
+        """What `uncore-trace report --json` prints."""
+        return self._summary.as_json()
+
+    def to_arrow(self, table: str = "samples") -> pyarrow.Table:
+        """`samples`, `calls`, `series`, `metrics`, `regions`, `region_metrics` or `region_times`."""
+        from uncore_plugin.analysis.tables import to_arrow
+
+        return to_arrow(self, table)
+
+    def to_pandas(self, table: str = "samples") -> pandas.DataFrame:
+        """The same tables as `to_arrow`."""
+        from uncore_plugin.analysis.tables import to_pandas
+
+        return to_pandas(self, table)
+
+    @cached_property
+    def _totals(self) -> tuple[list[SeriesSummary], list[int]]:
+        summaries, resets = [], []
+        for done, each in enumerate(self.series, 1):
+            summary, falls = each._summarize()
+            summaries.append(summary)
+            resets.append(falls)
+            self._progress("Adding up", done / len(self.series))
+        return summaries, resets
+
+    @property
+    def _sources(self) -> list[Source]:
+        return [each._source for each in self.series]
+
+    @cached_property
+    def _bindings(self) -> list[Binding]:
+        return bind(self._sources, [each.counted_s for each in self.totals], self._notes)
+
+    @cached_property
+    def _attribution(self) -> Attribution:
+        return Attribution(self.series, self._threads, self._archive.region_names, self._progress)
+
+    def _by_region(self, binding: Binding) -> Iterator[RegionMetric]:
+        tallies = {index: self._attribution.tallies[index] for index in binding.series}
+        place = binding.host, binding.package, binding.location
+        for region in dict.fromkeys(region for by_region in tallies.values() for region in by_region):
+            value = binding.evaluate({index: found.get(region, (0.0, 0.0)) for index, found in tallies.items()})
+            yield RegionMetric(region, binding.derived.name, *place, binding.derived.unit, value)
+
+    @cached_property
+    def _summary(self) -> Summary:
+        extras = {}
+        if isinstance(time_axis := self._archive.own_property("TIME_AXIS"), dict):
+            extras["time_axis"] = time_axis
+        return Summary(
+            self.simulated,
+            self.totals,
+            self.metrics,
+            self.regions,
+            self.warnings,
+            self._span[1] - self._span[0],
+            self.region_metrics,
+            self._attribution.times,
+            compare_nodes(self._sources, self.totals),
+            extras,
+        )
+
+
+def _nothing(source: Source) -> Samples:
+    return Samples(np.empty(0), np.empty(0, source.dtype), np.empty(0, np.int64))
+
+
+def natural(text: str) -> list[Any]:
+    """Sorts `node2` before `node10`."""
+    return [(len(part), part) if odd % 2 else part for odd, part in enumerate(re.split(r"([0-9]+)", text))]
+
+
+def _in_order(found: Iterable[Source]) -> list[Source]:
+    """By host, then name as the trace first has it, then place."""
+    sources = [source for source in found if not source.role]
+    ranks = {name: rank for rank, name in enumerate(dict.fromkeys(source.name for source in sources))}
+    return sorted(
+        sources,
+        key=lambda s: (
+            natural(s.host),
+            ranks[s.name],
+            s.package is None,
+            s.package,
+            natural(s.box),
+            natural(s.location),
+        ),
+    )
+
+
+class _Marker:
+    """Finds a series' pauses, gaps and frozen time.
+
+    They lie on the series' own location, or, as Score-P gives each member a location, on one without series.
+    """
+
+    def __init__(self, found: Mapping[Source, Samples]) -> None:
+        with_series = {source.recorder for source in found if not source.role}
+        self.marks: dict[tuple[object, ...], list[Samples]] = defaultdict(list)
+        for source, samples in found.items():
+            if source.role:
+                own = source.recorder in with_series
+                place = source.recorder if own else (source.host, source.package, source.location)
+                subject = (str(source.details.get("of")), source.box) if source.role == "gap" else None
+                package = source.package if source.role != "pause" else None
+                self.marks[place, source.role, subject, package].append(samples)
+
+    def of(self, source: Source) -> Marks:
+        def find(role: str, subject: object, package: int | None) -> tuple[Samples, ...]:
+            places = source.recorder, (source.host, source.package, source.location)
+            return next((tuple(m) for place in places if (m := self.marks.get((place, role, subject, package)))), ())
+
+        frozen = find("frozen", None, source.package) if source.details.get("frozen") else ()
+        gaps = find("gap", (source.name, source.box), source.package)
+        return Marks(find("pause", None, None), gaps, frozen[0] if frozen else None)

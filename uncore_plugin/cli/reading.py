@@ -1,0 +1,110 @@
+"""What the commands that read a trace share: their flags, progress, and how they write a file."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from uncore_plugin._durations import parse_duration
+from uncore_plugin._errors import UncoreError, UsageError, reason
+
+if TYPE_CHECKING:
+    from uncore_plugin.analysis.selection import Part
+
+_PATIENCE_S = 0.5
+
+
+def add_trace(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("trace", type=Path, metavar="TRACE", help="an OTF2 anchor file, or the folder that holds one")
+    add = parser.add_argument_group("part of the trace").add_argument
+    add("--series", action="append", metavar="NAME", help="only this series; * and ? are wildcards; repeatable")
+    add("--start", metavar="TIME", help="only from this time on, such as 1.5s")
+    add("--end", metavar="TIME", help="only up to this time")
+    add(
+        "--mode",
+        action="append",
+        default=[],
+        metavar="NAME=MODE",
+        help="read a series as a counter, delta or gauge, whatever the trace claims; repeatable",
+    )
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="overwrite the output if it exists")
+
+
+def part_from(arguments: argparse.Namespace) -> Part:
+    from uncore_plugin.analysis.selection import Part
+
+    modes = {}
+    for text in arguments.mode:
+        name, equals, mode = text.rpartition("=")
+        if not equals:
+            raise UsageError(f"cannot read --mode {text!r}. Write a series and its mode, such as power=gauge.")
+        modes[name] = mode
+    start, end = (
+        None if text is None else parse_duration(text, "time") / 1e9 for text in (arguments.start, arguments.end)
+    )
+    return Part(arguments.series, start, end, modes)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """A bar on standard error, if that is a terminal and the work turns out to be long."""
+    began = time.monotonic()
+    shown: list[Any] = []
+    with ExitStack() as stack:
+
+        def update(task: str, share: float) -> None:
+            if not shown and time.monotonic() - began > _PATIENCE_S and sys.stderr.isatty():
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+                shown.extend([stack.enter_context(bar), bar.add_task(task, total=1)])
+            if shown:
+                shown[0].update(shown[1], description=task, completed=share)
+
+        yield update
+
+
+def output_path(template: str, force: bool) -> Path:
+    path = Path(template)
+    if path.is_dir():
+        raise UsageError(f"cannot write {path}: it is a folder. Name a file.")
+    if path.is_file() and not force:
+        raise UsageError(f"{path} exists. Choose another name, or overwrite it with --force.")
+    return path
+
+
+@contextmanager
+def writing(path: Path | None) -> Iterator[BinaryIO]:
+    """A file that takes its name only when it is complete. None is standard output."""
+    try:
+        if path is None:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif path.exists() and not path.is_file():  # a device or a pipe
+            with path.open("wb") as stream:
+                yield stream
+        else:
+            target = path.resolve()
+            draft = target.with_name(f".uncore-trace-{os.getpid()}.part")
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with draft.open("xb") as stream:
+                    yield stream
+                draft.replace(target)
+            finally:
+                if draft.exists():
+                    draft.unlink()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise UncoreError(f"cannot write {path or 'to standard output'}: {reason(error)}.") from error

@@ -1,0 +1,33 @@
+"""`uncore-trace report`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+
+from uncore_plugin._errors import UsageError
+from uncore_plugin.cli.reading import add_force, add_trace, part_from, progress_bar
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_trace(parser)
+    parser.add_argument("--json", action="store_true", help="print every figure as JSON")
+    parser.add_argument("--top", type=int, default=10, metavar="N", help="regions in each table (default: 10)")
+    add_force(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from uncore_plugin.analysis.trace import Trace
+
+    if arguments.top < 1:
+        raise UsageError(f"--top needs a number of at least 1, not {arguments.top}.")
+    with progress_bar() as progress:
+        trace = Trace(arguments.trace, part_from(arguments), progress)
+        summary = trace._summary
+    if arguments.json:
+        print(json.dumps(summary.as_json(), indent=2))
+    else:
+        from uncore_plugin.report.terminal import render, show
+
+        show(render(summary, str(trace.path), arguments.top))
+    return 0

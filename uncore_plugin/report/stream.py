@@ -1,0 +1,27 @@
+"""A trace's samples in pieces of bounded size, for the exports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uncore_plugin.analysis.selection import Part
+from uncore_plugin.analysis.series import Floats, running_total
+from uncore_plugin.trace.archive import Archive, Progress
+from uncore_plugin.trace.sources import Source
+
+
+def totals_in_pieces(archive: Archive, part: Part, progress: Progress) -> Iterator[tuple[Source, Floats, NDArray[Any]]]:
+    """Times and raw values. A series of increases is added up, so that every counter is a total."""
+    carried: dict[Source, Any] = {}
+    for batch in archive.batches(part.wants, start=part.start, end=part.end, regions=False, progress=progress):
+        for source, samples in batch.samples.items():
+            mode, raw = part.mode_of(source) or source.mode, samples.raw
+            if mode.is_delta and source.role not in ("pause", "gap"):
+                before = carried.get(source, raw.dtype.type(0))
+                carried[source] = before + np.nansum(raw)
+                raw = running_total(raw, mode) + before
+            yield source, samples.time, raw

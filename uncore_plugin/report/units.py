@@ -1,0 +1,52 @@
+"""Numbers with their units, for people. Nothing here needs NumPy."""
+
+from __future__ import annotations
+
+import math
+
+_PREFIXES = {-3: "n", -2: "\N{MICRO SIGN}", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P", 6: "E"}
+_ALIASES = {"bytes": "B", "Bytes": "B", "Byte": "B", "byte": "B", "Joules": "J", "J/s": "W", "#": "", "#/s": "/s"}
+_TAKES_PREFIX = {"B", "B/s", "J", "W", "Hz", "s"}
+_TAKES_SMALL_PREFIX = {"J", "W", "s"}
+NOT_COUNTED = "not counted"
+
+
+def rate_unit(unit: str) -> str:
+    unit = _ALIASES.get(unit, unit)
+    return _ALIASES.get(f"{unit}/s", f"{unit}/s")
+
+
+def prefixed(size: float, unit: str) -> tuple[float, str]:
+    """The factor to divide by, and the unit then, that suit numbers up to `size`. Prefixes are decimal."""
+    unit = _ALIASES.get(unit, unit)
+    power = math.floor(math.log10(abs(size) * 1.00005) / 3) if size and math.isfinite(size * 1.00005) else 0
+    if unit in _TAKES_PREFIX:
+        power = max(-3 if unit in _TAKES_SMALL_PREFIX else 0, min(power, 0 if unit == "s" else 6))
+        return 1000.0**power, _PREFIXES[power] + unit
+    if power < 1 or unit in ("%", "ns", "us", "ms"):
+        return 1.0, unit
+    power = min(power, 6)
+    return 1000.0**power, _PREFIXES[power] + ("" if unit[:1] in ("", "/") else " ") + unit
+
+
+def quantity(value: float | None, unit: str, absent: str = NOT_COUNTED) -> str:
+    """Four significant digits: `12.35 GB/s`, `1.204 M events`, `87 events`."""
+    if value is None or not math.isfinite(value):
+        return absent
+    factor, label = prefixed(value, unit)
+    number = value / factor
+    if factor == 1 and (value == int(value) or abs(value) >= 999.95) and abs(value) < 1e9:
+        return f"{value:.0f} {label}".rstrip()
+    return f"{number:#.4g} {label}".rstrip()
+
+
+def percent(fraction: float | None) -> str:
+    """Only all is 100%, and only nothing is 0%."""
+    if fraction is None:
+        return "-"
+    return "<1%" if 0 < fraction < 0.005 else ">99%" if 0.995 <= fraction < 1 else f"{fraction:.0%}"
+
+
+def printable(text: str) -> str:
+    """Names come from files, and must not steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
