@@ -133,12 +133,14 @@ cdef class Cursor:
     cdef Memory events, stack
     cdef int64_t emitted
     cdef readonly bint finished
-    cdef readonly uint64_t left_open, left_unentered, unknown
+    cdef readonly uint64_t left_open, left_unentered, left_late, unknown
+    cdef dict cut_short
+    """How often each region was ended by the exit of one around it, and has not had its own exit since."""
 
     def __init__(self, Reader reader, location, has_definitions, plan, Regions regions, offset, resolution, start, end):
         self.reader, self.plan, self.regions = reader, plan, regions
         self.offset, self.resolution, self.start, self.end = offset, resolution, start, end
-        self.tables, self.events, self.stack = {}, Memory(), Memory()
+        self.tables, self.cut_short, self.events, self.stack = {}, {}, Memory(), Memory()
         self.now = -float("inf")
         self.handle = reader.open_events(location, has_definitions)
         wanted = {"Metric": <uintptr_t>on_metric, "Unknown": <uintptr_t>on_unknown}
@@ -227,10 +229,16 @@ cdef class Cursor:
 
     cdef inline int leave(self, int32_t region) except -1:
         if not self.regions.depths[region]:
-            self.left_unentered += self.inside
+            if self.cut_short.get(region):
+                self.cut_short[region] -= 1
+                self.left_open -= 1
+                self.left_late += 1
+            else:
+                self.left_unentered += 1
             return 0
         while self.top() != region:
-            self.left_open += self.inside
+            self.cut_short[self.top()] = self.cut_short.get(self.top(), 0) + 1
+            self.left_open += 1
             self.pop()
         self.pop()
 

@@ -1,4 +1,4 @@
-# A thread's entry into or exit from a region. `REGION_EVENT` in trace/archive.py is the same layout for NumPy.
+# A thread's entry into or exit from a region. `REGION_EVENT` in trace/reader.py is the same layout for NumPy.
 
 from libc.stdint cimport int32_t, uint8_t
 

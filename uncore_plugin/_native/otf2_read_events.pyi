@@ -12,6 +12,7 @@ class Cursor:
     finished: bool
     left_open: int
     left_unentered: int
+    left_late: int
     unknown: int
     def __init__(
         self,

@@ -14,8 +14,8 @@ from uncore_plugin._native.shares import share
 from uncore_plugin.analysis.derived import addable
 from uncore_plugin.analysis.series import Floats, Intervals, Series
 from uncore_plugin.analysis.summary import RegionRow, RegionTime, ratio
-from uncore_plugin.trace.archive import ENTER, OUTERMOST, REGION_EVENT, Progress
 from uncore_plugin.trace.definitions import Location
+from uncore_plugin.trace.reader import ENTER, OUTERMOST, REGION_EVENT, Progress
 from uncore_plugin.trace.sources import Mode, Source
 
 _EXCLUSIVE, _INCLUSIVE, _ACTIVE, _ALONE = range(4)

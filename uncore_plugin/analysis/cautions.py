@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from uncore_plugin.analysis.series import Series
 from uncore_plugin.analysis.summary import RegionRow, SeriesSummary, listing
-from uncore_plugin.trace.archive import Archive
+from uncore_plugin.trace.reader import TraceReader
 
 SIMULATED = "These numbers come from the simulator, not from hardware."
 _NO_METRICS = (
@@ -19,7 +19,7 @@ def _count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def about_archive(archive: Archive) -> Iterator[str]:
+def about_archive(archive: TraceReader) -> Iterator[str]:
     """To be asked after the events were read."""
     stored = archive.own_property("WARNINGS")
     yield from map(str, stored if isinstance(stored, list) else ())
@@ -37,6 +37,8 @@ def about_archive(archive: Archive) -> Iterator[str]:
         )
     if count := archive.oddities["unentered"]:
         yield f"Unmatched Leave events: {_count(count, 'region exit')} had no Enter, and counted for nothing."
+    if count := archive.oddities["late"]:
+        yield f"Regions overlap without nesting. {_count(count, 'call')} had to end early, with the region around."
     if count := archive.oddities["unknown"]:
         yield f"Skipped {_count(count, 'event')} of an unknown kind: the trace is damaged, or from a newer OTF2."
 

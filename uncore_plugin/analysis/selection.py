@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.analysis.summary import listing
-from uncore_plugin.trace.archive import Archive
+from uncore_plugin.trace.reader import TraceReader
 from uncore_plugin.trace.sources import Mode, Source, place_label
 
 MODES = {"counter": Mode.TOTAL, "delta": Mode.SINCE_LAST, "gauge": Mode.LEVEL}
@@ -39,7 +39,7 @@ class Part:
                 raise UsageError(f"unknown mode {mode!r} for {pattern}. The choices: {', '.join(MODES)}.")
             self.modes[pattern] = MODES[mode.strip().lower()]
 
-    def check(self, archive: Archive) -> None:
+    def check(self, archive: TraceReader) -> None:
         """Refuse a pattern that names nothing in the trace."""
         known = {(each["name"], each["package"], each["box"]) for each in archive.members}
         known |= {(source.name, source.package, source.box) for source in archive.announced}

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin.analysis.summary import SeriesSummary, ratio, scaled
-from uncore_plugin.trace.archive import Samples
+from uncore_plugin.trace.reader import Samples
 from uncore_plugin.trace.sources import Mode, Source, place_label
 
 Floats = NDArray[np.float64]

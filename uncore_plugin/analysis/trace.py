@@ -20,8 +20,9 @@ from uncore_plugin.analysis.nodes import compare_nodes
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.analysis.series import Marks, Series
 from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, SeriesSummary, Summary
-from uncore_plugin.trace.archive import Archive, Progress, Samples, no_progress
+from uncore_plugin.trace.addresses import AddressProfile, load_profile
 from uncore_plugin.trace.definitions import Location
+from uncore_plugin.trace.reader import Progress, Samples, TraceReader, no_progress
 from uncore_plugin.trace.sources import Source
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Trace:
     def __init__(self, path: str | os.PathLike[str], part: Part, progress: Progress = no_progress) -> None:
         self._progress = progress
         self._threads: dict[Location, Events] = {}
-        with Archive(path) as archive:
+        with TraceReader(path) as archive:
             part.check(archive)
             found = {source: _nothing(source) for source in archive.announced if part.wants(source)}
             for batch in archive.batches(part.wants, start=part.start, end=part.end, whole=True, progress=progress):
@@ -64,6 +65,7 @@ class Trace:
         marks = _Marker(found)
         self.path: Path = archive.anchor
         self.simulated: bool = archive.simulated
+        self.addresses: AddressProfile | None = load_profile(archive.anchor.parent)
         self.series: tuple[Series, ...] = tuple(
             Series(source, found[source], marks.of(source), part.mode_of(source)) for source in _in_order(found)
         )
@@ -71,7 +73,7 @@ class Trace:
         first = min((float(time[0]) for time in times if len(time)), default=0.0)
         last = max((float(time[-1]) for time in times if len(time)), default=first)
         self._span = first, last
-        self._notes = list(cautions.about_archive(archive))
+        self._notes = [*cautions.about_archive(archive), *(self.addresses.warnings if self.addresses else ())]
         if not any(map(len, times)) and (math.isfinite(part.start) or math.isfinite(part.end)):
             length = archive.definitions.length / archive.definitions.resolution
             self._notes.append(f"Nothing lies in the time window. The trace lasts {length:.6g} s.")
@@ -151,6 +153,8 @@ class Trace:
     @cached_property
     def _summary(self) -> Summary:
         extras = {}
+        if self.addresses:
+            extras["addresses"] = {**self.addresses.as_json(20), "covering_90": len(self.addresses.covering(0.9))}
         if isinstance(time_axis := self._archive.own_property("TIME_AXIS"), dict):
             extras["time_axis"] = time_axis
         return Summary(

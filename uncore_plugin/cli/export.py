@@ -18,11 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin.analysis import cautions
     from uncore_plugin.report.csv import write_csv
-    from uncore_plugin.trace.archive import Archive
+    from uncore_plugin.trace.reader import TraceReader
 
     part = part_from(arguments)
     path = output_path(arguments.output, arguments.force) if arguments.output else None
-    with Archive(arguments.trace) as archive:
+    with TraceReader(arguments.trace) as archive:
         part.check(archive)
         with progress_bar() as progress, writing(path) as out:
             write_csv(archive, part, out, progress)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.report.stream import totals_in_pieces
-from uncore_plugin.trace.archive import Archive, Progress
+from uncore_plugin.trace.reader import Progress, TraceReader
 from uncore_plugin.trace.sources import Source
 
 HEADER = "time_s,host,package,box,location,name,value,unit\n"
@@ -34,7 +34,7 @@ def _values(source: Source, raw: NDArray[Any]) -> list[Any]:
     return [value * above for value in raw.tolist()] if above > 1 else list(raw.tolist())
 
 
-def write_csv(archive: Archive, part: Part, out: BinaryIO, progress: Progress) -> None:
+def write_csv(archive: TraceReader, part: Part, out: BinaryIO, progress: Progress) -> None:
     out.write(HEADER.encode())
     shared, stamps = None, []
     for source, time, raw in totals_in_pieces(archive, part, progress):

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.analysis.series import Floats, running_total
-from uncore_plugin.trace.archive import Archive, Progress
+from uncore_plugin.trace.reader import Progress, TraceReader
 from uncore_plugin.trace.sources import Source
 
 
-def totals_in_pieces(archive: Archive, part: Part, progress: Progress) -> Iterator[tuple[Source, Floats, NDArray[Any]]]:
+def totals_in_pieces(
+    archive: TraceReader, part: Part, progress: Progress
+) -> Iterator[tuple[Source, Floats, NDArray[Any]]]:
     """Times and raw values. A series of increases is added up, so that every counter is a total."""
     carried: dict[Source, Any] = {}
     for batch in archive.batches(part.wants, start=part.start, end=part.end, regions=False, progress=progress):

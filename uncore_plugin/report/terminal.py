@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len
@@ -163,22 +163,36 @@ def _region_metric_table(summary: Summary, regions: Sequence[str]) -> Iterator[T
     yield Table("Derived metrics by region", ("metric", "region", *headers), [row for row in rows if any(row[2:])])
 
 
+def address_tables(summary: Summary, top: int) -> Iterator[Table]:
+    if not (profile := summary.extras.get("addresses")):
+        return
+    rows = [
+        (f"{e['module']}+{e['offset']:#x}", f"{e['samples']:,}", f"{e['share']:.1%}") for e in profile["instructions"]
+    ]
+    title = f"Hottest instructions: {profile['samples']:,} samples of {profile['event']}, {profile['lost']:,} lost"
+    footnote = f"90% of the samples lie on {profile['covering_90']:,} of them"
+    yield Table(title, ("address", ">samples", ">share"), rows[:top], footnote)
+    pages = [(f"{e['address']:#x}", str(e["pid"]), f"{e['samples']:,}", f"{e['share']:.1%}") for e in profile["pages"]]
+    yield Table("Hottest data pages", ("page", ">process", ">samples", ">share"), pages[:top])
+
+
 def tables(summary: Summary, top: int = 10) -> Iterator[Table]:
     hosts = len({each.host for each in summary.series})
     if hosts <= _MOST_HOSTS_IN_DETAIL or not summary.nodes:
         yield from series_tables(summary, hosts)
     yield from map(node_table, summary.nodes)
     yield from _region_tables(summary, top)
+    yield from address_tables(summary, top)
 
 
-def render(summary: Summary, title: str = "", top: int = 10, more: Iterable[Table] = ()) -> Group:
+def render(summary: Summary, title: str = "", top: int = 10) -> Group:
     """What rich prints, or shows live."""
     lines = [Text(printable(title), "bold")] if title else []
     if summary.simulated:
         lines.append(Text(SIMULATED, "bold magenta"))
     if statement := summary.extras.get("time_axis", {}).get("statement"):
         lines.append(Text(printable(str(statement))))
-    for table in [*tables(summary, top), *more]:
+    for table in tables(summary, top):
         if table.rows:
             lines += _lay_out(table)
     if summary.warnings:

@@ -75,14 +75,12 @@ class Definitions:
         self._members = _Table("metric member", found["MetricMember"])
         self._classes = _Table("metric", found["MetricClass"])
         self._instances = _Table("metric instance", found["MetricInstance"])
-        # Score-P records some metrics under their class, although it defines an instance.
-        self._instance_of = {(of, recorder): each for each, (of, recorder, _, _) in self._instances.items()}
         self._parsed: dict[int, dict[str, Any]] = {}
         self.regions = {region: self._text(name) for region, name in found["Region"]}
         self.locations = {location.id: location for location in self._locations(found["Location"])}
         self._threads_of_process = defaultdict(list)
         for location in self.locations.values():
-            if location.runs_on_cpu:
+            if not location.holds_only_metrics:
                 self._threads_of_process[location.process].append(location.id)
 
     def _text(self, string: int) -> str:
@@ -134,7 +132,6 @@ class Definitions:
     def sources(self, recorder: Location, metric: int) -> list[Source]:
         """The series of a metric class or instance that is recorded on a location, in the order of its values."""
         kind, scope = _SCOPE_LOCATION, recorder.id
-        metric = self._instance_of.get((metric, recorder.id), metric)
         if metric in self._instances:
             metric, _, kind, scope = self._instances[metric]
         host, package, label = recorder.host, None, ""

@@ -64,7 +64,7 @@ def _join(parts: list[Samples]) -> Samples:
     return Samples(time[order], raw[order], positions[order] if len(positions) else positions)
 
 
-class Archive:
+class TraceReader:
     """An open trace. Each location can be read once. Times are seconds from the trace's start."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -194,7 +194,8 @@ class Archive:
                         progress("Reading", done / max(total, done, 1))
                         if cursor.finished or not whole:
                             yield columns.batch(cursor)
-                    self.oddities.update(open=cursor.left_open, unentered=cursor.left_unentered, unknown=cursor.unknown)
+                    self.oddities.update(open=cursor.left_open, unentered=cursor.left_unentered)
+                    self.oddities.update(late=cursor.left_late, unknown=cursor.unknown)
                 finally:
                     cursor.close()
 
