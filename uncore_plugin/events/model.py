@@ -52,6 +52,9 @@ class Event:
     """The bits of each filter register that the event looks at, also where it needs them to be zero."""
     direct_refusal: str | None = None
 
+    notes: tuple[str, ...] = ()
+    """What the user should be told about it. `Selection.notes` holds these too."""
+
 
 @dataclass(frozen=True)
 class SeriesRequest:

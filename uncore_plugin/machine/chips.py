@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -25,6 +25,24 @@ class CpuIdentity:
 
 
 @dataclass(frozen=True)
+class FilterRule:
+    """Filter fields that belong to the events whose control, under `mask`, is one of `codes`."""
+
+    mask: int
+    codes: Sequence[int]
+    fields: Sequence[str]
+    needed: bool = False
+    """With the first field left out, the event counts nothing useful."""
+    default: str = ""
+    """Terms that a named event gets when it sets none of the fields."""
+    optional: bool = False
+    """The fields are left alone unless the event sets one."""
+
+    def matches(self, control: int) -> bool:
+        return control & self.mask in self.codes
+
+
+@dataclass(frozen=True)
 class BoxType:
     name: str
     """`cbo`"""
@@ -38,12 +56,30 @@ class BoxType:
     constraints: Mapping[int, tuple[int, ...]]
     """The counters that can count an event code, for the codes that cannot use all."""
 
+    # How its events are spelled and encoded. docs/adding-a-chip.md explains these keys.
+    terms: Mapping[str, str] = field(default_factory=dict)
+    aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    event_bits: int | None = None
+    filters: Mapping[str, str] = field(default_factory=dict)
+    watches: Sequence[FilterRule] = ()
+    linux_applies: Sequence[FilterRule] = ()
+    libpfm: str = ""
+    likwid: str = ""
+    likwid_numbers: Sequence[int] = ()
+    halves: bool = False
+
 
 @dataclass(frozen=True)
 class Chip:
     name: str
     title: str
     boxes: Mapping[str, BoxType]
+    other_pmus: Mapping[str, BoxType] = field(default_factory=dict)
+    """By family, the PMUs that have no general counters: energy, and free-running counters."""
+    like: str = ""
+    """The chip whose tables and metrics hold wherever this one has none of its own."""
+    libpfm: str = ""
+    intel_files: str = ""
 
     def box_of(self, family: str) -> BoxType | None:
         """The box type behind a PMU family."""
@@ -71,26 +107,36 @@ def load_chip(name: str) -> Chip:
     key = name.strip().lower().replace("_", "-")
     if key not in chip_names():
         raise UsageError(f"unknown chip {name!r}. The choices: {', '.join(chip_names())}.")
-    table = read_table(f"chips/{key}")
-    boxes = {
-        box: BoxType(
-            box,
-            entry["kernel_pmu"],
-            entry["instances"],
-            entry["counters"],
-            entry.get("fixed_counter", False),
-            {int(code, 16): tuple(counters) for code, counters in entry.get("constraints", {}).items()},
-        )
-        for box, entry in table["boxes"].items()
+    own = read_table(f"chips/{key}")
+    base = read_table(f"chips/{own['like']}") if "like" in own else {}
+    table = base | own
+    entries = {box: base.get("boxes", {}).get(box, {}) | entry for box, entry in own.get("boxes", {}).items()}
+    boxes = [_box_type(box, entry, table["terms"]) for box, entry in (base.get("boxes", {}) | entries).items()]
+    return Chip(
+        key,
+        table["title"],
+        {box.name: box for box in boxes if box.counters},
+        {box.kernel_pmu: box for box in boxes if not box.counters},
+        **{name: table[name] for name in ("like", "libpfm", "intel_files") if name in table},
+    )
+
+
+def _box_type(name: str, entry: Mapping[str, Any], common_terms: Mapping[str, str]) -> BoxType:
+    defaults = {"kernel_pmu": f"uncore_{name}", "instances": 1, "counters": 0, "fixed_counter": False}
+    parsed: dict[str, Any] = {
+        "constraints": {int(code, 16): tuple(counters) for code, counters in entry.get("constraints", {}).items()},
+        "terms": {**common_terms, **entry.get("terms", {})},
+        **{key: [FilterRule(**rule) for rule in entry.get(key, ())] for key in ("watches", "linux_applies")},
     }
-    return Chip(key, table["title"], boxes)
+    return BoxType(name, **{**defaults, **entry, **parsed})
 
 
 def identify_chip(cpu: CpuIdentity) -> Chip | None:
     for name, entry in read_table("models").items():
         first, last = entry.get("steppings", (0, 255))
         same_family = (cpu.vendor, cpu.family) == (entry["vendor"], entry["family"])
-        if same_family and cpu.model in entry["models"] and first <= cpu.stepping <= last:
+        models = (range(model[0], model[1] + 1) if isinstance(model, list) else (model,) for model in entry["models"])
+        if same_family and any(cpu.model in span for span in models) and first <= cpu.stepping <= last:
             return load_chip(name)
     return None
 

@@ -1,0 +1,81 @@
+"""Which events and metrics a machine has. Nothing here opens a counter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from uncore_plugin._errors import UncoreError
+from uncore_plugin.events.core import SOFTWARE, builtin_event, builtin_events, portable_events
+from uncore_plugin.events.metrics import metric_names, select_metric
+from uncore_plugin.events.named import sources
+from uncore_plugin.events.perf_spelling import is_gauge
+from uncore_plugin.events.resolve import resolve
+from uncore_plugin.events.target import Target
+from uncore_plugin.machine.machine import Machine
+
+
+@dataclass(frozen=True)
+class ListedEvent:
+    name: str
+    box: str
+    """The box type, or else the PMU family, `software` or `core`."""
+    description: str
+
+
+def list_events(target: Target) -> Iterator[ListedEvent]:
+    """Each event once for its box type, however many boxes there are. Some still need a filter's value."""
+    yield from _cpu_events(target)
+    present = {family.name: family for family in target.families.values() if target.numbers(family)}
+    for family in present.values():
+        box = family.box.name if family.box else family.name.removeprefix("uncore_")
+        for name, alias in family.aliases.items():
+            if not is_gauge(family, name):
+                yield ListedEvent(f"{family.name}/{name}/", box, alias.terms)
+    seen = set()
+    for event in (event for source in sources(target, list(present.values())) for event in source):
+        box = event.family.box.name if event.family.box else event.family.name.removeprefix("uncore_")
+        for mask, description in event.masks.items():
+            if (name := event.spelled(mask)) not in seen:
+                seen.add(name)
+                yield ListedEvent(name, box, _describe(event.description, description))
+
+
+def _describe(event: str, mask: str) -> str:
+    return " ".join((mask if mask not in ("", "TBD") else event).split())
+
+
+def _cpu_events(target: Target) -> Iterator[ListedEvent]:
+    for name, (kind, _) in builtin_events(synonyms=False).items():
+        if kind == SOFTWARE:
+            yield ListedEvent(name, "software", "")
+        elif target.core_pmus:
+            yield ListedEvent(name, "core", "")
+    for name, entry in portable_events().items():
+        with suppress(UncoreError):
+            builtin_event(target, name)
+            yield ListedEvent(name, "core", entry["description"])
+
+
+def supported_events(machine: Machine, *, event_dir: Path | None = None, direct: bool = False) -> list[str]:
+    """The names that can be counted as they stand. Only opening a generic core event tells if the CPU has it."""
+    target = Target(machine, event_dir, direct)
+    names = []
+    for listed in list_events(target):
+        with suppress(UncoreError):
+            (event,) = resolve(target, listed.name).events
+            if not (event.direct_refusal if direct or machine.simulated else event.perf_refusal):
+                names.append(listed.name)
+    return names
+
+
+def supported_metrics(machine: Machine, *, event_dir: Path | None = None, direct: bool = False) -> list[str]:
+    target = Target(machine, event_dir, direct)
+    names = []
+    for name in metric_names():
+        with suppress(UncoreError):
+            select_metric(target, name)
+            names.append(name)
+    return names

@@ -1,0 +1,51 @@
+"""What all spellings share: comma lists, numbers, and suggestions for a name that is wrong."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from uncore_plugin._errors import UsageError
+
+MAX_SPELLING = 1000
+MAX_EVENTS = 4096
+
+_ITEM = re.compile(r"""(?:[^,/\n]+|/(?:'[^']*'|"[^"]*"|[^/])*/|/)+""")
+_NUMBER = re.compile(r"0x[0-9a-f]{1,32}|0b[01]{1,128}|[0-9]{1,40}", re.IGNORECASE)
+
+
+def split_events(items: Iterable[str]) -> list[str]:
+    """The events in comma lists. Commas inside `pmu/.../` do not split, and perf's group braces are dropped."""
+    events: list[str] = []
+    for item in items:
+        if len(item) > MAX_SPELLING * MAX_EVENTS // 4:
+            raise UsageError(f"an event list has {len(item):,} characters, far more than {MAX_EVENTS:,} events need.")
+        events += filter(None, (found[0].strip().strip("{}").strip() for found in _ITEM.finditer(item)))
+    if len(events) > MAX_EVENTS:
+        raise UsageError(f"{len(events):,} events were asked for. The limit is {MAX_EVENTS:,}.")
+    return events
+
+
+def parse_number(text: str, what: str) -> int:
+    if not _NUMBER.fullmatch(text):
+        raise UsageError(f"{what} takes a whole number, such as 3 or 0x1f, not {text!r}.")
+    return int(text) if text.isdigit() else int(text, 0)
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence with the names that are most like `name`, after a space; empty if none comes close."""
+    from difflib import get_close_matches
+
+    by_key = {_key(candidate): candidate for candidate in known}
+    key = _key(name)
+    close = get_close_matches(key, by_key, n=3, cutoff=0.72)
+    close = close or sorted((other for other in by_key if len(key) > 3 and key in other), key=len)[:3]
+    return f" Did you mean {' or '.join(by_key[match] for match in close)}?" if close else ""
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[-.:]", "_", name.lower())
+
+
+def choices(names: Iterable[str]) -> str:
+    return f" The choices: {', '.join(names)}." if names else ""

@@ -1,0 +1,131 @@
+"""The machine as spellings see it: PMU families, described by sysfs where it has them and else by the chip's tables."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin.events.model import Scope
+from uncore_plugin.machine.access import has_uncore, why_no_uncore
+from uncore_plugin.machine.boxes import register_map
+from uncore_plugin.machine.chips import BoxType, Chip
+from uncore_plugin.machine.machine import Machine
+from uncore_plugin.machine.pmus import Alias, Pmu
+
+EVENT_DIR_VARIABLE = "UNCORE_EVENT_DIR"
+
+_WRONG_IN_SYSFS = {"occ_edge": "config:14-51"}
+"""Linux lays this term over the occupancy select. The hardware's bit, which Linux passes on, is in our tables."""
+
+
+class MissingError(UncoreError):
+    """The spelling is right, but this machine lacks what it names."""
+
+
+@dataclass(frozen=True)
+class Family:
+    """PMUs of one kind, such as `uncore_imc`."""
+
+    name: str
+    pmus: tuple[Pmu, ...]
+    table: BoxType | None
+
+    @property
+    def box(self) -> BoxType | None:
+        """Its box type, if it has general counters."""
+        return self.table if self.table and self.table.counters else None
+
+    @cached_property
+    def terms(self) -> Mapping[str, str]:
+        ours = {**self.table.filters, **self.table.terms} if self.table else {}
+        kernel = self.pmus[0].formats if self.pmus else {}
+        wrong = {name for name in ours if name in kernel and kernel[name] == _WRONG_IN_SYSFS.get(name)}
+        return ours | {name.lower(): bits for name, bits in kernel.items() if name not in wrong}
+
+    @cached_property
+    def aliases(self) -> Mapping[str, Alias]:
+        """A box counts whatever it is given. Of any other PMU, only the kernel knows which events this model has."""
+        known = self.box if self.pmus else self.table
+        aliases = {name: Alias(*entry) for name, entry in known.aliases.items()} if known else {}
+        return aliases | {name.lower(): alias for pmu in self.pmus[:1] for name, alias in pmu.aliases.items()}
+
+    @cached_property
+    def scope(self) -> Scope:
+        if self.pmus and (self.name == "cpu" or (self.pmus[0].path / "cpus").exists()):
+            return Scope.CORE
+        return Scope.CPU if self.pmus and self.pmus[0].cpumask is None else Scope.PACKAGE
+
+
+@dataclass(frozen=True)
+class Target:
+    machine: Machine
+    event_dir: Path | None = None
+    direct: bool = False
+    on_paper: bool = False
+    """The chip is taken to have everything that its tables list, as for `--chip`."""
+
+    def __post_init__(self) -> None:
+        if self.event_dir and not os.path.isdir(self.event_dir):
+            raise UsageError(f"cannot read events from {self.event_dir}: it is not a folder.")
+
+    @property
+    def chip(self) -> Chip | None:
+        return self.machine.chip
+
+    @property
+    def intel_folder(self) -> Path | None:
+        named = os.environ.get(EVENT_DIR_VARIABLE, "").strip()
+        return self.event_dir or (Path(named).expanduser() if named else None)
+
+    @cached_property
+    def has_registers(self) -> bool:
+        return self.chip is not None and register_map(self.chip) is not None
+
+    @cached_property
+    def families(self) -> Mapping[str, Family]:
+        """Those of the machine and those of its chip's tables, by lower-case name."""
+        chip = self.chip
+        tables = {box.kernel_pmu: box for box in (*chip.boxes.values(), *chip.other_pmus.values())} if chip else {}
+        names = dict.fromkeys([*tables, *(pmu.family for pmu in self.machine.pmus.values())])
+        return {name.lower(): Family(name, self.machine.family(name), tables.get(name)) for name in names}
+
+    @cached_property
+    def core_pmus(self) -> tuple[Family, ...]:
+        others = (family for family in self.families.values() if not family.name.startswith("uncore_"))
+        cores = (family for family in others if family.scope is Scope.CORE)
+        return tuple(sorted(cores, key=lambda family: family.name == "cpu_atom"))
+
+    def numbers(self, family: Family) -> tuple[int, ...]:
+        """The numbers of the family's boxes that the chosen route can reach."""
+        if self.on_paper and family.table:
+            return tuple(range(family.table.instances))
+        if family.box and (self.direct or self.machine.simulated) and self.has_registers:
+            return tuple(sorted({box.instance for box in self.machine.boxes if box.type.name == family.box.name}))
+        return tuple(pmu.instance for pmu in family.pmus)
+
+    def missing(self, family: str) -> MissingError:
+        """Why the machine has none of a family's PMUs."""
+        machine = self.machine
+        if self.on_paper and self.chip:
+            return MissingError(f"Linux has no PMU called {family} on {self.chip.name}.")
+        if machine.simulated:
+            return MissingError(f"the simulator has no {family} PMU.")
+        if family == "power":
+            cause = "Hypervisors rarely pass it on." if machine.cpu.virtual else "Ask for: modprobe rapl"
+            return MissingError(f"this machine has no power PMU. {cause}")
+        if not has_uncore(machine) and not (self.direct and machine.boxes):
+            return MissingError(f"this machine has no uncore counters.\n{why_no_uncore(machine)}")
+        return MissingError(
+            f"this machine has no {family} PMU. Firmware can hide a box, and an older kernel may not know it. "
+            "`uncore-trace list boxes` shows what there is."
+        )
+
+
+def paper_target(machine: Machine, chip: Chip, event_dir: Path | None = None) -> Target:
+    """Any chip, from its tables alone."""
+    own = {name: pmu for name, pmu in machine.pmus.items() if name in ("software", "msr")}
+    return Target(replace(machine, chip=chip, pmus=own), event_dir, on_paper=True)
