@@ -30,6 +30,12 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     add_event_dir(group)
 
 
+def add_output(parser: argparse.ArgumentParser) -> None:
+    help_text = "the trace's folder; knows {HOSTNAME} and {DATE} (default: %(default)s)"
+    parser.add_argument("-o", "--output", default="uncore-trace-{DATE}", metavar="DIR", help=help_text)
+    parser.add_argument("--force", action="store_true", help="replace a trace that is already there")
+
+
 def request_from(arguments: argparse.Namespace, interval: str) -> Request:
     return Request(
         events=tuple(arguments.event),

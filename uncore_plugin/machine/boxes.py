@@ -52,6 +52,10 @@ class Box:
     def name(self) -> str:
         return box_name(self.type, self.instance)
 
+    @property
+    def all_counters(self) -> tuple[Counter, ...]:
+        return (*self.counters, self.fixed) if self.fixed else self.counters
+
 
 @dataclass(frozen=True)
 class RegisterMap:

@@ -28,7 +28,7 @@ class Request:
     spin: bool = False
     """Wait for ticks in a busy loop."""
     follow: tuple[str, ...] = ()
-    """The scopes (`core`, `cpu`) whose events count only in programs that this thread goes on to start."""
+    """The scopes (`core`, `cpu`) whose events count in the command and its children, not on every CPU."""
 
     def __post_init__(self) -> None:
         if self.backend not in BACKENDS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
@@ -58,3 +59,21 @@ class Sink(Protocol):
     """Takes a recording's chunks in order, from one thread at a time."""
 
     def write(self, chunk: Chunk) -> None: ...
+
+
+@dataclass(frozen=True)
+class Status:
+    missed_ticks: int = 0
+    dropped_samples: int = 0
+    coverage: tuple[tuple[float, ...], ...] = ()
+    """By lane and member: the share of the time in which it had a counter."""
+    warnings: tuple[str, ...] = ()
+
+    def to_chunk(self) -> Chunk:
+        return Chunk(Kind.STATUS, 0, json.dumps(vars(self)).encode())
+
+    @classmethod
+    def from_chunk(cls, chunk: Chunk) -> Status:
+        fields = json.loads(chunk.payload)
+        coverage = tuple(map(tuple, fields["coverage"]))
+        return cls(fields["missed_ticks"], fields["dropped_samples"], coverage, tuple(fields["warnings"]))

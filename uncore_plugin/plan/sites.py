@@ -1,0 +1,124 @@
+"""Where an event is counted: its boxes, PMUs or CPUs on each package."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin.events.model import Event, Scope
+from uncore_plugin.machine.access import why_no_uncore
+from uncore_plugin.machine.boxes import Box, box_name
+from uncore_plugin.machine.machine import Machine
+from uncore_plugin.machine.pmus import Pmu
+from uncore_plugin.machine.topology import Cpu, Package
+from uncore_plugin.plan.request import Request
+
+
+@dataclass(frozen=True)
+class PerfSite:
+    package: Package | None
+    label: str
+    pmu: str
+    type: int
+    cpu: Cpu | None
+
+
+@dataclass(frozen=True, eq=False)
+class BoxSite:
+    package: Package
+    label: str
+    box: Box
+
+
+class Sites:
+    def __init__(self, machine: Machine, request: Request) -> None:
+        self._machine, self._request = machine, request
+        self._boxes: dict[int, BoxSite] = {}
+
+    def of(self, event: Event) -> list[PerfSite] | list[BoxSite]:
+        if self._request.direct and event.pmu.startswith("uncore_"):
+            return self._box_sites(event)
+        if event.perf_refusal:
+            raise UsageError(f"cannot count {event.name} through perf. {event.perf_refusal}")
+        return self._package_sites(event) if event.scope is Scope.PACKAGE else self._cpu_sites(event)
+
+    def _cpu_sites(self, event: Event) -> list[PerfSite]:
+        kind = event.perf_type if event.perf_type is not None else self._pmus(event)[0].type
+        if event.scope.value in self._request.follow:
+            return [PerfSite(None, "", event.pmu, kind, None)]
+        places = self._machine.topology.places
+        return [PerfSite(place.package, f"cpu{cpu}", event.pmu, kind, cpu) for cpu, place in places.items()]
+
+    def _pmus(self, event: Event) -> list[Pmu]:
+        family = self._machine.family(event.pmu)
+        if not family:
+            raise UncoreError(f"cannot count {event.name}: the kernel has no {event.pmu} PMU.{self._explanation()}")
+        _check_instances(event, [pmu.instance for pmu in family])
+        return [pmu for pmu in family if event.instances is None or pmu.instance in event.instances]
+
+    def _package_sites(self, event: Event) -> list[PerfSite]:
+        places, sites = self._machine.topology.places, []
+        box_type = self._machine.chip.box_of(event.pmu) if self._machine.chip else None
+        for pmu in self._pmus(event):
+            cpus = pmu.cpumask or ()
+            if not cpus or any(cpu not in places for cpu in cpus):
+                raise UncoreError(f"cannot count {event.name}: {pmu.path / 'cpumask'} does not name online CPUs.")
+            name = box_name(box_type, pmu.instance) if box_type else _short_name(pmu)
+            in_package = Counter(places[cpu].package for cpu in cpus)
+            in_die = Counter(places[cpu][:2] for cpu in cpus)
+            for cpu in cpus:
+                package, die, _ = places[cpu]
+                prefix = f"cpu{cpu}." if in_die[package, die] > 1 else f"die{die}." if in_package[package] > 1 else ""
+                sites.append(PerfSite(package, prefix + name, pmu.name, pmu.type, cpu))
+        return sites
+
+    def _box_sites(self, event: Event) -> list[BoxSite]:
+        if not self._machine.boxes:
+            raise UncoreError(f"cannot count {event.name} through the registers. {self._why_no_boxes()}")
+        if event.direct_refusal or event.box is None:
+            cause = event.direct_refusal or "Its box has no register table. Use the perf back end."
+            raise UsageError(f"cannot count {event.name} through the registers. {cause}")
+        boxes = [box for box in self._machine.boxes if box.type.name == event.box]
+        if not boxes:
+            raise UncoreError(
+                f"cannot count {event.name}: this machine has no {event.box} box, or its firmware hides them."
+            )
+        _check_instances(event, {box.instance for box in boxes})
+        sites = []
+        for box in boxes:
+            if box.package is None:
+                raise UncoreError(
+                    f"cannot tell which package {box.name} at PCI address {box.space} belongs to. "
+                    "Reading that from PCI configuration space needs root."
+                )
+            if event.instances is None or box.instance in event.instances:
+                sites.append(self._boxes.setdefault(id(box), BoxSite(box.package, box.name, box)))
+        return sites
+
+    def _explanation(self) -> str:
+        if self._machine.simulated:
+            return " The simulator has only the uncore boxes."
+        if any(name.startswith("uncore_") for name in self._machine.pmus):
+            return " Firmware may hide it: `uncore-trace list boxes` shows what there is."
+        return f"\n{why_no_uncore(self._machine)}"
+
+    def _why_no_boxes(self) -> str:
+        if self._machine.cpu.virtual:
+            return why_no_uncore(self._machine)
+        return "The direct back end knows Haswell-EP and Broadwell-EP only. Use the perf back end, or try --simulate."
+
+
+def _short_name(pmu: Pmu) -> str:
+    family = pmu.family.removeprefix("uncore_").removeprefix("amd_")
+    return family if pmu.name == pmu.family else f"{family}{pmu.instance}"
+
+
+def _check_instances(event: Event, present: Collection[int]) -> None:
+    missing = [number for number in event.instances or () if number not in present]
+    if missing:
+        raise UsageError(
+            f"cannot count {event.name}: this machine has no {event.box or event.pmu} box number {missing[0]}. "
+            f"It has {', '.join(map(str, sorted(present)))}."
+        )

@@ -1,0 +1,96 @@
+"""The perf back end: opening groups of counters, and saying why that failed."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import resource
+import struct
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from uncore_plugin._errors import UncoreError, reason
+from uncore_plugin._native.system import perf_event_open
+from uncore_plugin.events.model import Event, Scope
+from uncore_plugin.machine.access import perf_permission_advice
+from uncore_plugin.plan.model import PerfCounter, PerfGroup
+
+_ATTRIBUTES = struct.Struct("=IIQQQQQIIQQ")  # perf_event_attr up to config2
+_READ_FORMAT = 1 | 2 | 8  # the times enabled and running, and the whole group
+_DISABLED, _INHERIT, _EXCLUDE_USER, _EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR, _ENABLE_ON_EXEC = 1, 2, 16, 32, 64, 4096
+_ENABLE, _DISABLE = 0x2400, 0x2401
+_SPARE_DESCRIPTORS = 32
+
+
+def open_failure(error: OSError, event: Event, where: str, system_wide: bool, root: Path = Path("/")) -> UncoreError:
+    """`where` follows the event's name, as in `with uncore_imc_0 on CPU 0`."""
+    if error.errno in (errno.EACCES, errno.EPERM):
+        advice = perf_permission_advice(root, system_wide)
+    elif error.errno in (errno.ENOENT, errno.EOPNOTSUPP) and event.scope is Scope.CORE:
+        advice = "This CPU lacks the event, or a hypervisor hides the core PMU. See `uncore-trace list events`."
+    elif error.errno in (errno.ENOENT, errno.EOPNOTSUPP, errno.EINVAL):
+        advice = "The kernel does not accept this encoding. `uncore-trace encode` shows it."
+    elif error.errno in (errno.EMFILE, errno.ENFILE):
+        advice = "Each counter takes a file descriptor. Raise the limit with `ulimit -n`."
+    else:
+        advice = "`uncore-trace doctor` may tell more."
+    return UncoreError(f"cannot count {event.name} {where}: {reason(error)}.\n{advice}")
+
+
+def _open_counter(counter: PerfCounter, pid: int, cpu: int, leader: int) -> int:
+    event = counter.event
+    flags = _EXCLUDE_USER * event.exclude_user | _EXCLUDE_KERNEL * event.exclude_kernel
+    flags |= _EXCLUDE_HYPERVISOR if flags else 0
+    flags |= _INHERIT if pid > 0 else 0
+    if leader < 0:
+        flags |= _DISABLED | (_ENABLE_ON_EXEC if pid > 0 else 0)
+    attributes = _ATTRIBUTES.pack(
+        counter.type, _ATTRIBUTES.size, event.config, 0, 0, _READ_FORMAT, flags, 0, 0, event.config1, event.config2
+    )
+    return perf_event_open(attributes, pid, cpu, leader)
+
+
+def open_group(group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0) -> list[tuple[PerfGroup, int]]:
+    """The group and its leader's descriptor, not yet enabled; or several, where the kernel finds it too large.
+
+    A group with no CPU counts in the process `command` and its children, from its next exec on.
+    """
+    pid, cpu = (command, -1) if group.cpu is None else (-1, group.cpu)
+    parts: list[tuple[list[PerfCounter], int]] = []
+    for counter in group.counters:
+        for members, leader in [*parts, ([], -1)]:
+            try:
+                descriptor = _open_counter(counter, pid, cpu, leader)
+            except OSError as error:
+                if members and error.errno in (errno.EINVAL, errno.ENOSPC, errno.E2BIG):
+                    continue
+                where = "in the command" if group.cpu is None else f"with {group.pmu} on CPU {cpu}"
+                raise open_failure(error, counter.event, where, group.cpu is not None, root) from error
+            cleanup.callback(os.close, descriptor)
+            if not members:
+                parts.append((members, descriptor))
+            members.append(counter)
+            break
+    return [(replace(group, counters=tuple(members)), leader) for members, leader in parts]
+
+
+def set_counting(leaders: Sequence[int], counting: bool) -> None:
+    for leader in leaders:
+        with suppress(OSError):  # a group that does not run shows as a gap
+            fcntl.ioctl(leader, _ENABLE if counting else _DISABLE)
+
+
+def make_room(descriptors: int) -> None:
+    """Raises the soft limit on open files as far as it takes to open that many more."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = len(os.listdir("/proc/self/fd")) + descriptors + _SPARE_DESCRIPTORS
+    if needed > hard:
+        raise UncoreError(
+            f"cannot open {descriptors} counters and devices: that needs {needed} open files, "
+            f"and the hard limit is {hard}.\nSelect fewer events, or ask for: ulimit -Hn {needed}"
+        )
+    if needed > soft:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, needed + soft), hard))
