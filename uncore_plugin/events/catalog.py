@@ -9,11 +9,13 @@ from pathlib import Path
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin.events.core import SOFTWARE, builtin_event, builtin_events, portable_events
-from uncore_plugin.events.metrics import metric_names, select_metric
+from uncore_plugin.events.metric_file import for_chip
+from uncore_plugin.events.metrics import builtin_metric, metric_names, select_metric
+from uncore_plugin.events.model import Derived, Selection
 from uncore_plugin.events.named import sources
 from uncore_plugin.events.perf_spelling import is_gauge
 from uncore_plugin.events.resolve import resolve
-from uncore_plugin.events.target import Target
+from uncore_plugin.events.target import MissingError, Target
 from uncore_plugin.machine.machine import Machine
 
 
@@ -30,17 +32,36 @@ def list_events(target: Target) -> Iterator[ListedEvent]:
     yield from _cpu_events(target)
     present = {family.name: family for family in target.families.values() if target.numbers(family)}
     for family in present.values():
-        box = family.box.name if family.box else family.name.removeprefix("uncore_")
         for name, alias in family.aliases.items():
             if not is_gauge(family, name):
-                yield ListedEvent(f"{family.name}/{name}/", box, alias.terms)
+                yield ListedEvent(f"{family.name}/{name}/", family.label, alias.terms)
     seen = set()
     for event in (event for source in sources(target, list(present.values())) for event in source):
-        box = event.family.box.name if event.family.box else event.family.name.removeprefix("uncore_")
         for mask, description in event.masks.items():
             if (name := event.spelled(mask)) not in seen:
                 seen.add(name)
-                yield ListedEvent(name, box, _describe(event.description, description))
+                yield ListedEvent(name, event.family.label, _describe(event.description, description))
+
+
+@dataclass(frozen=True)
+class ListedMetric:
+    name: str
+    description: str
+    selection: Selection
+    """What it records. If this machine cannot: its formulas alone."""
+    refusal: str | None
+
+
+def list_metrics(target: Target) -> Iterator[ListedMetric]:
+    for name in metric_names():
+        metric = builtin_metric(name)
+        try:
+            yield ListedMetric(name, metric.description, select_metric(target, name), None)
+        except MissingError as error:
+            formulas = ((entry, for_chip(entry.formula, target.chip)) for entry in metric.derived)
+            derived = tuple(Derived(entry.name, value.text(), entry.unit, {}) for entry, value in formulas if value)
+            refusal = str(error).removeprefix(f"cannot measure {name}: ")
+            yield ListedMetric(name, metric.description, Selection((), derived), refusal)
 
 
 def _describe(event: str, mask: str) -> str:
@@ -72,10 +93,4 @@ def supported_events(machine: Machine, *, event_dir: Path | None = None, direct:
 
 
 def supported_metrics(machine: Machine, *, event_dir: Path | None = None, direct: bool = False) -> list[str]:
-    target = Target(machine, event_dir, direct)
-    names = []
-    for name in metric_names():
-        with suppress(UncoreError):
-            select_metric(target, name)
-            names.append(name)
-    return names
+    return [metric.name for metric in list_metrics(Target(machine, event_dir, direct)) if not metric.refusal]

@@ -80,7 +80,7 @@ def builtin_event(target: Target, text: str) -> Event | None:
     for candidate in portable_events()[key]["events"].split():
         if event := _candidate(target, core, text, candidate):
             return with_modes(event, modes)
-    raise MissingError("it is unsupported here: neither the kernel nor libpfm has such an event for this CPU.")
+    raise MissingError("neither the kernel nor libpfm has such an event for this CPU, so it is unsupported.")
 
 
 def _split_modes(text: str) -> tuple[str, str]:
@@ -90,8 +90,8 @@ def _split_modes(text: str) -> tuple[str, str]:
 
 def _core_pmu(target: Target) -> Family:
     if not target.core_pmus:
-        cause = " The hypervisor does not pass it on." if target.machine.cpu.virtual else ""
-        raise MissingError(f"it is unsupported here: this machine has no core PMU.{cause}")
+        cause = " The hypervisor does not pass one on." if target.machine.cpu.virtual else ""
+        raise MissingError(f"this machine has no core PMU, so it is unsupported.{cause}")
     return target.core_pmus[0]
 
 
@@ -105,7 +105,7 @@ def _core_event(target: Target, text: str, kind: int | None, config: int, config
 def _candidate(target: Target, core: Family, text: str, candidate: str) -> Event | None:
     """Upper case is libpfm's name. Lower case is a generic event, or one that the core PMU lists in sysfs."""
     if candidate.isupper():
-        return libpfm_core_event(target, text, candidate)
+        return libpfm_event(target, text, candidate)
     if candidate in builtin_events():
         return _core_event(target, text, *builtin_events()[candidate])
     if candidate not in core.aliases:
@@ -115,19 +115,29 @@ def _candidate(target: Target, core: Family, text: str, candidate: str) -> Event
     return _core_event(target, text, None, *(encoding.words[word] for word in PERF_WORDS))
 
 
-def libpfm_core_event(target: Target, text: str, spelling: str) -> Event | None:
-    """None if no core PMU of this machine has the event, with its unit masks, in libpfm."""
+def libpfm_event(target: Target, text: str, spelling: str) -> Event | None:
+    """An event of a PMU that libpfm finds on this machine, as libpfm encodes it for perf. None if there is none."""
     from uncore_plugin.events.libpfm import PfmError, pfm_pmus
 
     prefix, _, name = spelling.rpartition("::")
     for pmu in pfm_pmus().values():
-        if pmu.core_of_this_machine and prefix.lower() in ("", pmu.name):
-            try:
-                found = pmu.perf_attributes(name)
-            except PfmError:
-                continue
-            event = _core_event(target, text, found.type, found.config, found.config1, found.config2)
-            return replace(event, exclude_user=bool(found.flags & 1 << 4), exclude_kernel=bool(found.flags & 1 << 5))
+        if not pmu.present or prefix.lower() not in ("", pmu.name):
+            continue
+        try:
+            found = pmu.perf_attributes(name)
+        except PfmError:
+            continue
+        words = (found.config, found.config1, found.config2)
+        owner = next((pmu for pmu in target.machine.pmus.values() if pmu.type == found.type), None)
+        if found.type in (SOFTWARE, TRACEPOINT):
+            event = Event(text, Scope.CPU, owner.name if owner else "software", None, found.type, *words)
+        elif owner and owner.cpumask is not None and target.families[owner.family.lower()].scope is Scope.PACKAGE:
+            if found.config2:
+                raise UsageError("libpfm puts its filter where Linux does not look. Use perf's terms instead.")
+            return Event(text, Scope.PACKAGE, owner.family, (owner.instance,) if prefix else None, None, *words)
+        else:
+            event = _core_event(target, text, found.type, *words)
+        return replace(event, exclude_user=bool(found.flags & 1 << 4), exclude_kernel=bool(found.flags & 1 << 5))
     return None
 
 

@@ -16,7 +16,8 @@ MISSING = "libpfm4 is not installed (on Debian: apt install libpfm4; on RHEL: dn
 _SONAME = "libpfm.so.4"
 _INACTIVE = "LIBPFM_ENCODE_INACTIVE"
 _OS_NONE, _OS_PERF_EVENT = 0, 1
-_UNIT_MASK, _CORE_PMU = 1, 1
+_UNIT_MASK = 1
+_USER_AND_KERNEL = 0x9
 _MOST_PMUS = 4096
 
 
@@ -91,7 +92,8 @@ class PfmPmu:
     library: ctypes.CDLL
     name: str
     first_event: int
-    core_of_this_machine: bool
+    present: bool
+    """libpfm has found it on this machine."""
 
     @cached_property
     def events(self) -> dict[str, PfmEvent]:
@@ -118,9 +120,8 @@ class PfmPmu:
         return attributes
 
     def _encode(self, event: str, interface: int, encoding: Structure) -> None:
-        user_and_kernel = 0x9
         name = f"{self.name}::{event}".encode()
-        if status := self.library.pfm_get_os_event_encoding(name, user_and_kernel, interface, byref(encoding)):
+        if status := self.library.pfm_get_os_event_encoding(name, _USER_AND_KERNEL, interface, byref(encoding)):
             raise PfmError(_text(self.library.pfm_strerror(status)))
 
 
@@ -150,5 +151,19 @@ def pfm_pmus() -> dict[str, PfmPmu]:
         info = _PmuInfo(size=sizeof(_PmuInfo))
         if not library.pfm_get_pmu_info(number, byref(info)):
             name = _text(info.name).lower()
-            pmus[name] = PfmPmu(library, name, info.first_event, info.type == _CORE_PMU and bool(info.is_present))
+            pmus[name] = PfmPmu(library, name, info.first_event, bool(info.is_present))
     return pmus
+
+
+def full_name(text: str) -> str | None:
+    """libpfm's own complete spelling of an event for perf. None if it cannot encode the event on this machine."""
+    library = next((pmu.library for pmu in pfm_pmus().values()), None)
+    name = c_char_p()
+    encoding = _PerfEncoding(ctypes.pointer(PerfAttributes()), ctypes.addressof(name), sizeof(_PerfEncoding))
+    if not library or library.pfm_get_os_event_encoding(
+        text.encode(), _USER_AND_KERNEL, _OS_PERF_EVENT, byref(encoding)
+    ):
+        return None
+    spelled = _text(name.value)
+    ctypes.CDLL(None).free(name)
+    return spelled

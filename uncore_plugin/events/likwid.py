@@ -16,7 +16,6 @@ from uncore_plugin.events.named import encode_event, sources
 from uncore_plugin.events.perf_spelling import from_perf_spelling
 from uncore_plugin.events.spelling import choices, nearest
 from uncore_plugin.events.target import Family, MissingError, Target
-from uncore_plugin.machine.access import has_uncore
 
 COUNTER = re.compile(
     r"([A-Z]{1,2}BOX|UPI|M2M|IIO|IRP|MDF|PWR)(?:(\d{1,3}|\*)?(?:C(\d)|(FIX)\d?)|(\d)|\*)", re.IGNORECASE
@@ -72,8 +71,8 @@ def _family(target: Target, box: str) -> Family:
     families = {family.box.likwid: family for family in target.families.values() if family.box and family.box.likwid}
     if box in families:
         return families[box]
-    if not (families or has_uncore(target.machine) or target.on_paper):
-        raise target.missing(box)
+    if target.lacks_uncore:
+        raise target.no_uncore()
     raise MissingError(f"the tables do not know LIKWID's {box} on this CPU.{choices(families)}")
 
 

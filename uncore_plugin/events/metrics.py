@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -25,7 +25,6 @@ from uncore_plugin.events.resolve import explained, resolve
 from uncore_plugin.events.spelling import MAX_EVENTS, choices, nearest
 from uncore_plugin.events.target import MissingError, Target
 from uncore_plugin.events.user_files import read_user_file
-from uncore_plugin.machine.access import has_uncore
 from uncore_plugin.machine.chips import eventdb
 
 
@@ -89,12 +88,20 @@ def combine(parts: Sequence[Selection]) -> Selection:
     events = [event for one in series.values() for event in one.events]
     if len(events) > MAX_EVENTS:
         raise UsageError(f"{len(events):,} events were asked for. The limit is {MAX_EVENTS:,}.")
-    notes = [note for source in (*parts, *events) for note in source.notes]  # type: ignore[attr-defined]
+    notes = [note for part in parts for note in part.notes] + [note for event in events for note in event.notes]
     return Selection(tuple(series.values()), tuple(derived.values()), tuple(dict.fromkeys(notes)))
 
 
 def _meaning(series: SeriesRequest) -> SeriesRequest:
     return replace(series, description="", events=tuple(replace(event, name="", notes=()) for event in series.events))
+
+
+def _included(metric: MetricFile) -> Iterator[str]:
+    if metric.include:
+        for text in split_metrics(metric.include.texts()):
+            if not (name := _builtin_name(text)):
+                raise metric.include.error(_unknown(text))
+            yield name
 
 
 class _Builder:
@@ -105,10 +112,8 @@ class _Builder:
 
     def build(self, metric: MetricFile) -> Selection:
         parts, names = [], [entry.name for entry in metric.series]
-        for text in metric.include.texts() if metric.include else ():
-            if not (name := _builtin_name(text)):
-                raise metric.include.error(_unknown(text))  # type: ignore[union-attr]
-            parts.append(select_metric(self.target, name))
+        for name in _included(metric):
+            parts.append(_Builder(self.target, own=True).build(builtin_metric(name)))
             names += (entry.name for entry in builtin_metric(name).series)
         series, notes = [], []
         for entry in metric.series:
@@ -127,8 +132,8 @@ class _Builder:
 
     def undefined(self, metric: MetricFile) -> UncoreError:
         target = self.target
-        if self.own and not (has_uncore(target.machine) or target.on_paper or target.machine.simulated):
-            return target.missing("uncore")
+        if self.own and target.lacks_uncore:
+            return target.no_uncore()
         chips = dict.fromkeys(chip for entry in metric.series for chip in entry.events)
         where = target.chip.name if target.chip else "this CPU, which the tables do not know"
         subject = "it" if self.own else f"{metric.series[0].place.path}" if metric.series else metric.name
@@ -145,8 +150,8 @@ class _Builder:
                 continue
         if not entry.fallbacks:
             return []
-        if not has_uncore(self.target.machine):
-            raise self.target.missing("uncore")
+        if self.target.lacks_uncore:
+            raise self.target.no_uncore()
         wanted = " or ".join(",".join(fallback.events()) for fallback in entry.fallbacks)
         raise MissingError(f"the tables do not know this CPU, and the kernel does not offer {wanted}.")
 
@@ -181,8 +186,9 @@ class _Builder:
         try:
             return resolve(self.target, text)
         except UncoreError as error:
-            no_uncore = "no uncore counters" in str(error)
-            raise MissingError(str(error).removeprefix(f"cannot count {text}: " if no_uncore else "")) from None
+            cause = str(error).removeprefix(f"cannot count {text}: ")
+            obvious = cause == str(self.target.no_uncore())
+            raise MissingError(cause if obvious else f"it needs {text}, and {cause}") from None
 
     def derived(self, entry: DerivedEntry, names: list[str], available: list[str]) -> Derived | None:
         """None where it has no formula for this chip, or one of its series is left out."""

@@ -15,8 +15,7 @@ from uncore_plugin.events.libpfm import MISSING, pfm_pmus
 from uncore_plugin.events.libpfm_names import correction_tables, libpfm_events
 from uncore_plugin.events.model import Event
 from uncore_plugin.events.spelling import choices, nearest, parse_number
-from uncore_plugin.events.target import Family, MissingError, Target, paper_target
-from uncore_plugin.machine.access import has_uncore
+from uncore_plugin.events.target import Family, Target, paper_target
 from uncore_plugin.machine.chips import Chip, chip_names, load_chip
 
 _MODIFIERS = {
@@ -78,8 +77,8 @@ def _libpfm_pmu(target: Target, name: str) -> tuple[list[Family], tuple[int, ...
         known = [f"{chip.libpfm}_unc_{box.libpfm or box.name}" for box in chip.boxes.values()] if chip else []
         raise UsageError(f"there is no PMU {name!r}.{nearest(name, known if chip and chip.libpfm else pfm_pmus())}")
     if not chip or chip.libpfm != owner.libpfm:
-        if _lacks_uncore(target):
-            raise target.missing(name)
+        if target.lacks_uncore:
+            raise target.no_uncore()
         here = chip.name if chip else "a CPU that the tables do not know"
         raise UsageError(f"{name} belongs to {owner.name}, and this is {here}. Leave out the PMU, or use this chip's.")
     boxes = {box.libpfm or box.name: box for box in chip.boxes.values()}
@@ -87,11 +86,6 @@ def _libpfm_pmu(target: Target, name: str) -> tuple[list[Family], tuple[int, ...
     if not box:
         raise UsageError(f"there is no PMU {name!r}.{choices([f'{chip.libpfm}_unc_{box}' for box in boxes])}")
     return [target.families[box.kernel_pmu]], (int(found[3]),) if found[3].isdigit() else None
-
-
-def _lacks_uncore(target: Target) -> bool:
-    machine = target.machine
-    return not (target.on_paper or machine.simulated or has_uncore(machine) or (target.direct and machine.boxes))
 
 
 def encode_name(target: Target, text: str, families: Sequence[Family] | None) -> tuple[Family, Encoding]:
@@ -172,8 +166,14 @@ def unknown_event(target: Target, text: str, families: Sequence[Family] | None) 
         aliases = (f"{family.name}/{alias}/" for family in target.families.values() for alias in family.aliases)
         known = [*builtin_events(), *portable_events(), *aliases, *all_spellings(target)]
         return UsageError(f"unknown event.{nearest(name, known) or ' `uncore-trace list events` shows the names.'}")
-    if _lacks_uncore(target) and _exists_elsewhere(target, name):
-        return MissingError(str(target.missing("uncore")))
+    if (
+        target.lacks_uncore
+    ):  # whether the machine is at fault, or the spelling, depends on whether any chip has the event
+        others = (paper_target(target.machine, load_chip(chip), target.event_dir) for chip in chip_names())
+        everywhere = {spelling for other in others for spelling in all_spellings(other)}
+        close = nearest(name, everywhere)
+        exists = re.split(r"[.:]", name)[0].upper() in {spelling.partition(".")[0] for spelling in everywhere}
+        return UsageError(f"unknown event.{close}") if pfm_pmus() and not exists else target.no_uncore()
     where = f" for {families[0].name}" if families else ""
     message = f"unknown event{where}.{nearest(name, all_spellings(target, families))}"
     if not pfm_pmus():
@@ -185,10 +185,3 @@ def unknown_event(target: Target, text: str, families: Sequence[Family] | None) 
         wanted = f"{chip.intel_files}_uncore.json" if chip and chip.intel_files else "uncore file for this CPU"
         message += f"\n{target.intel_folder} has no {wanted}. {HOW_TO_GET}"
     return UsageError(message)
-
-
-def _exists_elsewhere(target: Target, text: str) -> bool:
-    """Whether some chip has the event, so that the machine is at fault and not the spelling."""
-    name = re.split(r"[.:]", text)[0].upper()
-    others = (paper_target(target.machine, load_chip(chip), target.event_dir) for chip in chip_names())
-    return any(event.name == name for other in others for source in sources(other) for event in source)

@@ -13,7 +13,6 @@ from uncore_plugin.events.core import with_modes
 from uncore_plugin.events.model import SeriesRequest
 from uncore_plugin.events.spelling import choices, nearest, parse_number
 from uncore_plugin.events.target import Family, MissingError, Target
-from uncore_plugin.machine.access import has_uncore
 from uncore_plugin.machine.pmus import Alias
 
 _SHAPE = re.compile(r"([^/]+)/(.*)/:?([^/]*)", re.DOTALL)
@@ -82,8 +81,7 @@ def find_family(target: Target, name: str) -> tuple[Family, tuple[int, ...] | No
     close = nearest(name, target.families)
     if name == "cpu":
         raise MissingError("this machine has no core PMU called cpu.")
-    uncore_less = not (has_uncore(target.machine) or target.on_paper or target.machine.simulated)
-    if name == "power" or (uncore_less and _SERVER_PMU.fullmatch(name)):
+    if name == "power" or (target.lacks_uncore and _SERVER_PMU.fullmatch(name)):
         raise target.missing(name)
     raise UsageError(f"there is no PMU {name!r}.{close or choices(sorted(target.families))}")
 

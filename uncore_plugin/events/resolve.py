@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin.events.core import builtin_event, libpfm_core_event, tracepoint
+from uncore_plugin.events.core import builtin_event, libpfm_event, tracepoint
 from uncore_plugin.events.model import SeriesRequest
 from uncore_plugin.events.perf_spelling import from_perf_spelling
 from uncore_plugin.events.spelling import MAX_SPELLING
 from uncore_plugin.events.target import Target
+
+_RAPL = re.compile(r"(?:(?:amd64_)?rapl::)?RAPL_ENERGY_(PKG|DRAM|CORES|GPU|PSYS)", re.IGNORECASE)
+"""libpfm's names for the power PMU's events."""
 
 
 @contextmanager
@@ -37,6 +41,9 @@ def _resolve(target: Target, text: str) -> SeriesRequest:
         return from_perf_spelling(target, text)
     if event := builtin_event(target, text):
         return SeriesRequest(text, (event,))
+    if energy := _RAPL.fullmatch(text):
+        domain = energy[1].lower().replace("dram", "ram")
+        return _renamed(from_perf_spelling(target, f"power/energy-{domain}/"), text)
     owners = [name for name, family in target.families.items() if text.lower() in family.aliases]
     if len(owners) > 1:
         raise UsageError(f"several PMUs have it. Say which: {', '.join(f'{name}/{text}/' for name in owners)}.")
@@ -47,7 +54,8 @@ def _resolve(target: Target, text: str) -> SeriesRequest:
 
     if likwid.is_likwid_spelling(text):
         return _renamed(likwid.from_likwid_spelling(target, text), text)
-    if not named.is_uncore_name(text) and (event := tracepoint(target, text) or libpfm_core_event(target, text, text)):
+    tabled = named.is_uncore_name(text) and target.chip and target.chip.libpfm
+    if not tabled and (event := tracepoint(target, text) or libpfm_event(target, text, text)):
         return SeriesRequest(text, (event,))
     return SeriesRequest(text, (named.from_name(target, text),))
 

@@ -39,6 +39,11 @@ class Family:
         """Its box type, if it has general counters."""
         return self.table if self.table and self.table.counters else None
 
+    @property
+    def label(self) -> str:
+        """`cbo` for `uncore_cbox`, and `power` for `power`."""
+        return self.table.name if self.table else self.name.removeprefix("uncore_")
+
     @cached_property
     def terms(self) -> Mapping[str, str]:
         ours = {**self.table.filters, **self.table.terms} if self.table else {}
@@ -72,9 +77,18 @@ class Target:
         if self.event_dir and not os.path.isdir(self.event_dir):
             raise UsageError(f"cannot read events from {self.event_dir}: it is not a folder.")
 
-    @property
+    @cached_property
     def chip(self) -> Chip | None:
-        return self.machine.chip
+        """None also where sysfs has an uncore and none of it is this chip's: what exists counts more than the model."""
+        chip, pmus = self.machine.chip, self.machine.pmus.values()
+        if chip and any(pmu.name.startswith("uncore_") for pmu in pmus):
+            return chip if any(chip.box_of(pmu.family) for pmu in pmus) else None
+        return chip
+
+    @property
+    def lacks_uncore(self) -> bool:
+        machine = self.machine
+        return not (self.on_paper or machine.simulated or has_uncore(machine) or (self.direct and machine.boxes))
 
     @property
     def intel_folder(self) -> Path | None:
@@ -107,6 +121,9 @@ class Target:
             return tuple(sorted({box.instance for box in self.machine.boxes if box.type.name == family.box.name}))
         return tuple(pmu.instance for pmu in family.pmus)
 
+    def no_uncore(self) -> MissingError:
+        return MissingError(f"this machine has no uncore counters.\n{why_no_uncore(self.machine)}")
+
     def missing(self, family: str) -> MissingError:
         """Why the machine has none of a family's PMUs."""
         machine = self.machine
@@ -117,8 +134,8 @@ class Target:
         if family == "power":
             cause = "Hypervisors rarely pass it on." if machine.cpu.virtual else "Ask for: modprobe rapl"
             return MissingError(f"this machine has no power PMU. {cause}")
-        if not has_uncore(machine) and not (self.direct and machine.boxes):
-            return MissingError(f"this machine has no uncore counters.\n{why_no_uncore(machine)}")
+        if self.lacks_uncore:
+            return self.no_uncore()
         return MissingError(
             f"this machine has no {family} PMU. Firmware can hide a box, and an older kernel may not know it. "
             "`uncore-trace list boxes` shows what there is."

@@ -24,6 +24,10 @@ def has_capability(root: Path, number: int) -> bool:
     return mapping == ["0", "0", "4294967295"] and bool(int(_status(root, "CapEff") or "0", 16) >> number & 1)
 
 
+def has_seccomp_filter(root: Path) -> bool:
+    return _status(root, "Seccomp") == "2"
+
+
 def paranoid_level(root: Path) -> int | None:
     text = read_optional(root / "proc/sys/kernel/perf_event_paranoid") or ""
     return int(text) if re.fullmatch(r"-?\d+", text) else None
@@ -61,7 +65,7 @@ def perf_permission_advice(root: Path, system_wide: bool) -> str:
             "Add :u to the event, or ask for: sysctl kernel.perf_event_paranoid=1"
         )
     allowed = f"kernel.perf_event_paranoid ({level}) is not the cause"
-    if _status(root, "Seccomp") == "2":
+    if has_seccomp_filter(root):
         return (
             f"{allowed}, but a seccomp filter is on, and containers usually block perf_event_open that way.\n"
             "Start the container with --cap-add PERFMON, or with a profile that allows the call."
