@@ -8,7 +8,6 @@ from uncore_plugin.analysis.series import Series
 from uncore_plugin.analysis.summary import RegionRow, SeriesSummary, listing
 from uncore_plugin.trace.reader import TraceReader
 
-SIMULATED = "These numbers come from the simulator, not from hardware."
 _NO_METRICS = (
     "The trace has no metrics. If Score-P wrote it: profiling, which is on by default, drops asynchronous metrics. "
     "Run with SCOREP_ENABLE_PROFILING=false SCOREP_ENABLE_TRACING=true, as `uncore-trace env` sets them."

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uncore_plugin.analysis.marks import Marks, touched
 from uncore_plugin.analysis.summary import SeriesSummary, ratio, scaled
 from uncore_plugin.trace.reader import Samples
 from uncore_plugin.trace.sources import Mode, Source, place_label
@@ -17,15 +18,6 @@ from uncore_plugin.trace.sources import Mode, Source, place_label
 Floats = NDArray[np.float64]
 _RARE = 100
 """A counter that falls in at most one of so many changes was reset. One that falls more often is a gauge."""
-
-
-@dataclass(frozen=True)
-class Marks:
-    """The samples of the members that describe a series."""
-
-    pauses: tuple[Samples, ...] = ()
-    gaps: tuple[Samples, ...] = ()
-    frozen: Samples | None = None
 
 
 @dataclass(frozen=True)
@@ -53,22 +45,6 @@ def steps_of(raw: NDArray[Any]) -> NDArray[Any]:
 
 def is_really_gauge(falls: int, changes: int) -> bool:
     return falls * _RARE > changes
-
-
-def mark_spans(marks: Samples) -> tuple[Floats, Floats]:
-    return marks.time - marks.raw * 1e-9, marks.time
-
-
-def _touched(time: Floats, marks: tuple[Samples, ...]) -> NDArray[np.bool_]:
-    """The intervals that pauses or gaps cover. Going by midpoints forgives the rounding of another tool's clock."""
-    touched = np.zeros(len(time) - 1, bool)
-    for starts, ends in map(mark_spans, marks):
-        middles = (time[:-1] + time[1:]) / 2
-        begun = np.searchsorted(np.sort(starts), middles)
-        touched |= begun > np.searchsorted(ends, middles, "right")
-        holders = np.searchsorted(time, ((starts + ends) / 2)[ends > starts]) - 1
-        touched[holders[(holders >= 0) & (holders < len(touched))]] = True
-    return touched
 
 
 class Series:
@@ -140,8 +116,8 @@ class Series:
             amount *= covered
         fallen = steps < 0 if self._mode is Mode.TOTAL else np.zeros(len(steps), bool)
         unknown = fallen | ~np.isfinite(amount) if self._source.coverage else np.ones(len(steps), bool)
-        missing = unknown | _touched(self.time, self._marks.gaps)
-        left_out = missing | _touched(self.time, self._marks.pauses)
+        missing = unknown | touched(self.time, self._marks.gaps)
+        left_out = missing | touched(self.time, self._marks.pauses)
         stray = float(amount[left_out & ~unknown].sum())
         amount[left_out] = covered[left_out] = 0
         seconds = covered

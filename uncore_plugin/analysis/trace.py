@@ -18,7 +18,8 @@ from uncore_plugin.analysis.attribution import Attribution, Events
 from uncore_plugin.analysis.derived import Binding, bind, metrics_of
 from uncore_plugin.analysis.nodes import compare_nodes
 from uncore_plugin.analysis.selection import Part
-from uncore_plugin.analysis.series import Marks, Series
+from uncore_plugin.analysis.marks import Marker
+from uncore_plugin.analysis.series import Series
 from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, SeriesSummary, Summary
 from uncore_plugin.trace.addresses import AddressProfile, load_profile
 from uncore_plugin.trace.definitions import Location
@@ -61,8 +62,7 @@ class Trace:
                 if len(batch.events):
                     self._threads[batch.location] = batch.events
         self._archive = archive
-        self._annotations = {source: samples for source, samples in found.items() if source.role}
-        marks = _Marker(found)
+        marks = Marker(found, found)
         self.path: Path = archive.anchor
         self.simulated: bool = archive.simulated
         self.addresses: AddressProfile | None = load_profile(archive.anchor.parent)
@@ -195,30 +195,3 @@ def _in_order(found: Iterable[Source]) -> list[Source]:
             natural(s.location),
         ),
     )
-
-
-class _Marker:
-    """Finds a series' pauses, gaps and frozen time.
-
-    They lie on the series' own location, or, as Score-P gives each member a location, on one without series.
-    """
-
-    def __init__(self, found: Mapping[Source, Samples]) -> None:
-        with_series = {source.recorder for source in found if not source.role}
-        self.marks: dict[tuple[object, ...], list[Samples]] = defaultdict(list)
-        for source, samples in found.items():
-            if source.role:
-                own = source.recorder in with_series
-                place = source.recorder if own else (source.host, source.package, source.location)
-                subject = (str(source.details.get("of")), source.box) if source.role == "gap" else None
-                package = source.package if source.role != "pause" else None
-                self.marks[place, source.role, subject, package].append(samples)
-
-    def of(self, source: Source) -> Marks:
-        def find(role: str, subject: object, package: int | None) -> tuple[Samples, ...]:
-            places = source.recorder, (source.host, source.package, source.location)
-            return next((tuple(m) for place in places if (m := self.marks.get((place, role, subject, package)))), ())
-
-        frozen = find("frozen", None, source.package) if source.details.get("frozen") else ()
-        gaps = find("gap", (source.name, source.box), source.package)
-        return Marks(find("pause", None, None), gaps, frozen[0] if frozen else None)

@@ -55,14 +55,14 @@ def part_from(arguments: argparse.Namespace) -> Part:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, float], None]]:
+def progress_bar(quiet: bool = False) -> Iterator[Callable[[str, float], None]]:
     """A bar on standard error, if that is a terminal and the work turns out to be long."""
     began = time.monotonic()
     shown: list[Any] = []
     with ExitStack() as stack:
 
         def update(task: str, share: float) -> None:
-            if not shown and time.monotonic() - began > _PATIENCE_S and sys.stderr.isatty():
+            if not shown and not quiet and time.monotonic() - began > _PATIENCE_S and sys.stderr.isatty():
                 from rich.console import Console
                 from rich.progress import Progress
 
@@ -74,12 +74,20 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
         yield update
 
 
-def output_path(template: str, force: bool) -> Path:
-    path = Path(template)
-    if path.is_dir():
-        raise UsageError(f"cannot write {path}: it is a folder. Name a file.")
-    if path.is_file() and not force:
-        raise UsageError(f"{path} exists. Choose another name, or overwrite it with --force.")
+def output_path(template: str, force: bool, replaceable: bytes = b"") -> Path:
+    """A file that starts with `replaceable` is an earlier output of the same kind, and needs no `force`."""
+    from uncore_plugin.trace.output import expand_output
+
+    path = expand_output(template)
+    try:
+        if path.is_dir():
+            raise UsageError(f"cannot write {path}: it is a folder. Name a file.")
+        if path.is_file() and not force:
+            with path.open("rb") as existing:
+                if not replaceable or existing.read(len(replaceable)) != replaceable:
+                    raise UncoreError(f"{path} exists. Choose another name, or overwrite it with --force.")
+    except OSError as error:
+        raise UncoreError(f"cannot write {path}: {reason(error)}.") from error
     return path
 
 

@@ -9,6 +9,7 @@ _ALIASES = {"bytes": "B", "Bytes": "B", "Byte": "B", "byte": "B", "Joules": "J",
 _TAKES_PREFIX = {"B", "B/s", "J", "W", "Hz", "s"}
 _TAKES_SMALL_PREFIX = {"J", "W", "s"}
 NOT_COUNTED = "not counted"
+SIMULATED = "Simulated: these numbers come from the simulator, not from hardware."
 
 
 def rate_unit(unit: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.otf2_read import ReadError
 from uncore_plugin._native.otf2_read_chunks import walk
+from uncore_plugin.trace.journal import is_unfinished
 
 _CHUNK_SIZES = range(256 << 10, (16 << 20) + 1)
 _ANCHOR_MAGIC = (b"\x03\x42OTF2\x00", b"\x03\x23OTF2\x00")
@@ -20,7 +21,11 @@ def find_anchor(path: Path) -> Path:
         is_folder = stat.S_ISDIR(path.stat().st_mode)
         folder = path if is_folder else path.parent
         names = sorted(entry for entry in path.iterdir() if entry.suffix == ".otf2") if is_folder else [path]
-        _refuse_unfinished(folder)
+        if is_unfinished(folder):
+            raise UncoreError(
+                f"the recording in {folder} did not finish: it was killed, or is still running. "
+                f"Once it has ended, build its trace with: uncore-trace recover {shlex.quote(str(folder))}"
+            )
         if not names and (inner := sorted(path.glob("*/*.otf2"))):
             raise UncoreError(
                 f"{path} holds no trace itself, but {inner[0].parent} does. Name one such folder, or join them: "
@@ -39,10 +44,6 @@ def find_anchor(path: Path) -> Path:
     if names[0].suffix != ".otf2":
         raise UncoreError(f"{path} is not an OTF2 anchor file. Name a .otf2 file, or the folder that holds it.")
     return names[0]
-
-
-def _refuse_unfinished(folder: Path) -> None:
-    pass
 
 
 def _need_plain_file(file: Path) -> None:

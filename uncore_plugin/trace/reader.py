@@ -54,7 +54,7 @@ class Batch:
     events: NDArray[np.void]
 
 
-def _join(parts: list[Samples]) -> Samples:
+def join_samples(parts: list[Samples]) -> Samples:
     if len(parts) == 1:
         return parts[0]
     time = np.concatenate([part.time for part in parts])
@@ -225,5 +225,5 @@ class _Columns:
                 columns.setdefault(source, column)  # Score-P lists a member twice if it was asked for twice
             for source, column in columns.items():
                 parts.setdefault(source, []).append(Samples(time, rows[:, column].view(source.dtype), positions))
-        samples = {source: _join(pieces) for source, pieces in parts.items()}
+        samples = {source: join_samples(pieces) for source, pieces in parts.items()}
         return Batch(self.location, samples, np.frombuffer(events, REGION_EVENT))

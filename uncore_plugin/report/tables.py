@@ -1,0 +1,150 @@
+"""A summary as tables of text, for the terminal and the HTML report. Nothing here needs NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from uncore_plugin.analysis.summary import Metric, NodeComparison, RegionTime, SeriesSummary, Summary
+from uncore_plugin.report.ranking import Ranking, total_times
+from uncore_plugin.report.units import percent, quantity, rate_unit
+from uncore_plugin.trace.sources import place_label
+
+NO_REGION = "(no region)"
+_MOST_PLACES = 8
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headers: Sequence[str]
+    """One that starts with `>` heads a column of numbers."""
+    rows: Sequence[Sequence[str]]
+    footnote: str = ""
+    keys: Sequence[Sequence[str | float | None]] = ()
+    """What each cell is sorted by, where the table can be sorted."""
+
+    @property
+    def columns(self) -> list[int]:
+        """Those that are not empty."""
+        return [column for column in range(len(self.headers)) if any(row[column] for row in self.rows)]
+
+
+def _note(series: SeriesSummary) -> str:
+    notes = ["incomplete"] if series.incomplete else []
+    if 0 < series.counted_fraction < 1:
+        notes.append(f"counted {percent(series.counted_fraction)}")
+    return ", ".join(notes)
+
+
+def series_tables(summary: Summary) -> Iterator[Table]:
+    several_hosts = len({each.host for each in summary.series}) > 1
+
+    def place(row: SeriesSummary | Metric) -> str:
+        label = place_label(row.package, getattr(row, "box", ""), row.location)
+        return ", ".join(filter(None, [row.host * several_hosts, label]))
+
+    def row(each: SeriesSummary, first: float | None, others: Sequence[float | None], unit: str) -> Sequence[str]:
+        figures = quantity(first, each.unit), *(quantity(value, unit, "-") for value in others)
+        return each.name, place(each), *figures, _note(each)
+
+    counters = [
+        row(each, each.total, (each.mean_rate, each.peak_rate), rate_unit(each.unit))
+        for each in summary.series
+        if each.kind == "counter"
+    ]
+    yield Table("Counters", ("series", "where", ">total", ">mean rate", ">peak rate", ""), counters)
+    gauges = [row(e, e.mean, (e.minimum, e.maximum), e.unit) for e in summary.series if e.kind == "gauge"]
+    yield Table("Gauges", ("series", "where", ">mean", ">minimum", ">maximum", ""), gauges)
+    metrics = [
+        (each.name, place(each), quantity(each.value, each.unit, "undefined"), "incomplete" * each.incomplete)
+        for each in summary.metrics
+    ]
+    yield Table("Derived metrics", ("metric", "where", ">value", ""), metrics)
+
+
+def node_table(nodes: NodeComparison) -> Table:
+    totals = [host.total for host in nodes.hosts if host.total is not None]
+    mean = sum(totals) / len(totals) if totals else 0
+
+    def row(name: str, total: float | None, rate: float | None, remark: str) -> tuple[str, ...]:
+        return name, quantity(total, nodes.unit), quantity(rate, rate_unit(nodes.unit), "-"), remark
+
+    rows = [
+        row(h.host, h.total, h.mean_rate, f"{h.total / mean - 1:+.1%}" if mean and h.total is not None else "")
+        for h in nodes.hosts
+    ]
+    rows.append(row("mean" if nodes.averaged else "sum", nodes.total, nodes.mean_rate, "incomplete" * nodes.incomplete))
+    imbalance = "" if nodes.imbalance is None else f"imbalance {nodes.imbalance:.1%} (the largest total over the mean)"
+    return Table(f"Nodes: {nodes.name}", ("host", ">total", ">mean rate", ">from the mean"), rows, imbalance)
+
+
+def _rest(count: int, top: int) -> str:
+    return f"and {count - top:,} more" if count > top else ""
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+def ranking_table(ranking: Ranking, top: int) -> Table:
+    rows, keys = [], []
+    for row in ranking.rows[:top]:
+        figures = (row.exclusive, row.part, row.inclusive, row.rate_while_active)
+        exclusive, part, inclusive, rate = (None if row.coverage == 0 else _finite(value) for value in figures)
+        rows.append(
+            (
+                NO_REGION if row.region is None else row.region,
+                "" if row.region is None else f"{row.calls:,}",
+                quantity(exclusive, ranking.unit, "-"),
+                "" if part is None else percent(part),
+                quantity(inclusive, ranking.unit, "-"),
+                "" if ranking.kind == "gauge" else quantity(rate, rate_unit(ranking.unit), "-"),
+                percent(row.shared_fraction),
+                percent(row.coverage),
+                "short" * row.short,
+            )
+        )
+        keys.append((row.region, row.calls, exclusive, part, inclusive, rate, row.shared_fraction, row.coverage, row.short))
+    headers = ("region", ">calls", ">exclusive", ">share", ">inclusive", ">while active", ">shared", ">coverage", "")
+    return Table(ranking.title, headers, rows, _rest(len(ranking.rows), top), keys)
+
+
+def time_table(times: Sequence[RegionTime], top: int) -> Table:
+    total = sum(each.exclusive_s for each in times) or 1
+    keys = [(e.region, e.calls, e.exclusive_s, e.exclusive_s / total, e.inclusive_s) for e in times[:top]]
+    rows = [
+        (region, f"{calls:,}", quantity(exclusive, "s"), percent(share), quantity(inclusive, "s"))
+        for region, calls, exclusive, share, inclusive in keys
+    ]
+    headers = ("region", ">calls", ">exclusive", ">share", ">inclusive")
+    return Table("time, summed over threads", headers, rows, _rest(len(times), top), keys)
+
+
+def region_metric_table(summary: Summary, top: int) -> Table:
+    """For one host with a few packages or threads. The JSON has the rest."""
+    places = list(dict.fromkeys((each.host, each.package, each.location) for each in summary.region_metrics))
+    if len({host for host, _, _ in places}) != 1 or len(places) > _MOST_PLACES:
+        return Table("", (), ())
+    values = {(m.region, m.name, m.package, m.location): quantity(m.value, m.unit, "-") for m in summary.region_metrics}
+    regions = [each.region for each in total_times(summary.region_times)[:top]]
+    rows = [
+        (name, region, *(values.get((region, name, package, location), "") for _, package, location in places))
+        for name in dict.fromkeys(each.name for each in summary.region_metrics)
+        for region in regions
+    ]
+    headers = [f">{place_label(package, '', location) or 'host'}" for _, package, location in places]
+    return Table("Derived metrics by region", ("metric", "region", *headers), [row for row in rows if any(row[2:])])
+
+
+def address_tables(summary: Summary, top: int) -> Iterator[Table]:
+    if not (profile := summary.extras.get("addresses")):
+        return
+    instructions = profile["instructions"][:top]
+    rows = [(f"{e['module']}+{e['offset']:#x}", f"{e['samples']:,}", f"{e['share']:.1%}") for e in instructions]
+    title = f"Hottest instructions: {profile['samples']:,} samples of {profile['event']}, {profile['lost']:,} lost"
+    footnote = f"90% of the samples lie on {profile['covering_90']:,} of them"
+    yield Table(title, ("address", ">samples", ">share"), rows, footnote)
+    pages = [(f"{e['address']:#x}", str(e["pid"]), f"{e['samples']:,}", f"{e['share']:.1%}") for e in profile["pages"]]
+    yield Table("Hottest data pages", ("page", ">process", ">samples", ">share"), pages[:top])

@@ -1,0 +1,189 @@
+"""What the HTML report and the plots draw: panels of curves, heat maps of boxes, and threads' regions."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uncore_plugin._native.shares import pair_calls
+from uncore_plugin.analysis.attribution import Events
+from uncore_plugin.analysis.derived import Binding, addable
+from uncore_plugin.analysis.series import Floats, Series
+from uncore_plugin.analysis.trace import Trace, natural
+from uncore_plugin.report.curves import Curve, curve_of, derived_curve
+from uncore_plugin.report.units import rate_unit
+from uncore_plugin.trace.sources import place_label
+
+LINE_COLOURS = ("#1f6feb", "#e8710a", "#1a9e6e", "#c03fa6", "#7c5ce0", "#b58900", "#d93a3a", "#0e9aa7")
+REGION_COLOURS = (
+    "#9cc3f0", "#f7bd86", "#9bd6b4", "#e5a9d6", "#c3b5f0", "#ecd77f", "#f2a5a0", "#8fd5dc", "#c9dc8e", "#d8bba2",
+)  # fmt: skip
+OTHER_REGIONS = "#c9ced6"
+MOST_LINES = len(LINE_COLOURS)
+_MOST_THREADS = 32
+_FEW_THREADS = 4
+_MOST_DEPTHS = 5
+_DEEPEST_DRAWN = 64
+_MOST_DERIVED_STEPS = 2000
+_PLAIN_UNITS = ("events", "#", "")
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    unit: str
+    lines: dict[str, Curve]
+    family: str = ""
+    """Panels of one family share a scale, so that sockets can be compared by eye."""
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A thread's calls, the shallow ones first. Where `calls` is more than 1, a block stands for short ones."""
+
+    label: str
+    rows: int
+    start: Floats
+    end: Floats
+    region: NDArray[np.int32]
+    depth: NDArray[np.int32]
+    calls: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    panels: Sequence[Panel]
+    heat_maps: Sequence[Panel] = ()
+    lanes: Sequence[Lane] = ()
+    note: str = ""
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def shown_unit(series: Series) -> str:
+    return series.unit if series.kind == "gauge" else rate_unit(series.unit)
+
+
+def distinct(series: Sequence[Series]) -> list[Series]:
+    """Those of one name that can be added up."""
+    chosen = []
+    for found in grouped(series, lambda each: each.host).values():
+        spans = [float(np.ptp(each.time)) if len(each.time) else 0.0 for each in found]
+        chosen += [found[index] for index in addable([each._source for each in found], range(len(found)), spans)]
+    return chosen
+
+
+def _family(series: Series) -> tuple[str, str]:
+    """`memory_read_bytes` and `memory_write_bytes` are drawn together."""
+    plain = series.unit in _PLAIN_UNITS or not series.name.isidentifier()
+    return series.name if plain else series.name.partition("_")[0], shown_unit(series)
+
+
+def _place(series: Series) -> str:
+    return place_label(series.package, "", series.location)
+
+
+def _panels(series: Sequence[Series], steps: int) -> Iterator[Panel]:
+    def lines(found: Sequence[Series], key: Callable[[Series], str]) -> dict[str, Curve]:
+        return {label: curve_of(distinct(parts)).thinned(steps) for label, parts in grouped(found, key).items()}
+
+    for (family, unit), found in grouped(series, _family).items():
+        places = grouped(found, _place)
+        if 1 < len({each.name for each in found}) <= MOST_LINES and len(places) <= MOST_LINES:
+            for place, there in places.items():
+                title = ", ".join(filter(None, [family, place]))
+                yield Panel(title, unit, lines(there, lambda each: each.name), f"{family} {unit}")
+            continue
+        for name, named in grouped(found, lambda each: each.name).items():
+            few = len(set(map(_place, named))) <= MOST_LINES
+            yield Panel(name, unit, lines(named, _place if few else lambda each: "all together"))
+
+
+def _derived_panels(trace: Trace, bindings: Sequence[Binding], steps: int) -> Iterator[Panel]:
+    """Ratios such as latencies. A metric that is only a series' rate is drawn already."""
+    for name, found in grouped(bindings, lambda binding: binding.derived.name).items():
+        unit, inputs = found[0].derived.unit, [trace.series[index] for each in found for index in each.series]
+        if all(each._counted for each in inputs) and len(found) <= MOST_LINES and unit != shown_unit(inputs[0]):
+            labels = [place_label(each.package, "", each.location) for each in found]
+            curves = [derived_curve(each, trace.series, min(steps, _MOST_DERIVED_STEPS)) for each in found]
+            yield Panel(name, unit, dict(zip(labels, curves, strict=True)))
+
+
+def _heat_maps(series: Sequence[Series], steps: int) -> Iterator[Panel]:
+    for name, found in grouped((each for each in series if each.box), lambda each: each.name).items():
+        rows = {place_label(each.package, each.box): curve_of([each]).thinned(steps) for each in found}
+        yield Panel(name, shown_unit(found[0]), rows)
+
+
+def lane_of(label: str, events: Events, span: float, blocks: int, rows: int) -> Lane:
+    entries, exits, depth = pair_calls(events)
+    start, end, region = events["time"][entries], events["time"][exits], events["region"][entries]
+    levels = min(int(depth.max()) + 1, _DEEPEST_DRAWN)
+    width = span * min(levels, _MOST_DEPTHS) / blocks if len(start) > blocks else 0.0
+    parts = []
+    for level in range(levels):
+        at = np.flatnonzero(depth == level)
+        first, last, length = start[at], end[at], end[at] - start[at]
+        alone, bucket = length >= width, np.floor(first / width) if width else first
+        heads = np.flatnonzero(np.append(True, alone[1:] | alone[:-1] | (bucket[1:] != bucket[:-1])))
+        calls = np.diff(heads, append=len(at))
+        longest = np.flatnonzero(length == np.repeat(np.maximum.reduceat(length, heads), calls))
+        regions = region[at[longest[np.searchsorted(longest, heads)]]]
+        parts.append((first[heads], last[heads + calls - 1], regions, np.full(len(heads), level, np.int32), calls))
+    return Lane(label, min(levels, rows), *(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def _all_hosts(series: Sequence[Series], hosts: int, steps: int) -> View:
+    panels = []
+    for name, found in grouped(series, lambda each: each.name).items():
+        whole = "mean of all nodes" if found[0]._source.averaged or found[0].kind == "gauge" else "sum of all nodes"
+        parts = grouped(distinct(found), lambda each: each.host) if hosts < MOST_LINES else {}
+        lines = {label: curve_of(part).thinned(steps) for label, part in {whole: distinct(found), **parts}.items()}
+        panels.append(Panel(name, shown_unit(found[0]), lines))
+    return View("all nodes", panels)
+
+
+def views_of(trace: Trace, points: int, most_steps: int) -> Iterator[View]:
+    """All hosts together, if there are several, and then each. They hold about `points` steps and blocks in all."""
+    counted = [each for each in trace.series if each._counted]
+    series = grouped(counted, lambda each: each.host)
+    threads = grouped(trace._threads, lambda thread: thread.host)
+    bindings = grouped(trace._bindings, lambda binding: binding.host)
+    hosts = sorted({*series, *threads}, key=natural)
+    steps = max(50, min(most_steps, points // max(1, len(counted) + len(trace._bindings))))
+    drawn = sum(min(len(found), _MOST_THREADS) for found in threads.values())
+    blocks, span = max(50, min(most_steps, points // 4 // max(1, drawn))), trace._span[1] - trace._span[0]
+    if len(series) > 1:
+        yield _all_hosts(counted, len(series), steps)
+    for done, host in enumerate(hosts):
+        trace._progress("Drawing", done / len(hosts))
+        own, found = series.get(host, []), threads.get(host, [])
+        rows = _MOST_DEPTHS if len(found) <= _FEW_THREADS else 1
+        yield View(
+            host,
+            [*_panels(own, steps), *_derived_panels(trace, bindings.get(host, []), steps)],
+            list(_heat_maps(own, steps)),
+            [lane_of(each.label, trace._threads[each], span, blocks, rows) for each in found[:_MOST_THREADS]],
+            f"The first {_MOST_THREADS} of {len(found)} threads are drawn." if len(found) > _MOST_THREADS else "",
+        )
+
+
+def region_colours(trace: Trace) -> dict[str, str]:
+    """The regions that take the most time of their own get a colour each."""
+    seconds: dict[str, float] = defaultdict(float)
+    for each in trace._attribution.times:
+        seconds[each.region] += each.exclusive_s
+    return dict(zip(sorted(seconds, key=lambda region: -seconds[region]), REGION_COLOURS, strict=False))
