@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +15,9 @@ import numpy as np
 from uncore_plugin.analysis import cautions
 from uncore_plugin.analysis.attribution import Attribution, Events
 from uncore_plugin.analysis.derived import Binding, bind, metrics_of
+from uncore_plugin.analysis.marks import Marker
 from uncore_plugin.analysis.nodes import compare_nodes
 from uncore_plugin.analysis.selection import Part
-from uncore_plugin.analysis.marks import Marker
 from uncore_plugin.analysis.series import Series
 from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, SeriesSummary, Summary
 from uncore_plugin.trace.addresses import AddressProfile, load_profile

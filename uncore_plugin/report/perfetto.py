@@ -92,7 +92,9 @@ class _Export:
     def _marks(self) -> Iterator[str]:
         for source, samples in self.marks.items():
             if source.role in ("pause", "gap"):
-                track = f"{source.name} [{place_label(source.package, source.box, source.location)}]".removesuffix(" []")
+                track = f"{source.name} [{place_label(source.package, source.box, source.location)}]".removesuffix(
+                    " []"
+                )
                 yield from self._thread(source.host, track)
                 head = f'{{"ph":"X",{self.tracks[source.host, track]},"name":"{source.role}: not counted"'
                 for start, end in zip(*map(_microseconds, mark_spans(samples)), strict=True):

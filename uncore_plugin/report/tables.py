@@ -106,7 +106,9 @@ def ranking_table(ranking: Ranking, top: int) -> Table:
                 "short" * row.short,
             )
         )
-        keys.append((row.region, row.calls, exclusive, part, inclusive, rate, row.shared_fraction, row.coverage, row.short))
+        keys.append(
+            (row.region, row.calls, exclusive, part, inclusive, rate, row.shared_fraction, row.coverage, row.short)
+        )
     headers = ("region", ">calls", ">exclusive", ">share", ">inclusive", ">while active", ">shared", ">coverage", "")
     return Table(ranking.title, headers, rows, _rest(len(ranking.rows), top), keys)
 
