@@ -22,7 +22,7 @@ from uncore_plugin.report.units import quantity
 from uncore_plugin.trace.stream import ABSENT
 
 LOWEST, HIGHEST = 0.85, 1.25
-"""The counted share that passes. The cache keeps a little of the buffer, and prefetching and page walks add a little."""
+"""The counted share that passes. The cache keeps a little of the buffer; prefetching and page walks add a little."""
 
 _SECONDS = 1.0
 _SMALLEST_BUFFER = 256 << 20

@@ -7,7 +7,7 @@ from dataclasses import replace
 from uncore_plugin._errors import UsageError
 from uncore_plugin.events.bits import FIXED_COUNTER, PERF_WORDS, Encoding
 from uncore_plugin.events.model import Event
-from uncore_plugin.events.target import Family, MissingError, Target
+from uncore_plugin.events.target import Family, MissingBoxError, Target
 from uncore_plugin.machine.chips import BoxType
 
 _ENABLE = 1 << 22
@@ -21,8 +21,7 @@ def assemble(
     if not present:
         raise target.missing(family.name)
     if absent := [number for number in instances or () if number not in present]:
-        error = UsageError if target.on_paper else MissingError
-        raise error(f"there is no {family.name}_{absent[0]}. The boxes are numbered {', '.join(map(str, present))}.")
+        raise MissingBoxError(f"there is no {family.name}_{absent[0]}. The boxes are numbered {', '.join(map(str, present))}.")
     if family.name.startswith("uncore_"):
         encoding.words["config"] &= ~_ENABLE if family.box else ~0
         _check_control(family, encoding)

@@ -6,7 +6,7 @@ import csv
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 
 from uncore_plugin._errors import UsageError
@@ -58,8 +58,7 @@ def _mapped_files(target: Target, folder: Path) -> list[Path]:
     return [path for path in files if path.exists()]
 
 
-@lru_cache(maxsize=4)
-def _rows(path: Path, modified: int) -> list[_Row]:
+def _rows(path: Path) -> list[_Row]:
     try:
         content = json.loads(read_user_file(path, MAX_FILE_BYTES))
     except json.JSONDecodeError as error:
@@ -76,7 +75,7 @@ def _rows(path: Path, modified: int) -> list[_Row]:
 def intel_events(target: Target) -> Iterator[KnownEvent]:
     events: dict[tuple[str, str], dict[str, _Row]] = {}
     for path in intel_files(target):
-        for row in _rows(path, path.stat().st_mtime_ns):
+        for row in _rows(path):
             name, _, mask = row["EventName"].upper().partition(".")
             events.setdefault((row["Unit"].lower(), name), {}).setdefault(mask, row)
     for (unit, name), rows in events.items():

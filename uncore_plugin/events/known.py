@@ -20,5 +20,8 @@ class KnownEvent:
     encode: Callable[[Sequence[str]], tuple[Family, Encoding]]
     """From some of `masks`. A free-running counter belongs to another family than its box."""
 
+    synonym: str = ""
+    """Intel's name for it, where libpfm has another."""
+
     def spelled(self, mask: str) -> str:
         return f"{self.name}.{mask}" if mask else self.name

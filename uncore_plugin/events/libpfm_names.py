@@ -26,6 +26,7 @@ _MASK_FIELDS = {
     "OPC1_": ("filter_opc1",),
 }
 """Unit masks that set a filter instead of the control."""
+_INTEL_PREFIXES = {"cha": ("UNC_C_", "UNC_CHA_"), "iio": ("UNC_IO_", "UNC_IIO_")}
 
 
 @dataclass
@@ -35,9 +36,9 @@ class _Correction:
     masks: dict[str, int | str] = field(default_factory=dict)
 
 
-def correction_tables(chip: Chip) -> list[str]:
+def correction_tables(chip: Chip) -> tuple[str, ...]:
     names = (f"corrections/{name}" for name in (chip.like, chip.name))
-    return [name for name in names if (eventdb() / f"{name}.toml").exists()]
+    return tuple(name for name in names if (eventdb() / f"{name}.toml").exists())
 
 
 @cache
@@ -55,13 +56,14 @@ def libpfm_events(chip: Chip, family: Family) -> Iterator[KnownEvent]:
     name = f"{chip.libpfm}_unc_{family.box.libpfm or family.box.name}"
     pmu = pfm_pmus().get(name) or pfm_pmus().get(f"{name}0")
     theirs = pmu.events if pmu else {}
-    ours = _corrections(tuple(correction_tables(chip)), family.box.name)
+    ours = _corrections(correction_tables(chip), family.box.name)
     for name in dict.fromkeys([*theirs, *ours]):
         event, correction = theirs.get(name), ours.get(name)
         description = event.description if event else ours[name].description
         masks = dict.fromkeys(correction.masks if correction else (), description) | (event.unit_masks if event else {})
         encoder = _Encoder(family, name, pmu, event, correction)
-        yield KnownEvent(name, family, description, masks or {"": description}, encoder.encode)
+        synonym = name.replace(*_INTEL_PREFIXES[family.box.name]) if family.box.name in _INTEL_PREFIXES else ""
+        yield KnownEvent(name, family, description, masks or {"": description}, encoder.encode, synonym)
 
 
 @dataclass(frozen=True)
@@ -117,9 +119,12 @@ class _Encoder:
         assert self.pmu and self.event
         for stand_in in _STAND_INS:
             try:
-                return self.pmu.codes(":".join((self.name, *masks)) + stand_in)
+                codes = self.pmu.codes(":".join((self.name, *masks)) + stand_in)
             except PfmError:
                 continue
+            if codes[1:] and self.family.box and not self.family.box.filters:
+                return [codes[0] | codes[1] << 32]  # UPI has no filter register: this is the unit mask's extension
+            return codes
         if not masks:
             raise UsageError(f"{self.name} needs a unit mask.{choices(self.event.unit_masks)}")
         problem = "these unit masks cannot be combined" if masks[1:] else f"{masks[0]} needs another unit mask with it"

@@ -28,7 +28,8 @@ _RENAMED = (
     (r"\w+_CLOCKTICKS", "CLOCKTICKS"),
     (r"LLC_VICTIMS_([MESF])", r"LLC_VICTIMS_\1_STATE"),
     (r"LLC_VICTIMS_([MESF])(?:_STATE)?", r"LLC_VICTIMS_TOTAL_\1"),
-    (r"(RING_\w\w_USED)_ANY", r"\1_ALL"),
+    (r"(?:R2PCIE|R3QPI|R2R|HA|CHA|IIO)_(\w+)", r"\1"),
+    (r"(?:R2PCIE_|R3QPI_|R2R_|HA_)?(RING_\w\w_USED)_ANY", r"\1_ALL"),
 )
 """Where LIKWID's name is not Intel's, the names to try in turn."""
 

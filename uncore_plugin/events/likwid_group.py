@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,8 @@ _SECTIONS = ("SHORT", "EVENTSET", "METRICS", "LONG", "REQUIRE_NOHT")
 _OTHER_COUNTER = re.compile(r"(FIXC|C?PMC|UPMC|TMP|TMA|VTG|DFC|UMC\d+C)\d+|(IBAND|IUTIL|[A-Z]+BOX|MDEV|HBM)\w+")
 _LIKWID_VARIABLES = ("INVERSECLOCK", "NUM_NUMADOMAINS", "NUM_SOCKETS")
 _OPTIONS = re.compile(r"(?<=\w):[A-Za-z_]\w*(?:=\w+)?")
-_LABEL = re.compile(r"(.+?)\s*\[([^\]]*)\]")
+_LABEL = re.compile(r"([^\[]+?) ?\[([^\[\]]*+)\]")
+_SUM = re.compile(r"\b[A-Z]\w*+(?:\s*\+\s*[A-Z]\w*+)+")
 _MAX_WORDS = 400
 
 
@@ -48,25 +49,21 @@ def select_group(target: Target, path: Path, text: str) -> Selection:
     if not series:
         raise next(iter(absent.values()), UsageError(f"{path}: the group has no uncore events."))
 
-    # A box that the machine lacks adds nothing to a sum over boxes. It may be dropped only where a sibling is counted.
-    counted = {_kind(spellings[counter]) for counter in series}
-    nothing = {counter for counter in absent if _kind(spellings[counter]) in counted}
     derived: dict[str, Derived] = {}
     skipped = []
     for line in sections["METRICS"]:
         with explained(line.place):
             label, formula = _metric(line.words, spellings)
         inputs = {name: series[name].name for name in formula.variables if name in series}
-        kinds = {_kind(spellings[name]) for name in inputs}
-        zeros = {name for name in nothing if _kind(spellings[name]) in kinds}
-        if not inputs or set(formula.variables) - {TIME, *inputs, *zeros}:
+        formula = _without_absent_boxes(formula, spellings, absent)
+        if not inputs or set(formula.variables) - {TIME, *inputs}:
             skipped.append(label)
             continue
         name, unit = found.groups() if (found := _LABEL.fullmatch(label)) else (label, "")
         name = label if name in derived else name
         if name in derived:
             raise UsageError(f"{line.place}: the metric {label} is defined twice.")
-        derived[name] = Derived(name, _without(formula, zeros), unit, inputs)
+        derived[name] = Derived(name, formula.text, unit, inputs)
 
     others = [spelling for counter, spelling in spellings.items() if counter not in series and counter not in absent]
     lists = {
@@ -139,8 +136,15 @@ def _kind(spelling: str) -> str:
     return re.sub(r"(?<=:)([A-Z][A-Z0-9]*?[A-Z])\d+(C\d|FIX)", r"\1\2", spelling)
 
 
-def _without(formula: Formula, zeros: set[str]) -> str:
-    return rename_variables(formula.text, lambda name: "0" if name in zeros else name)
+def _without_absent_boxes(formula: Formula, spellings: Mapping[str, str], absent: Container[str]) -> Formula:
+    """A box that the machine lacks adds nothing to a sum over boxes. Anywhere else it must not become a zero."""
+
+    def shorten(found: re.Match[str]) -> str:
+        names = re.split(r"\s*\+\s*", found[0])
+        counted = {_kind(spellings[name]) for name in names if name in spellings and name not in absent}
+        return "+".join("0" if name in absent and _kind(spellings[name]) in counted else name for name in names)
+
+    return parse_formula(_SUM.sub(shorten, formula.text))
 
 
 def _unnamed(target: Target, series: Iterable[SeriesRequest]) -> list[str]:

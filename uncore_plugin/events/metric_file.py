@@ -13,7 +13,7 @@ from typing import Any
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.formula import NAME, TIME, parse_formula
-from uncore_plugin.events.spelling import choices, nearest, split_events
+from uncore_plugin.events.spelling import MAX_EVENTS, choices, nearest, split_events
 from uncore_plugin.machine.chips import Chip, chip_names
 
 FORMAT_VERSION = 1
@@ -22,7 +22,7 @@ MAX_FILE_BYTES = 1 << 20
 Key = tuple[str, ...]
 _ANY_CHIP = "other"
 _KEY_PART = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
-_KEY_LINE = re.compile(rf"\s*(\[*)\s*({_KEY_PART}(?:\s*\.\s*{_KEY_PART})*)\s*[=\]]")
+_KEY_LINE = re.compile(rf"\s*+(\[*+)\s*+({_KEY_PART}(?:\s*+\.\s*+{_KEY_PART})*+)\s*+[=\]]")
 _SCALE = re.compile(r"\d{1,30}/\d{1,30}|(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,2})?", re.IGNORECASE)
 
 
@@ -166,6 +166,9 @@ def parse_metric_file(path: Path, text: str) -> MetricFile:
     entries = {kind: keys[kind].children() if kind in keys else {} for kind in ("series", "derived")}
     if not (entries["series"] or "include" in keys):
         raise root.error("the file defines no series. Add a table [series.NAME] with a key events.")
+    for kind, named in entries.items():
+        if len(named) > MAX_EVENTS:
+            raise keys[kind].error(f"{kind} has {len(named):,} entries. The limit is {MAX_EVENTS:,}.")
     seen = {TIME}
     for name, entry in (*entries["series"].items(), *entries["derived"].items()):
         if not NAME.fullmatch(name):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.assemble import assemble
@@ -52,14 +53,33 @@ def chip_of_spelling(text: str) -> Chip | None:
     return next((chip for chip in map(load_chip, chip_names()) if found and chip.libpfm == prefix != ""), None)
 
 
-def sources(target: Target, families: Sequence[Family] | None = None) -> Iterator[Iterable[KnownEvent]]:
-    """Each source's events, the more trusted source first. A source is read only when it is reached."""
+def sources(
+    target: Target, families: Sequence[Family] | None = None, intel_first: bool = False
+) -> Iterator[Iterable[KnownEvent]]:
+    """Each source's events; libpfm's first where they have been checked. A source is read only when it is reached."""
     chip = target.chip
     wanted = list(target.families.values()) if families is None else families
     names = {family.name for family in wanted}
-    from_libpfm = (event for family in wanted if chip for event in libpfm_events(chip, family))
-    from_intel = (event for event in intel_events(target) if families is None or event.family.name in names)
-    yield from (from_libpfm, from_intel) if chip and correction_tables(chip) else (from_intel, from_libpfm)
+
+    def from_libpfm() -> Iterator[KnownEvent]:
+        for family in wanted:
+            yield from _libpfm_events(target, family)
+
+    def from_intel() -> Iterator[KnownEvent]:
+        yield from (event for event in _intel_events(target) if families is None or event.family.name in names)
+
+    checked = chip and correction_tables(chip)
+    yield from (from_libpfm(), from_intel()) if checked and not intel_first else (from_intel(), from_libpfm())
+
+
+@lru_cache(maxsize=64)
+def _libpfm_events(target: Target, family: Family) -> tuple[KnownEvent, ...]:
+    return tuple(libpfm_events(target.chip, family)) if target.chip else ()
+
+
+@lru_cache(maxsize=2)
+def _intel_events(target: Target) -> tuple[KnownEvent, ...]:
+    return tuple(intel_events(target))
 
 
 def from_name(target: Target, text: str) -> Event:
@@ -90,15 +110,19 @@ def _libpfm_pmu(target: Target, name: str) -> tuple[list[Family], tuple[int, ...
 
 def encode_name(target: Target, text: str, families: Sequence[Family] | None) -> tuple[Family, Encoding]:
     """`text` is an event with its masks and modifiers, looked up in `families` or else in all."""
-    name, *parts = (part.strip() for part in re.split(r"[.:]", text))
-    candidates = []
-    for source in sources(target, families):
-        for event in source:
-            if event.name == name.upper():
-                candidates.append(event)
-                masks, modifiers = _sort_parts(event, parts)
+    name, *parts = (part.strip() for part in re.split(r"[.:]", text.rstrip(".")))
+    candidates, refusals = [], []
+    for source in sources(target, families, intel_first="." in text):
+        for event in (event for event in source if name.upper() in (event.name, event.synonym or event.name)):
+            candidates.append(event)
+            masks, modifiers = _sort_parts(event, parts)
+            try:
                 if all(_modifier(part) for part in modifiers):
                     return encode_event(event, masks, modifiers)
+            except UsageError as error:
+                refusals.append(error)
+    if refusals:
+        raise refusals[0]
     if not candidates:
         raise unknown_event(target, text, families)
     masks = list(dict.fromkeys(mask for event in candidates for mask in event.masks if mask))

@@ -10,7 +10,7 @@ from uncore_plugin._errors import UsageError
 MAX_SPELLING = 1000
 MAX_EVENTS = 4096
 
-_ITEM = re.compile(r"""(?:[^,/\n]+|/(?:'[^']*'|"[^"]*"|[^/])*/|/)+""")
+_ITEM = re.compile(r"""(?:[^,/\n]+|/(?:'[^']*'|"[^"]*"|[^/])*+/|/)+""")
 _NUMBER = re.compile(r"0x[0-9a-f]{1,32}|0b[01]{1,128}|[0-9]{1,40}", re.IGNORECASE)
 
 

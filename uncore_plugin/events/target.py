@@ -26,7 +26,11 @@ class MissingError(UncoreError):
     """The spelling is right, but this machine lacks what it names."""
 
 
-@dataclass(frozen=True)
+class MissingBoxError(MissingError, UsageError):
+    """The machine has boxes of that type, but none with that number."""
+
+
+@dataclass(frozen=True, eq=False)
 class Family:
     """PMUs of one kind, such as `uncore_imc`."""
 
@@ -65,7 +69,7 @@ class Family:
         return Scope.CPU if self.pmus and self.pmus[0].cpumask is None else Scope.PACKAGE
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Target:
     machine: Machine
     event_dir: Path | None = None
