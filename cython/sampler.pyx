@@ -145,7 +145,7 @@ cdef class Lane:
             # A thread that lost its CPU halfway has readings from before and after, and no one time fits them.
             took, now = self.read_at - now, self.read_at
             self.usual_read_ns = min(took, self.usual_read_ns + self.usual_read_ns // 8) if self.usual_read_ns else took
-            if took <= 3 * self.usual_read_ns + 50000:
+            if took <= 3 * self.usual_read_ns + min(self.interval // 32, <uint64_t>50000):
                 break
         return now - took // 2
 
@@ -180,16 +180,15 @@ cdef class Lane:
     cdef void peek(self) noexcept nogil:
         cdef Tally *tally
         cdef uint64_t total
-        cdef bint readable, counted
+        cdef bint whole
         cdef int series, i, first = 0
         for series in range(self.series_count):
-            total, readable, counted = 0, False, True
+            total, whole = 0, True
             for i in range(first, self.term_ends[series]):
                 tally = self.terms[i].tally
                 total += tally.total
-                readable |= tally.readable
-                counted &= tally.running_ns > 0 or tally.enabled_ns + tally.waiting_ns == 0
-            self.peeked[series] = total if readable and counted else ABSENT
+                whole &= tally.readable and (tally.running_ns > 0 or tally.enabled_ns + tally.waiting_ns == 0)
+            self.peeked[series] = total if whole else ABSENT
             first = self.term_ends[series]
 
     cdef void obey(self, Command command, uint64_t now) noexcept nogil:

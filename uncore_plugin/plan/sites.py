@@ -38,7 +38,7 @@ class Sites:
         self._boxes: dict[int, BoxSite] = {}
 
     def of(self, event: Event) -> list[PerfSite] | list[BoxSite]:
-        if self._request.direct and event.pmu.startswith("uncore_"):
+        if self._request.direct and event.pmu.startswith("uncore_") and not event.pmu.endswith("_free_running"):
             return self._box_sites(event)
         if event.perf_refusal:
             raise UsageError(f"cannot count {event.name} through perf. {event.perf_refusal}")

@@ -1,0 +1,105 @@
+"""Both back ends against Linux's uncore driver on the emulated Xeon."""
+
+import json
+from statistics import median
+
+import pytest
+
+from engine_support import ALL_EVENTS, FIXED, TEN_BOXES, increases, properties, rate, samples
+from support import emulated_rate, xeon_vm
+
+pytestmark = pytest.mark.xeon_vm
+
+ENABLE = 1 << 22
+MARK = "printf '\\0\\0\\0\\0\\0\\0\\0\\0' | dd of=/dev/cpu/0/msr bs=8 seek=$((0x7ff)) oflag=seek_bytes status=none"
+MULTIPLEXED = [0x304, 0xC04, 0xB01, 0x102, 0x10, 0x20]
+LIBPFM = {"haswell-ep": "hswep", "broadwell-ep": "bdx"}
+
+
+@pytest.fixture(scope="module", params=list(LIBPFM))
+def run(request, tmp_path_factory):
+    """A write to an unused MSR marks where each step begins in the log."""
+    six = ",".join(f"uncore_imc_0/event={c & 0xFF},umask={c >> 8},name=e{c:x}/" for c in MULTIPLEXED)
+    script = f"""
+        perf stat -a -e {ALL_EVENTS} -o perf.txt true; {MARK}
+        uncore-trace record --backend direct -e {ALL_EVENTS} -I 100ms --duration 2s -o direct; {MARK}
+        uncore-trace record -e {ALL_EVENTS} -I 100ms --duration 2s -o perf
+        uncore-trace record --freeze -e {ALL_EVENTS},{LIBPFM[request.param]}_unc_imc4::UNC_M_CAS_COUNT:WR \\
+            -M power -I 100ms --duration 2s -o frozen
+        uncore-trace stat --json -e {six} --duration 2s > multiplexed.json
+        uncore-trace list boxes --json > boxes.json
+    """
+    return xeon_vm(tmp_path_factory.mktemp("vm"), script, "--cpu", request.param)
+
+
+def expected_rates(speed=1):
+    for package in (0, 1):
+        for box, (_, control, filters, instances) in TEN_BOXES.items():
+            yield f"{box} [package {package}]", speed * emulated_rate(package, box, instances, control, filters)
+        for name, (_, boxes) in FIXED.items():
+            yield f"{name} [package {package}]", speed * 1e9 * (package + 1) * boxes
+
+
+@pytest.mark.parametrize("backend", ["perf", "direct"])
+def test_every_box_counts_at_the_emulators_rate(run, backend):
+    found = samples(run.out / backend)
+    assert {name: rate(points) for name, points in found.items()} == pytest.approx(dict(expected_rates()), rel=0.02)
+    assert properties(run.out / backend)["BACKEND"] == backend
+
+
+def test_frozen_time_explains_what_a_freeze_loses(run):
+    found = samples(run.out / "frozen")
+    for name, expected in expected_rates():
+        points, frozen = found[name], found[f"frozen_time {name[name.index('[') :]}"][-1][1] / 1e9
+        assert frozen > 0
+        assert points[-1][1] / (points[-1][0] - points[0][0] - frozen) == pytest.approx(expected, rel=0.02)
+    (energy,) = (points for name, points in found.items() if name.startswith("package_energy") and "package 1" in name)
+    assert rate(energy) / 2**32 == pytest.approx(200, rel=0.02)
+
+
+def test_nothing_is_left_counting_or_frozen(run):
+    assert run.leftovers == ""
+
+
+def test_direct_writes_the_events_and_filters_that_linux_writes(run):
+    first, second = (index for index, write in enumerate(run.writes) if write[2] == 0x7FF)
+
+    def programmed(writes):
+        controls = {(package, box, value) for package, box, _, value in writes if value & ENABLE}
+        filters = {w for w in writes if w[1].startswith("cbo") and w[2] & 0xF in (5, 6) and w[3]}
+        return controls, filters
+
+    controls, filters = programmed(run.writes[:first])
+    assert len({box for _, box, _ in controls}) == 20 and len(filters) == 4
+    assert programmed(run.writes[first:second]) == (controls, filters)
+
+
+def test_six_events_take_turns_on_four_counters(run):
+    summary = json.loads((run.out / "multiplexed.json").read_text())
+    assert len(summary["series"]) == 12
+    for series in summary["series"]:
+        expected = emulated_rate(series["package"], "imc", [0], int(series["name"][1:], 16))
+        assert 0.1 < series["counted_fraction"] < 0.9
+        assert series["mean_rate"] == pytest.approx(expected, rel=0.5)  # switching takes a large part of a turn here
+    assert any("take turns" in warning for warning in summary["warnings"])
+
+
+@pytest.mark.parametrize(("options", "speed"), [(["--near-wrap"], 1), (["--speed", "1000"], 1000)])
+def test_wraps_and_torn_reads_leave_no_spike(tmp_path, options, speed):
+    events = ALL_EVENTS if speed == 1 else "uncore_imc_0/event=0xff,name=clock/"
+    interval = "100ms" if speed == 1 else "4ms"
+    script = f"uncore-trace record --backend direct -e {events} -I {interval} --duration 3500ms -o trace"
+    run = xeon_vm(tmp_path, script, *options)
+    found = samples(run.out / "trace")
+    expected = dict(expected_rates()) if speed == 1 else {"clock [package 0]": 1e12, "clock [package 1]": 2e12}
+    assert set(found) == set(expected), "a gap was marked"
+    for name, points in found.items():
+        assert rate(points) == pytest.approx(expected[name], rel=0.02)
+        # A missed wrap is off by 2^44. A torn read is off by 2^32, which is 2 to 4 ms of counting, in one sample.
+        errors = [increase / expected[name] - length for length, increase in increases(points)]
+        assert max(map(abs, errors)) < 0.5
+        if speed > 1:
+            torn = 2**32 / expected[name]
+            assert median(map(abs, errors)) < torn / 4
+            assert sum(abs(error / torn - 1) < 0.05 for error in errors) <= len(errors) // 400
+    assert run.leftovers == ""
