@@ -2,6 +2,7 @@
 
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport free
+from libc.string cimport memcpy
 
 from uncore_plugin._native.registers cimport MSR_SPACE, Access, Registers
 from uncore_plugin._native.system cimport allocate, monotonic_ns, raw_read
@@ -57,14 +58,16 @@ cdef class PerfSource(Source):
     """A perf group, opened to give its values with the times enabled and running."""
 
     cdef int descriptor
-    cdef bint follows_task, has_baseline
+    cdef bint follows_task, can_tear, has_baseline
     cdef uint64_t alive_at
     cdef uint64_t *reading  # count, enabled, running, values
     cdef uint64_t *before
+    cdef uint64_t *suspect
     cdef char *dead
 
-    def __cinit__(self, int descriptor, int count, bint follows_task):
-        self.descriptor, self.count, self.follows_task = descriptor, count, follows_task
+    def __cinit__(self, int descriptor, int count, bint follows_task, bint can_tear):
+        self.descriptor, self.count, self.follows_task, self.can_tear = descriptor, count, follows_task, can_tear
+        self.suspect = <uint64_t *>allocate(3 + count, sizeof(uint64_t))
         self.tallies = <Tally *>allocate(count, sizeof(Tally))
         self.reading = <uint64_t *>allocate(3 + count, sizeof(uint64_t))
         self.before = <uint64_t *>allocate(3 + count, sizeof(uint64_t))
@@ -73,6 +76,7 @@ cdef class PerfSource(Source):
     def __dealloc__(self):
         free(self.reading)
         free(self.before)
+        free(self.suspect)
         free(self.dead)
 
     cdef void fail_all(self, Failure failure, bint readable) noexcept nogil:
@@ -80,10 +84,32 @@ cdef class PerfSource(Source):
         for i in range(self.count):
             fail(&self.tallies[i], failure, readable)
 
-    cdef uint64_t read(self, uint64_t now, Mode mode) noexcept nogil:
+    cdef bint fetch(self) noexcept nogil:
+        """Linux reads a PCI counter in two halves, and a carry between them makes it 2^32 too high. It then takes the
+        fall at its next read for a wrap. So a step of 2^32 is confirmed by reading again, and such wraps are undone.
+        """
         cdef long size = 8 * (3 + self.count)
+        cdef uint64_t *earlier = self.before
+        cdef uint64_t step
+        cdef bint doubtful
+        cdef int attempt, i
+        for attempt in range(5):
+            if raw_read(self.descriptor, self.reading, size) != size:
+                return False
+            doubtful = False
+            for i in range(3, 3 + self.count if self.can_tear else 0):
+                step = self.reading[i] - earlier[i]
+                doubtful |= step >> 32 != 0
+                if attempt and step >> 32 in (0xFFF, 0xFFFF):  # just short of 2^44 or 2^48
+                    self.before[i] += ((step >> 32) + 1) << 32
+            if not doubtful:
+                break
+            earlier = <uint64_t *>memcpy(self.suspect, self.reading, size)
+        return True
+
+    cdef uint64_t read(self, uint64_t now, Mode mode) noexcept nogil:
         cdef int i
-        if raw_read(self.descriptor, self.reading, size) != size:
+        if not self.fetch():
             self.fail_all(READ_FAILED, False)
             self.has_baseline = False
             return 0

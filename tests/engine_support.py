@@ -7,6 +7,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 import otf2
 
@@ -55,6 +56,11 @@ def properties(folder):
 
 def rate(points):
     return (points[-1][1] - points[0][1]) / (points[-1][0] - points[0][0])
+
+
+def steady_rate(points):
+    """The median slope between samples half the run apart. On a busy host the emulator delays single readings."""
+    return median(rate([early, late]) for early, late in zip(points, points[len(points) // 2 :], strict=False))
 
 
 def increases(points):

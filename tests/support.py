@@ -1,5 +1,6 @@
 """What tests share: the real command, the emulated Xeon, and other people's files."""
 
+import compileall
 import os
 import platform
 import subprocess
@@ -60,6 +61,7 @@ class VmRun:
 
 def xeon_vm(out, script, *options):
     """Run a bash script in `out` on the emulated Xeon. Booting is slow, so put many checks into one script."""
+    compileall.compile_dir(TESTS.parent / "uncore_plugin", quiet=1)  # the guest cannot store bytecode
     command = [sys.executable, TESTS / "xeon-vm" / "xeon-vm", "--out", out, *options, "--", "bash", "-euc", script]
     done = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT)
     assert done.returncode == 0, f"{done.stdout}\n{done.stderr}"

@@ -5,7 +5,7 @@ from statistics import median
 
 import pytest
 
-from engine_support import ALL_EVENTS, FIXED, TEN_BOXES, increases, properties, rate, samples
+from engine_support import ALL_EVENTS, FIXED, TEN_BOXES, increases, properties, samples, steady_rate
 from support import emulated_rate, xeon_vm
 
 pytestmark = pytest.mark.xeon_vm
@@ -22,12 +22,11 @@ def run(request, tmp_path_factory):
     six = ",".join(f"uncore_imc_0/event={c & 0xFF},umask={c >> 8},name=e{c:x}/" for c in MULTIPLEXED)
     script = f"""
         perf stat -a -e {ALL_EVENTS} -o perf.txt true; {MARK}
-        uncore-trace record --backend direct -e {ALL_EVENTS} -I 100ms --duration 2s -o direct; {MARK}
-        uncore-trace record -e {ALL_EVENTS} -I 100ms --duration 2s -o perf
+        uncore-trace record --backend direct -e {ALL_EVENTS} -I 100ms --duration 3s -o direct; {MARK}
+        uncore-trace record -e {ALL_EVENTS} -I 100ms --duration 3s -o perf
         uncore-trace record --freeze -e {ALL_EVENTS},{LIBPFM[request.param]}_unc_imc4::UNC_M_CAS_COUNT:WR \\
-            -M power -I 100ms --duration 2s -o frozen
+            -M power -I 100ms --duration 3s -o frozen
         uncore-trace stat --json -e {six} --duration 2s > multiplexed.json
-        uncore-trace list boxes --json > boxes.json
     """
     return xeon_vm(tmp_path_factory.mktemp("vm"), script, "--cpu", request.param)
 
@@ -43,7 +42,9 @@ def expected_rates(speed=1):
 @pytest.mark.parametrize("backend", ["perf", "direct"])
 def test_every_box_counts_at_the_emulators_rate(run, backend):
     found = samples(run.out / backend)
-    assert {name: rate(points) for name, points in found.items()} == pytest.approx(dict(expected_rates()), rel=0.02)
+    assert {name: steady_rate(points) for name, points in found.items()} == pytest.approx(
+        dict(expected_rates()), rel=0.02
+    )
     assert properties(run.out / backend)["BACKEND"] == backend
 
 
@@ -54,7 +55,7 @@ def test_frozen_time_explains_what_a_freeze_loses(run):
         assert frozen > 0
         assert points[-1][1] / (points[-1][0] - points[0][0] - frozen) == pytest.approx(expected, rel=0.02)
     (energy,) = (points for name, points in found.items() if name.startswith("package_energy") and "package 1" in name)
-    assert rate(energy) / 2**32 == pytest.approx(200, rel=0.02)
+    assert steady_rate(energy) / 2**32 == pytest.approx(200, rel=0.02)
 
 
 def test_nothing_is_left_counting_or_frozen(run):
@@ -94,7 +95,7 @@ def test_wraps_and_torn_reads_leave_no_spike(tmp_path, options, speed):
     expected = dict(expected_rates()) if speed == 1 else {"clock [package 0]": 1e12, "clock [package 1]": 2e12}
     assert set(found) == set(expected), "a gap was marked"
     for name, points in found.items():
-        assert rate(points) == pytest.approx(expected[name], rel=0.02)
+        assert steady_rate(points) == pytest.approx(expected[name], rel=0.02)
         # A missed wrap is off by 2^44. A torn read is off by 2^32, which is 2 to 4 ms of counting, in one sample.
         errors = [increase / expected[name] - length for length, increase in increases(points)]
         assert max(map(abs, errors)) < 0.5

@@ -73,7 +73,8 @@ class Hardware:
                 for tally, counter in enumerate(group.counters):
                     for series in counter.series:
                         terms[series].append(Term(len(sources), tally, where))
-                sources.append(PerfSource(leader, len(group.counters), group.cpu is None))
+                can_tear = group.pmu.startswith("uncore_")
+                sources.append(PerfSource(leader, len(group.counters), group.cpu is None, can_tear))
                 self._leaders += [] if group.cpu is None else [leader]
         rows = min(RING_SECONDS * 10**9 // request.interval_ns, _RING_BYTES // (8 * len(terms) + 24))
         rows = max(rows, min(_FEWEST_ROWS, _RING_BYTES // (8 * len(terms) + 24)))

@@ -1,0 +1,80 @@
+"""Readings that no machine here produces, fed to a perf source through a pipe."""
+
+import os
+import struct
+from array import array
+
+import pytest
+
+from uncore_plugin._native.sampler import Lane, Sampler
+from uncore_plugin._native.sources import PerfSource
+from uncore_plugin.trace.stream import ABSENT
+
+MS = 10**6
+
+
+def totals(readings, reads, can_tear=False):
+    """After each of `reads`, the total. Then whether a gap was marked, and the coverage.
+
+    A reading is the times enabled and running, and the value. None is a read that fails.
+    """
+    ours, theirs = os.pipe2(os.O_DIRECT | os.O_NONBLOCK)
+    source = PerfSource(ours, 1, False, can_tear)
+    lane = Lane([source], [[(0, 0)]], 2**60, 2**60, 16, False)
+    sampler, found, buffer = Sampler([lane]), [], array("Q", [0])
+
+    def feed(batch):
+        for reading in batch:
+            os.write(theirs, struct.pack("4Q", 1, *reading) if reading else b"short")
+
+    def drain():
+        with pytest.raises(BlockingIOError):
+            while True:
+                os.read(ours, 32)
+
+    feed([(0, 0, 0)] * 8)
+    sampler.start(False)
+    for count in reads:
+        drain()
+        batch, readings = readings[:count], readings[count:]
+        feed(batch + batch[-1:] * 8)  # a read that seems slow is repeated
+        sampler.read_into(buffer)
+        found.append(None if buffer[0] == ABSENT else buffer[0])
+    sampler.stop()
+    os.close(ours), os.close(theirs)
+    _, enabled, running = source.state(0)
+    return found, bool(array("Q", lane.drain())[-1]), running / enabled
+
+
+def test_each_increment_is_scaled_by_its_own_running_time():
+    readings = [(10 * MS, 5 * MS, 100), (20 * MS, 5 * MS, 100), (30 * MS, 15 * MS, 1100)]
+    assert totals(readings, [1, 1, 1]) == ([200, 200, 2200], False, 0.5)
+
+
+def test_an_event_that_never_ran_has_no_value():
+    assert totals([(10 * MS, 0, 0)], [1]) == ([None], False, 0)
+
+
+def test_a_total_that_falls_is_a_gap():
+    assert totals([(1, 1, 500), (2, 2, 100), (3, 3, 150)], [1, 1, 1])[:2] == ([500, 500, 550], True)
+
+
+def test_a_failed_read_is_a_gap_and_no_zero():
+    assert totals([(1, 1, 500), None, (3, 3, 900), (4, 4, 950)], [1, 1, 1, 1])[:2] == ([500, None, 500, 550], True)
+
+
+def test_a_channel_that_reads_all_ones_gives_no_spike():
+    top = 2**48 - 1
+    readings = [(1, 1, 500), (2, 2, top), (3, 3, top), (4, 4, top + 9000), (5, 5, top + 9050)]
+    found, gap, _ = totals(readings, [1] * 5)
+    assert (found, gap) == ([500, None, None, 500, 550], True)
+
+
+@pytest.mark.parametrize("bits", [44, 48])
+def test_a_read_that_linux_tore_is_mended(bits):
+    readings = [(1, 1, 500), (2, 2, 2**32 + 600), (3, 3, 2**bits + 610), (4, 4, 2**bits + 700)]
+    assert totals(readings, [1, 2, 1], can_tear=True)[:2] == ([500, 610, 700], False)
+
+
+def test_a_true_step_of_2_to_the_32_is_kept():
+    assert totals([(1, 1, 2**33), (2, 2, 2**33 + 5)], [2], can_tear=True)[:2] == ([2**33 + 5], False)
