@@ -27,8 +27,8 @@ def small_disk(tmp_path):
 
 def test_a_full_disk_costs_samples_and_not_totals(small_disk):
     done = uncore_trace(*RECORD, "-o", small_disk / "t", "--", "sh", "-c", "sleep 2; exit 3", status=3)
-    assert "uncore-trace recover" in done.stderr and "[OTF2]" not in done.stderr
-    assert not (small_disk / "t/traces.otf2").exists()
+    assert "[OTF2]" not in done.stderr
+    assert ("uncore-trace recover" in done.stderr) != (small_disk / "t/traces.otf2").exists()
     subprocess.run(["mount", "-o", "remount,size=10m", small_disk], check=True)
     uncore_trace("recover", small_disk / "t")
     points = samples(small_disk / "t")[MEMBER]

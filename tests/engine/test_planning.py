@@ -89,7 +89,7 @@ def test_direct_names_the_events_that_do_not_fit():
         ("broadwell-ep", 2, 1),
         ("hwloc-32amd64-4s2n4c", 4, 1),
         ("hwloc-48amd64-4pa2n6c", 4, 1),
-        ("hwloc-fakecpuid1f", 2, 2),
+        ("hwloc-fakecpuid1f", 4, 2),
         ("hwloc-memorysidecaches", 2, 1),
         ("hwloc-offline", 2, 1),
     ],

@@ -154,11 +154,11 @@ def test_a_trace_is_replaced_only_by_force_and_nothing_else_is(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     words = ("record", *SIMULATE, "-o", tmp_path, "--duration", "10ms")
     uncore_trace(*words)
-    first = (tmp_path / "traces.otf2").read_bytes()
+    first = (tmp_path / "traces.def").read_bytes()
     assert "--force" in uncore_trace(*words, status=1).stderr
-    assert (tmp_path / "traces.otf2").read_bytes() == first
+    assert (tmp_path / "traces.def").read_bytes() == first
     uncore_trace(*words, "--force")
-    assert (tmp_path / "traces.otf2").read_bytes() != first and (tmp_path / "notes.txt").read_text() == "mine"
+    assert (tmp_path / "traces.def").read_bytes() != first and (tmp_path / "notes.txt").read_text() == "mine"
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -249,4 +249,4 @@ def test_stat_gives_what_report_gives(tmp_path):
 
 def test_stat_prints_a_table_for_each_interval():
     text = uncore_trace("stat", *SIMULATE, "-I", "200ms", "--duration", "700ms").stdout
-    assert text.count("The interval up to") >= 2 and "totals of" in text and "GB/s" in text and "SIMULATED" in text
+    assert text.count("The interval up to") >= 2 and "totals of" in text and "GB/s" in text and "simulator" in text

@@ -1,6 +1,8 @@
 import random
 import shutil
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -57,25 +59,24 @@ def test_report_points_to_recover_and_then_says_that_it_was_used(killed, tmp_pat
     assert "nothing to recover" in uncore_trace("recover", folder).stderr
 
 
-def test_an_interrupted_recovery_can_be_run_again(killed, tmp_path, monkeypatch):
-    whole = shutil.copytree(killed, tmp_path / "whole")
-    recover(whole)
-    folder = shutil.copytree(killed, tmp_path / "copy")
-    for allowed in range(3):  # stop before each of the moves that put the archive in place
-        moves, rename = iter(range(allowed)), type(folder).rename
-        with monkeypatch.context() as patch, pytest.raises(StopIteration):
-            patch.setattr(
-                type(folder), "rename", lambda *paths, moves=moves, rename=rename: (next(moves), rename(*paths))
-            )
-            patch.setattr(
-                shutil,
-                "rmtree",
-                lambda *_, remove=shutil.rmtree, calls=[], **__: calls or calls.append(remove(*_, **__)),
-            )
-            recover(folder)
-        assert not (folder / "traces.otf2").exists()
-    recover(folder)
+@pytest.mark.parametrize("moves", range(4))
+def test_an_interrupted_recovery_can_be_run_again(killed, tmp_path, moves):
+    """It dies before each of the moves that put the archive in place, and before it removes the journal."""
+    whole, folder = shutil.copytree(killed, tmp_path / "whole"), shutil.copytree(killed, tmp_path / "copy")
+    script = f"""if True:
+        import os, pathlib, sys
+        from uncore_plugin.record.recovery import recover
+        steps = iter(range({moves}))
+        def die(event, arguments):
+            if event == "os.rename" or (event == "os.remove" and str(arguments[0]).endswith("journal")):
+                next(steps, None) is None and os._exit(9)
+        sys.addaudithook(die)
+        recover(pathlib.Path({str(folder)!r}))
+    """
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+    recover(whole), recover(folder)
     assert samples(folder) == samples(whole)
+    assert sorted(path.name for path in folder.iterdir()) == ["traces", "traces.def", "traces.otf2"]
 
 
 def test_a_journal_that_is_cut_off_anywhere_gives_what_came_before(killed, tmp_path):
@@ -123,5 +124,5 @@ def test_what_earlier_releases_stored_still_opens(stored, tmp_path):
     assert [(each.name, each.package) for each in trace.series if "read" in each.name] == [
         ("memory_read_bytes", p) for p in (0, 1)
     ]
-    assert trace.series[0].mean_rate == pytest.approx(64 * READS, rel=0.01)
+    assert trace.totals[0].mean_rate == pytest.approx(64 * READS, rel=0.01)
     assert "solve" in {row.region for row in trace.regions}

@@ -74,7 +74,7 @@ def test_a_freeze_is_one_instant_and_its_time_is_recorded(tmp_path):
     for (_, first), (_, last) in zip(found["clock [package 0, imc0]"], found["clock [package 0, imc5]"], strict=True):
         assert abs(first - last) <= 1
     assert found["frozen_time [package 0]"][-1][1] == pytest.approx(packages[0].frozen_ns, rel=0.5)
-    assert read_trace(tmp_path).series[0].mean_rate == pytest.approx(1e9, rel=0.01)
+    assert read_trace(tmp_path).totals[0].mean_rate == pytest.approx(1e9, rel=0.01)
 
 
 @pytest.mark.parametrize(("fault", "words"), [(Fault.FAILS, "could not be read"), (Fault.ALL_ONES, "read all ones")])
@@ -91,7 +91,7 @@ def test_a_failing_channel_is_a_marked_gap(tmp_path, fault, words):
     assert total == pytest.approx(whole * (end - start) - channel * lost, rel=0.01)
     assert len(found["one [package 0]"]) < len(found["reads [package 0]"]), "an unreadable value is absent, not zero"
     assert f"reads [package 0] is incomplete: imc1 {words}" in properties(tmp_path)["WARNINGS"]
-    series = {(each.name, each.package): each for each in read_trace(tmp_path).series}
+    series = {(each.name, each.package): each for each in read_trace(tmp_path).totals}
     assert series["reads", 0].incomplete and not series["reads", 1].incomplete
     assert series["reads", 0].mean_rate == pytest.approx(whole, rel=0.01)
 

@@ -53,28 +53,36 @@ def _open_counter(counter: PerfCounter, pid: int, cpu: int, leader: int) -> int:
     return perf_event_open(attributes, pid, cpu, leader)
 
 
-def open_group(group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0) -> list[tuple[PerfGroup, int]]:
-    """The group and its leader's descriptor, not yet enabled; or several, where the kernel finds it too large.
+def open_members(
+    group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0
+) -> list[list[tuple[PerfCounter, int]]]:
+    """The counters with their descriptors, leader first and not yet enabled.
 
-    A group with no CPU counts in the process `command` and its children, from its next exec on.
+    They come in several parts where the kernel finds the group too large. A group with no CPU counts in the process
+    `command` and its children, from its next exec on.
     """
     pid, cpu = (command, -1) if group.cpu is None else (-1, group.cpu)
-    parts: list[tuple[list[PerfCounter], int]] = []
+    parts: list[list[tuple[PerfCounter, int]]] = []
     for counter in group.counters:
-        for members, leader in [*parts, ([], -1)]:
+        for part in [*parts, []]:
             try:
-                descriptor = _open_counter(counter, pid, cpu, leader)
+                descriptor = _open_counter(counter, pid, cpu, part[0][1] if part else -1)
             except OSError as error:
-                if members and error.errno in (errno.EINVAL, errno.ENOSPC, errno.E2BIG):
+                if part and error.errno in (errno.EINVAL, errno.ENOSPC, errno.E2BIG):
                     continue
                 where = "in the command" if group.cpu is None else f"with {group.pmu} on CPU {cpu}"
                 raise open_failure(error, counter.event, where, group.cpu is not None, root) from error
             cleanup.callback(os.close, descriptor)
-            if not members:
-                parts.append((members, descriptor))
-            members.append(counter)
+            parts += [] if part else [part]
+            part.append((counter, descriptor))
             break
-    return [(replace(group, counters=tuple(members)), leader) for members, leader in parts]
+    return parts
+
+
+def open_group(group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0) -> list[tuple[PerfGroup, int]]:
+    """Each of the parts that `open_members` gives, with its leader's descriptor."""
+    parts = open_members(group, cleanup, root, command)
+    return [(replace(group, counters=tuple(counter for counter, _ in part)), part[0][1]) for part in parts]
 
 
 def set_counting(leaders: Sequence[int], counting: bool) -> None:

@@ -40,7 +40,8 @@ def build_trace(folder: Path, properties: Mapping[str, str]) -> tuple[int, int]:
                 writer.write(replace(status, warnings=(*status.warnings, warning)).to_chunk())
             writer.close(properties)
             for name in reversed(ARCHIVE_PARTS):
-                (stage / name).rename(folder / name)
+                if (stage / name).exists():
+                    (stage / name).rename(folder / name)
         finally:
             for leftover in stage.glob("traces/*"):
                 os.truncate(leftover, 0)  # a writer that failed keeps them open

@@ -10,6 +10,7 @@ from pathlib import Path
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin.record.recovery import build_trace
 from uncore_plugin.trace.archive import WriteFailure
+from uncore_plugin.trace.clocks import read_clocks
 from uncore_plugin.trace.journal import JOURNAL, Journal
 from uncore_plugin.trace.output import ARCHIVE_PARTS, claim_folder, remove_parts
 from uncore_plugin.trace.stream import Chunk, Header, Kind
@@ -103,14 +104,15 @@ class Storage:
 
     def close(self) -> None:
         self._catch_up()
+        properties = {"CLOCKS_AT_END": read_clocks()}
         try:
             if self._writer:
-                self._writer.close()
+                self._writer.close(properties)
         except WriteFailure:
             self._drop_archive()
         try:
             if not self._writer:
-                build_trace(self._folder, {})
+                build_trace(self._folder, properties)
             self._journal.remove()
         except (UncoreError, OSError) as error:
             self._journal.close()

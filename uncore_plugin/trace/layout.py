@@ -13,6 +13,7 @@ from uncore_plugin import __version__
 from uncore_plugin.events.model import Event
 from uncore_plugin.machine.sysfs import read_optional
 from uncore_plugin.plan.model import Lane, Plan
+from uncore_plugin.trace.clocks import read_clocks
 from uncore_plugin.trace.members import FORMAT_VERSION, Member
 from uncore_plugin.trace.stream import Header, LaneLayout
 
@@ -30,6 +31,7 @@ def header_of(plan: Plan) -> Header:
         "FREEZE": json.dumps(plan.request.freeze),
         "ENCODINGS": json.dumps(_encodings(plan), separators=(",", ":")),
         "SIMULATED": json.dumps(plan.machine.simulated),
+        "CLOCKS": read_clocks(),
     }
     before, realtime, after = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
     return Header(plan.machine.host, lanes, (before + after) // 2, realtime, properties)

@@ -11,9 +11,9 @@ from uncore_plugin.trace.journal import JOURNAL, RESERVE, is_unfinished, try_loc
 
 DEFAULT_OUTPUT = "uncore-trace-{DATE}"
 ANCHOR = "traces.otf2"
-ARCHIVE_PARTS = (ANCHOR, "traces.def", "traces")
+ARCHIVE_PARTS = (ANCHOR, "traces.def", "traces", "addresses.json")
 DAMAGED_JOURNAL = "journal.damaged"
-_OUR_FILES = (*ARCHIVE_PARTS, "addresses.json", DAMAGED_JOURNAL, RESERVE, JOURNAL)
+_OUR_FILES = (*ARCHIVE_PARTS, DAMAGED_JOURNAL, RESERVE, JOURNAL)
 
 
 def expand_output(template: str | os.PathLike[str]) -> Path:

@@ -1,0 +1,69 @@
+"""The direct back end on a sysfs tree whose msr-safe devices are a mock."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from engine_support import samples
+from support import uncore_trace
+
+EVENTS = "uncore_cbox_0/event=0x35,umask=1,filter_opc=0x182,name=cbo/,uncore_ubox/event=0xff,name=clock/"
+RECORD = f"""if True:
+    import pathlib, sys, time
+    from uncore_plugin.machine.machine import discover
+    from uncore_plugin.plan.planner import make_plan
+    from uncore_plugin.plan.request import Request
+    from uncore_plugin.record.recording import Recording
+    root = pathlib.Path(sys.argv[1])
+    recording = Recording(make_plan(Request(events=({EVENTS!r},), freeze=True), discover(root)), root / "trace")
+    recording.start(); time.sleep(0.1); recording.pause(); recording.resume(); recording.stop()
+"""
+
+
+@pytest.fixture
+def record(tmp_path):
+    files = {
+        "proc/cpuinfo": "vendor_id : GenuineIntel\ncpu family : 6\nmodel : 63\n",
+        "sys/devices/system/cpu/cpu0/topology/physical_package_id": "0",
+        **dict.fromkeys(("dev/cpu/0/msr_safe", "dev/cpu/msr_batch", "run/.keep", "tmp/.keep"), ""),
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    mock = tmp_path / "mock.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", mock, Path(__file__).with_name("msr_safe_mock.c")], check=True)
+    allowlist = uncore_trace("allowlist", "--simulate", "haswell-ep", "--freeze", "-e", EVENTS).stdout
+
+    def run(version="1.8", edit=lambda text: text):
+        (tmp_path / "dev/cpu/msr_safe_version").write_text(version)
+        (tmp_path / "allowlist").write_text(edit(allowlist))
+        environment = {**os.environ, "LD_PRELOAD": str(mock), "ALLOWLIST": str(tmp_path / "allowlist")}
+        return subprocess.run([sys.executable, "-c", RECORD, tmp_path], env=environment, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.mark.parametrize(("version", "batched"), [("1.8", True), ("2.0", False)])
+def test_the_printed_allowlist_is_enough(record, tmp_path, version, batched):
+    done = record(version)
+    assert done.returncode == 0, done.stderr
+    assert (int(done.stdout.split()[-1]) > 0) == batched
+    found = samples(tmp_path / "trace")
+    assert found["cbo [package 0]"][1][1] == found["clock [package 0]"][1][1] == 1000
+
+
+def test_a_missing_entry_is_named(record):
+    message = record(edit=lambda text: text.replace("0x00000E06", "#")).stderr
+    assert "MSR 0xe06" in message and "uncore-trace allowlist" in message
+
+
+def test_a_narrow_write_mask_is_noticed(record):
+    message = record(edit=lambda text: text.replace("0x00000000DFF0FFFF", "0x000000000000FFFF")).stderr
+    assert "register 0xe06 reads 0x0" in message
+
+
+def test_pci_boxes_are_beyond_it():
+    assert "imc are PCI boxes" in uncore_trace("allowlist", "--simulate", "haswell-ep", status=2).stderr
