@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.18...3.30)
 project(uncore_trace LANGUAGES C)
 
+set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
+
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(Threads REQUIRED)
 
@@ -26,7 +28,6 @@ foreach(source IN LISTS modules)
   python_add_library("native_${name}" MODULE WITH_SOABI "${name}.c")
   set_target_properties("native_${name}" PROPERTIES OUTPUT_NAME "${name}")
   target_include_directories("native_${name}" PRIVATE cython)
-  target_compile_options("native_${name}" PRIVATE -O2)
   target_link_libraries("native_${name}" PRIVATE Threads::Threads)
   install(TARGETS "native_${name}" DESTINATION uncore_plugin/_native)
 endforeach()

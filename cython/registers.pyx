@@ -111,7 +111,7 @@ cdef class Devices(Registers):
         while taken < min(count, <int>LARGEST_BATCH) and accesses[taken].space == MSR_SPACE:
             self.operations[taken] = BatchOperation(self.msr_cpus[self.msr_index], 1, 0, accesses[taken].address, 0, 0)
             taken += 1
-        cdef Batch batch = Batch(taken, 0, self.operations)
+        cdef Batch batch = Batch(taken, 0, &self.operations[0])
         if taken < 2 or ioctl(self.batch, BATCH_REQUEST, &batch) < 0:
             return 0
         for i in range(taken):

@@ -11,7 +11,7 @@ EVENTS = "uncore_cbox/event=0x35,umask=0x1,filter_opc=0x182,name=cbo/,uncore_imc
 STORY = f"""
     record="uncore-trace record -e {EVENTS} -I 100ms"
     control() {{ dd if=/dev/cpu/0/msr bs=8 count=1 skip=$((0xe01)) iflag=skip_bytes status=none | od -An -tx8; }}
-    until_control() {{ for _ in $(seq 900); do [ $((0x$(control | tr -d ' ') >> 22)) = $1 ] && return; sleep 0.1; done; false; }}
+    until_control() {{ until [ $((0x$(control | tr -d ' ') >> 22)) = $1 ]; do sleep 0.1; done; }}
     refused() {{ name=$1; shift; ! "$@" -o $name -- touch $name.ran 2> $name.txt; }}
     until_exists() {{ until [ -e $1 ]; do sleep 0.1; done; }}
 
