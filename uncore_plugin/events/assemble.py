@@ -21,7 +21,9 @@ def assemble(
     if not present:
         raise target.missing(family.name)
     if absent := [number for number in instances or () if number not in present]:
-        raise MissingBoxError(f"there is no {family.name}_{absent[0]}. The boxes are numbered {', '.join(map(str, present))}.")
+        raise MissingBoxError(
+            f"there is no {family.name}_{absent[0]}. The boxes are numbered {', '.join(map(str, present))}."
+        )
     if family.name.startswith("uncore_"):
         encoding.words["config"] &= ~_ENABLE if family.box else ~0
         _check_control(family, encoding)

@@ -60,7 +60,8 @@ def libpfm_events(chip: Chip, family: Family) -> Iterator[KnownEvent]:
     for name in dict.fromkeys([*theirs, *ours]):
         event, correction = theirs.get(name), ours.get(name)
         description = event.description if event else ours[name].description
-        masks = dict.fromkeys(correction.masks if correction else (), description) | (event.unit_masks if event else {})
+        added = (mask for mask, value in correction.masks.items() if isinstance(value, int)) if correction else ()
+        masks = dict.fromkeys(added, description) | (event.unit_masks if event else {})
         encoder = _Encoder(family, name, pmu, event, correction)
         synonym = name.replace(*_INTEL_PREFIXES[family.box.name]) if family.box.name in _INTEL_PREFIXES else ""
         yield KnownEvent(name, family, description, masks or {"": description}, encoder.encode, synonym)

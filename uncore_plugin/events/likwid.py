@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from uncore_plugin._errors import UsageError
 from uncore_plugin.events.assemble import assemble
 from uncore_plugin.events.bits import FIXED_COUNTER, Encoding
-from uncore_plugin.events.intel_files import HOW_TO_GET
 from uncore_plugin.events.known import KnownEvent
-from uncore_plugin.events.libpfm import MISSING, pfm_pmus
+from uncore_plugin.events.libpfm import pfm_pmus
 from uncore_plugin.events.model import SeriesRequest
-from uncore_plugin.events.named import encode_event, sources
+from uncore_plugin.events.named import encode_event, more_names, sources
 from uncore_plugin.events.perf_spelling import from_perf_spelling
 from uncore_plugin.events.spelling import choices, nearest
 from uncore_plugin.events.target import Family, MissingError, Target
@@ -103,7 +102,6 @@ def _find(target: Target, family: Family, name: str) -> tuple[KnownEvent, list[s
         if match := next((known[candidate] for candidate in _names(name) if candidate in known), None):
             return match
     masks = [short for short in known if short.startswith(f"{name}_")]
-    if masks:
+    if masks and (pfm_pmus() or target.intel_folder):
         raise UsageError(f"{name} needs a unit mask.{choices(masks)}")
-    advice = ("" if pfm_pmus() else f"\n{MISSING}.") + ("" if target.intel_folder else f"\n{HOW_TO_GET}")
-    raise UsageError(f"unknown event for {family.name}.{nearest(name, known)}{advice}")
+    raise UsageError(f"unknown event for {family.name}.{nearest(name, known)}{more_names(target)}")

@@ -16,7 +16,9 @@ from uncore_plugin.events.spelling import MAX_EVENTS, nearest
 from uncore_plugin.events.target import MissingError, Target
 
 _SECTIONS = ("SHORT", "EVENTSET", "METRICS", "LONG", "REQUIRE_NOHT")
-_OTHER_COUNTER = re.compile(r"(FIXC|C?PMC|UPMC|TMP|TMA|VTG|DFC|UMC\d+C)\d+|(IBAND|IUTIL|[A-Z]+BOX|MDEV|HBM)\w+")
+_OTHER_COUNTER = re.compile(
+    r"(FIXC|C?PMC|UPMC|TMP|TMA|VTG|DFC|UMC\d+C)\d+|(IBAND|IUTIL|MDEV|HBM)\w+|IBOX\d(PORT\d|CLK)"
+)
 _LIKWID_VARIABLES = ("INVERSECLOCK", "NUM_NUMADOMAINS", "NUM_SOCKETS")
 _OPTIONS = re.compile(r"(?<=\w):[A-Za-z_]\w*(?:=\w+)?")
 _LABEL = re.compile(r"([^\[]+?) ?\[([^\[\]]*+)\]")
@@ -67,7 +69,7 @@ def select_group(target: Target, path: Path, text: str) -> Selection:
 
     others = [spelling for counter, spelling in spellings.items() if counter not in series and counter not in absent]
     lists = {
-        "left out, as they are not uncore events": others,
+        "left out, as only the uncore boxes and energy are counted": others,
         "left out, as this machine lacks them": [spellings[counter] for counter in absent],
         "metrics left out, as they need other events": skipped,
         "this machine has boxes that the group does not name, so its sums are partial": _unnamed(

@@ -122,12 +122,12 @@ def encode_name(target: Target, text: str, families: Sequence[Family] | None) ->
             except UsageError as error:
                 refusals.append(error)
     if refusals:
-        raise refusals[0]
+        raise refusals[0] if pfm_pmus() else UsageError(f"{refusals[0]}{more_names(target)}")
     if not candidates:
         raise unknown_event(target, text, families)
     masks = list(dict.fromkeys(mask for event in candidates for mask in event.masks if mask))
     wrong = next(part for part in _sort_parts(candidates[0], parts)[1] if not _modifier(part))
-    more = "" if target.intel_folder or nearest(wrong, masks) else f"\n{HOW_TO_GET}"
+    more = "" if pfm_pmus() and nearest(wrong, masks) else more_names(target)
     raise UsageError(f"{name.upper()} has no unit mask {wrong!r}.{nearest(wrong, masks)}{choices(masks)}{more}")
 
 
@@ -199,13 +199,16 @@ def unknown_event(target: Target, text: str, families: Sequence[Family] | None) 
         exists = re.split(r"[.:]", name)[0].upper() in {spelling.partition(".")[0] for spelling in everywhere}
         return UsageError(f"unknown event.{close}") if pfm_pmus() and not exists else target.no_uncore()
     where = f" for {families[0].name}" if families else ""
-    message = f"unknown event{where}.{nearest(name, all_spellings(target, families))}"
-    if not pfm_pmus():
-        message += f"\n{MISSING}."
+    return UsageError(f"unknown event{where}.{nearest(name, all_spellings(target, families))}{more_names(target)}")
+
+
+def more_names(target: Target) -> str:
+    """Further lines for an error, on the sources of names that are absent."""
+    advice = "" if pfm_pmus() else f"\n{MISSING}."
     if not target.intel_folder:
-        message += f"\n{HOW_TO_GET}"
-    elif not intel_files(target):
-        chip = target.chip
-        wanted = f"{chip.intel_files}_uncore.json" if chip and chip.intel_files else "uncore file for this CPU"
-        message += f"\n{target.intel_folder} has no {wanted}. {HOW_TO_GET}"
-    return UsageError(message)
+        return f"{advice}\n{HOW_TO_GET}"
+    if intel_files(target):
+        return advice
+    chip = target.chip
+    wanted = f"{chip.intel_files}_uncore.json" if chip and chip.intel_files else "uncore file for this CPU"
+    return f"{advice}\n{target.intel_folder} has no {wanted}. {HOW_TO_GET}"
