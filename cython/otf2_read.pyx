@@ -56,8 +56,12 @@ cdef int on_domain(void *data, uint32_t node, uint8_t domain) except 1:
     return keep(data, "SystemTreeNodeDomain", (node, domain))
 
 
+cdef int on_node_property(void *data, uint32_t node, uint32_t name, uint8_t kind, uint64_t value) except 1:
+    return keep(data, "SystemTreeNodeProperty", (node, name, kind, value))
+
+
 cdef int on_group(void *data, uint32_t id, uint32_t name, uint8_t kind, uint32_t node, uint32_t creator) except 1:
-    return keep(data, "LocationGroup", (id, name, node))
+    return keep(data, "LocationGroup", (id, name, kind, node, creator))
 
 
 cdef int on_location(void *data, uint64_t id, uint32_t name, uint8_t kind, uint64_t events, uint32_t group) except 1:
@@ -66,21 +70,30 @@ cdef int on_location(void *data, uint64_t id, uint32_t name, uint8_t kind, uint6
 
 cdef int on_region(void *data, uint32_t id, uint32_t name, uint32_t canonical, uint32_t description, uint8_t role,
                    uint8_t paradigm, uint32_t flags, uint32_t file, uint32_t first, uint32_t last) except 1:
-    return keep(data, "Region", (id, name))
+    return keep(data, "Region", (id, name, canonical, description, role, paradigm, flags, file, first, last))
 
 
 cdef int on_member(void *data, uint32_t id, uint32_t name, uint32_t description, uint8_t kind, uint8_t mode,
                    uint8_t value_type, uint8_t base, int64_t exponent, uint32_t unit) except 1:
-    return keep(data, "MetricMember", (id, name, description, mode, value_type, base, exponent, unit))
+    return keep(data, "MetricMember", (id, name, description, kind, mode, value_type, base, exponent, unit))
 
 
 cdef int on_class(void *data, uint32_t id, uint8_t count, const uint32_t *members, uint8_t occurrence,
                   uint8_t recorder) except 1:
-    return keep(data, "MetricClass", (id, [members[i] for i in range(count)]))
+    return keep(data, "MetricClass", (id, count, tuple([members[i] for i in range(count)]), occurrence, recorder))
+
+
+cdef int on_recorder(void *data, uint32_t metric, uint64_t location) except 1:
+    return keep(data, "MetricClassRecorder", (metric, location))
 
 
 cdef int on_instance(void *data, uint32_t id, uint32_t of, uint64_t recorder, uint8_t kind, uint64_t scope) except 1:
     return keep(data, "MetricInstance", (id, of, recorder, kind, scope))
+
+
+cdef int on_clock_offset(void *data, uint64_t time, int64_t offset, double deviation) except 1:
+    (<list>data).append((time, offset))
+    return calls.GO_ON
 
 
 cdef dict DEFINITIONS = {
@@ -88,11 +101,13 @@ cdef dict DEFINITIONS = {
     "String": <uintptr_t>on_string,
     "SystemTreeNode": <uintptr_t>on_node,
     "SystemTreeNodeDomain": <uintptr_t>on_domain,
+    "SystemTreeNodeProperty": <uintptr_t>on_node_property,
     "LocationGroup": <uintptr_t>on_group,
     "Location": <uintptr_t>on_location,
     "Region": <uintptr_t>on_region,
     "MetricMember": <uintptr_t>on_member,
     "MetricClass": <uintptr_t>on_class,
+    "MetricClassRecorder": <uintptr_t>on_recorder,
     "MetricInstance": <uintptr_t>on_instance,
 }
 
@@ -161,47 +176,66 @@ cdef class Reader:
         self.verdict(failed)
         return found
 
-    def definitions(self):
-        """The definitions that analysis needs, by kind, and how many of all kinds were read and announced."""
+    cdef int attach(self, str family, void *reader, dict addresses, void *data) except -1:
+        """Gives a reader of a family such as EvtReader its callbacks, by kind of record."""
+        cdef void *table = (<calls.Make>self.function(f"{family}Callbacks_New"))()
+        for kind, address in addresses.items():
+            (<calls.ActOn>self.function(f"{family}Callbacks_Set{kind}Callback"))(table, <void *><uintptr_t>address)
+        (<calls.Register>self.function(f"{family}_SetCallbacks"))(reader, table, data)
+        (<calls.Delete>self.function(f"{family}Callbacks_Delete"))(table)
+
+    cdef object read_definitions(self, dict addresses, void *data):
         cdef uint64_t read = 0, announced = 0
-        found = {kind: [] for kind in DEFINITIONS}
-        cdef void *callbacks = (<calls.Make>self.function("GlobalDefReaderCallbacks_New"))()
-        for kind, address in DEFINITIONS.items():
-            (<calls.ActOn>self.function(f"GlobalDefReaderCallbacks_Set{kind}Callback"))(
-                callbacks, <void *><uintptr_t>address)
         self.listen()
         cdef void *reader = (<calls.Get>self.function("Reader_GetGlobalDefReader"))(self.handle)
-        cdef bint failed = (
+        self.verdict(
             reader == NULL
-            or (<calls.Register>self.function("Reader_RegisterGlobalDefCallbacks"))(
-                self.handle, reader, callbacks, <void *>found)
+            or self.attach("GlobalDefReader", reader, addresses, data)
             or (<calls.ReadAll>self.function("Reader_ReadAllGlobalDefinitions"))(self.handle, reader, &read)
             or (<calls.ActOn>self.function("Reader_CloseGlobalDefReader"))(self.handle, reader)
             or (<calls.ActOn>self.function("Reader_GetNumberOfGlobalDefinitions"))(self.handle, &announced)
         )
-        (<calls.Delete>self.function("GlobalDefReaderCallbacks_Delete"))(callbacks)
-        self.verdict(failed)
-        return found, read, announced
+        if read < announced:
+            raise ReadError(f"it holds {read} of {announced} definitions")
+        return read
 
-    cdef void *open_events(self, unsigned long long location, bint has_definitions) except NULL:
-        """A location's event reader. Its own definitions hold the mapping tables and clock offsets that OTF2 applies."""
+    def definitions(self):
+        """The definitions that analysis needs, by kind, and how many there are of all kinds."""
+        found = {kind: [] for kind in DEFINITIONS}
+        return found, self.read_definitions(DEFINITIONS, <void *>found)
+
+    def forward_definitions(self, kinds, uintptr_t writer):
+        """OTF2's function that writes a definition has the signature of its callback, so it can serve as one."""
+        addresses = {kind: self.symbol(f"OTF2_GlobalDefWriter_Write{kind}") for kind in kinds}
+        self.read_definitions(addresses, <void *>writer)
+
+    def read_local_definitions(self, uint64_t location):
+        """Gives the location's clock offsets. From now on OTF2 applies them, and its mapping tables, to its events."""
         cdef uint64_t read
-        cdef void *local
-        cdef void *events = NULL
-        cdef bint failed = False
+        offsets = []
+        self.open_files()
         self.listen()
-        if not self.events_open:
-            self.events_open = True
-            failed = ((<calls.Act>self.function("Reader_OpenDefFiles"))(self.handle)
-                      or (<calls.Act>self.function("Reader_OpenEvtFiles"))(self.handle))
-        if has_definitions and not failed:
-            local = (<calls.GetFor>self.function("Reader_GetDefReader"))(self.handle, location)
-            failed = (local == NULL
-                      or (<calls.ReadAll>self.function("Reader_ReadAllLocalDefinitions"))(self.handle, local, &read)
-                      or (<calls.ActOn>self.function("Reader_CloseDefReader"))(self.handle, local))
-        if not failed:
-            events = (<calls.GetFor>self.function("Reader_GetEvtReader"))(self.handle, location)
-        self.verdict(events == NULL)
+        cdef void *reader = (<calls.GetFor>self.function("Reader_GetDefReader"))(self.handle, location)
+        self.verdict(
+            reader == NULL
+            or self.attach("DefReader", reader, {"ClockOffset": <uintptr_t>on_clock_offset}, <void *>offsets)
+            or (<calls.ReadAll>self.function("Reader_ReadAllLocalDefinitions"))(self.handle, reader, &read)
+            or (<calls.ActOn>self.function("Reader_CloseDefReader"))(self.handle, reader)
+        )
+        return offsets
+
+    cdef int open_files(self) except -1:
+        if not self.files_open:
+            self.files_open = True
+            self.listen()
+            self.verdict((<calls.Act>self.function("Reader_OpenDefFiles"))(self.handle)
+                         or (<calls.Act>self.function("Reader_OpenEvtFiles"))(self.handle))
+
+    cdef void *open_events(self, unsigned long long location, dict addresses, void *data) except NULL:
+        self.open_files()
+        self.listen()
+        cdef void *events = (<calls.GetFor>self.function("Reader_GetEvtReader"))(self.handle, location)
+        self.verdict(events == NULL or self.attach("EvtReader", events, addresses, data))
         return events
 
     cdef int close_events(self, void *events) except -1:

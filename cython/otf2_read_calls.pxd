@@ -9,7 +9,7 @@ ctypedef int (*Act)(void *) noexcept
 ctypedef int (*ActOn)(void *, void *) noexcept
 ctypedef void *(*Get)(void *) noexcept
 ctypedef void *(*GetFor)(void *, uint64_t) noexcept
-ctypedef int (*Register)(void *, void *, void *, void *) noexcept
+ctypedef int (*Register)(void *, void *, void *) noexcept
 ctypedef int (*ReadAll)(void *, void *, uint64_t *) noexcept
 ctypedef int (*ReadSome)(void *, uint64_t, uint64_t *) noexcept
 ctypedef int (*GetSizes)(void *, uint64_t *, uint64_t *) noexcept

@@ -137,22 +137,15 @@ cdef class Cursor:
     cdef dict cut_short
     """How often each region was ended by the exit of one around it, and has not had its own exit since."""
 
-    def __init__(self, Reader reader, location, has_definitions, plan, Regions regions, offset, resolution, start, end):
+    def __init__(self, Reader reader, location, plan, Regions regions, offset, resolution, start, end):
         self.reader, self.plan, self.regions = reader, plan, regions
         self.offset, self.resolution, self.start, self.end = offset, resolution, start, end
         self.tables, self.cut_short, self.events, self.stack = {}, {}, Memory(), Memory()
         self.now = -float("inf")
-        self.handle = reader.open_events(location, has_definitions)
         wanted = {"Metric": <uintptr_t>on_metric, "Unknown": <uintptr_t>on_unknown}
         if regions is not None:
             wanted.update(Enter=<uintptr_t>on_enter, Leave=<uintptr_t>on_leave)
-        cdef void *callbacks = (<calls.Make>reader.function("EvtReaderCallbacks_New"))()
-        for kind, address in wanted.items():
-            (<calls.ActOn>reader.function(f"EvtReaderCallbacks_Set{kind}Callback"))(
-                callbacks, <void *><uintptr_t>address)
-        (<calls.Register>reader.function("Reader_RegisterEvtCallbacks"))(
-            reader.handle, self.handle, callbacks, <void *>self)
-        (<calls.Delete>reader.function("EvtReaderCallbacks_Delete"))(callbacks)
+        self.handle = reader.open_events(location, wanted, <void *>self)
 
     def advance(self, uint64_t wanted):
         """Read so many events, and say how many there were."""

@@ -18,7 +18,6 @@ class Cursor:
         self,
         reader: Reader,
         location: int,
-        has_definitions: bool,
         plan: Callable[[int], tuple[bytes, bytes, bool]],
         regions: Regions | None,
         offset: int,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from uncore_plugin.analysis.series import Series
@@ -47,7 +48,7 @@ def about_series(series: Sequence[Series], summaries: Sequence[SeriesSummary], r
     several_hosts = len({each.host for each in series}) > 1
 
     def names(chosen: Sequence[Series]) -> str:
-        return listing([f"{each._label} on {each.host}" if several_hosts else each._label for each in chosen])
+        return listing([each._source.label + f" on {each.host}" * several_hosts for each in chosen])
 
     if found := [each for each in series if each._mode is not each._source.mode and not each._asked_mode]:
         yield (
@@ -75,6 +76,9 @@ def about_series(series: Sequence[Series], summaries: Sequence[SeriesSummary], r
             f"Counting was paused for {longest.raw.sum() / 1e9:.3g} s in {_count(len(longest.raw), 'pause')}. "
             "Pauses are left out of rates and regions."
         )
+    copies = Counter((each.host, each._source.label) for each in series)
+    if found := [each for each in series if copies[each.host, each._source.label] > 1]:
+        yield f"Recorded more than once. Each is listed, and sums use only the longest: {names(found)}."
     if found := [each for each in series if each._source.socket_wide]:
         yield (
             f"Each thread read the whole package's count of {listing([each.name for each in found])}. It includes "

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from uncore_plugin.analysis.marks import Marks, touched
 from uncore_plugin.analysis.summary import SeriesSummary, ratio, scaled
 from uncore_plugin.trace.reader import Samples
-from uncore_plugin.trace.sources import Mode, Source, place_label
+from uncore_plugin.trace.sources import Mode, Source
 
 Floats = NDArray[np.float64]
 _RARE = 100
@@ -64,12 +64,7 @@ class Series:
         self.raw: NDArray[Any] = samples.raw
 
     def __repr__(self) -> str:
-        return f"<Series {self._label} on {self.host}: {len(self.time)} samples in {self.unit}>"
-
-    @property
-    def _label(self) -> str:
-        place = place_label(self.package, self.box, self.location)
-        return f"{self.name} [{place}]" if place else self.name
+        return f"<Series {self._source.label} on {self.host}: {len(self.time)} samples in {self.unit}>"
 
     @cached_property
     def _mode(self) -> Mode:

@@ -113,7 +113,7 @@ def _cards(trace: Trace) -> Iterator[str]:
             words.insert(0, f"{quantity(sum(part.total or 0 for part in parts), found[0].unit)} in all")
         if any(each.incomplete or each.total is None for each in trace.totals if each.name == name):
             words.append("incomplete")
-        lines = ("name", name), ("figure", quantity(mean, unit)), ("hint", " \N{MIDDLE DOT} ".join(words))
+        lines = ("name", f"{name}, mean"), ("figure", quantity(mean, unit)), ("hint", " \N{MIDDLE DOT} ".join(words))
         yield f"<div class=card>{''.join(f'<div class={kind}>{escape(text)}</div>' for kind, text in lines)}</div>"
 
 
@@ -138,14 +138,15 @@ def write_html(trace: Trace, out: BinaryIO) -> None:
         "views": [_view(view) for view in timeline.views_of(trace, _POINTS, _MOST_STEPS)],
         "regions": [[name, colours.get(name, timeline.OTHER_REGIONS)] for name in trace._archive.region_names],
         "lineColours": timeline.LINE_COLOURS,
+        "heatColours": timeline.HEAT_COLOURS,
         "regionTables": _region_tables(summary),
     }
     script = (_ASSETS / "report.js").read_text("utf-8")
     notes = [*summary.warnings, *filter(None, [summary.extras.get("time_axis", {}).get("statement")])]
     static = [
         *map(tables.node_table, summary.nodes),
-        tables.region_metric_table(summary, _MOST_REGIONS),
         *tables.series_tables(summary),
+        tables.region_metric_table(summary, _MOST_REGIONS),
         *tables.address_tables(summary, 10),
     ]
     page = (_ASSETS / "report.html").read_text("utf-8")

@@ -16,7 +16,7 @@ from uncore_plugin.analysis.selection import Part
 from uncore_plugin.analysis.series import Floats, Series, is_really_gauge, steps_of
 from uncore_plugin.report.timeline import shown_unit
 from uncore_plugin.trace.reader import ENTER, Batch, Progress, Samples, TraceReader, join_samples
-from uncore_plugin.trace.sources import Mode, Source, place_label
+from uncore_plugin.trace.sources import Mode, Source
 
 _LINES_AT_ONCE = 10_000
 
@@ -82,7 +82,7 @@ class _Export:
         series = Series(source, samples, self.marker.of(source), mode)
         yield from self._process(source.host)
         unit = shown_unit(series)
-        name = json.dumps(series._label if unit in ("", "#") else f"{series._label} ({unit})")
+        name = json.dumps(source.label if unit in ("", "#") else f"{source.label} ({unit})")
         head = f'{{"ph":"C","pid":{self.hosts[source.host]},"name":{name},"ts":'
         values = series.values if mode in (Mode.LEVEL, Mode.LEVEL_UNTIL_NEXT) else series.rates
         for stamp, value in zip(_microseconds(series.time), values.tolist(), strict=False):
@@ -92,9 +92,7 @@ class _Export:
     def _marks(self) -> Iterator[str]:
         for source, samples in self.marks.items():
             if source.role in ("pause", "gap"):
-                track = f"{source.name} [{place_label(source.package, source.box, source.location)}]".removesuffix(
-                    " []"
-                )
+                track = source.label
                 yield from self._thread(source.host, track)
                 head = f'{{"ph":"X",{self.tracks[source.host, track]},"name":"{source.role}: not counted"'
                 for start, end in zip(*map(_microseconds, mark_spans(samples)), strict=True):

@@ -91,9 +91,11 @@ def _draw_panel(axes: Any, panel: timeline.Panel, peak: float) -> None:
 def _draw_heat_map(axes: Any, panel: timeline.Panel) -> None:
     peak = _peak([panel])
     factor, unit = prefixed(peak, panel.unit)
+    ramp = need("matplotlib.colors", "plot").LinearSegmentedColormap
+    colours = ramp.from_list("heat", np.array(timeline.HEAT_COLOURS) / 255)
     for row, curve in enumerate(panel.lines.values()):
         cells = np.ma.masked_invalid([curve.high / factor])
-        scale = {"cmap": "YlGnBu", "vmin": 0, "vmax": peak / factor or 1}
+        scale = {"cmap": colours, "vmin": 0, "vmax": peak / factor or 1}
         mesh = axes.pcolormesh(curve.edges, [row, row + 0.94], cells, rasterized=True, **scale)
     every = 1 + len(panel.lines) // 25
     axes.set_yticks(np.arange(0, len(panel.lines), every) + 0.5, list(map(_label, panel.lines))[::every], fontsize=7)

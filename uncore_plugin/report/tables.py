@@ -109,7 +109,7 @@ def ranking_table(ranking: Ranking, top: int) -> Table:
         keys.append(
             (row.region, row.calls, exclusive, part, inclusive, rate, row.shared_fraction, row.coverage, row.short)
         )
-    headers = ("region", ">calls", ">exclusive", ">share", ">inclusive", ">while active", ">shared", ">coverage", "")
+    headers = ("region", ">calls", ">exclusive", ">of total", ">inclusive", ">while active", ">shared", ">coverage", "")
     return Table(ranking.title, headers, rows, _rest(len(ranking.rows), top), keys)
 
 
@@ -120,7 +120,7 @@ def time_table(times: Sequence[RegionTime], top: int) -> Table:
         (region, f"{calls:,}", quantity(exclusive, "s"), percent(share), quantity(inclusive, "s"))
         for region, calls, exclusive, share, inclusive in keys
     ]
-    headers = ("region", ">calls", ">exclusive", ">share", ">inclusive")
+    headers = ("region", ">calls", ">exclusive", ">of total", ">inclusive")
     return Table("time, summed over threads", headers, rows, _rest(len(times), top), keys)
 
 

@@ -23,6 +23,7 @@ LINE_COLOURS = ("#1f6feb", "#e8710a", "#1a9e6e", "#c03fa6", "#7c5ce0", "#b58900"
 REGION_COLOURS = (
     "#9cc3f0", "#f7bd86", "#9bd6b4", "#e5a9d6", "#c3b5f0", "#ecd77f", "#f2a5a0", "#8fd5dc", "#c9dc8e", "#d8bba2",
 )  # fmt: skip
+HEAT_COLOURS = ((232, 240, 250), (160, 205, 235), (62, 146, 204), (52, 72, 160), (112, 26, 117))
 OTHER_REGIONS = "#c9ced6"
 MOST_LINES = len(LINE_COLOURS)
 _MOST_THREADS = 32

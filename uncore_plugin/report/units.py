@@ -36,7 +36,8 @@ def quantity(value: float | None, unit: str, absent: str = NOT_COUNTED) -> str:
         return absent
     factor, label = prefixed(value, unit)
     number = value / factor
-    if factor == 1 and (value == int(value) or abs(value) >= 999.95) and abs(value) < 1e9:
+    whole = value == int(value) and (not value or label not in _TAKES_SMALL_PREFIX)
+    if factor == 1 and (whole or abs(value) >= 999.95) and abs(value) < 1e9:
         return f"{value:.0f} {label}".rstrip()
     return f"{number:#.4g} {label}".rstrip()
 

@@ -66,24 +66,26 @@ class Definitions:
     def __init__(self, found: dict[str, list[Any]]) -> None:
         if not found["ClockProperties"] or not found["ClockProperties"][0][0]:
             raise ReadError("it does not define its clock")
+        self.rows = found
+        """By kind, with the fields that OTF2 has."""
         self.resolution, self.offset, self.length, date = map(int, found["ClockProperties"][0])
         self.realtime_ns = None if date == UNDEFINED_64 else date
         self._strings = _Table("string", [*found["String"], (UNDEFINED_32, "")])
         self._nodes = _Table("system tree node", found["SystemTreeNode"])
         self._domains = set(found["SystemTreeNodeDomain"])
-        self._processes = _Table("location group", [*found["LocationGroup"], (UNDEFINED_32,) * 3])
+        self._processes = _Table("location group", [*found["LocationGroup"], (UNDEFINED_32,) * 5])
         self._members = _Table("metric member", found["MetricMember"])
         self._classes = _Table("metric", found["MetricClass"])
         self._instances = _Table("metric instance", found["MetricInstance"])
         self._parsed: dict[int, dict[str, Any]] = {}
-        self.regions = {region: self._text(name) for region, name in found["Region"]}
+        self.regions = {region: self.text(name) for region, name, *_ in found["Region"]}
         self.locations = {location.id: location for location in self._locations(found["Location"])}
         self._threads_of_process = defaultdict(list)
         for location in self.locations.values():
             if not location.holds_only_metrics:
                 self._threads_of_process[location.process].append(location.id)
 
-    def _text(self, string: int) -> str:
+    def text(self, string: int) -> str:
         return str(self._strings[string][0])
 
     def _place(self, node: int) -> tuple[str, int | None]:
@@ -93,7 +95,7 @@ class Definitions:
             if node == UNDEFINED_32:
                 return name, package
             name_id, kind_id, parent = self._nodes[node]
-            name, kind = self._text(name_id), self._text(kind_id).lower()
+            name, kind = self.text(name_id), self.text(kind_id).lower()
             if kind in ("package", "socket") or (node, _SOCKET) in self._domains:
                 number = re.search(r"[0-9]{1,9}$", name)
                 package = int(number[0]) if number else None
@@ -107,9 +109,9 @@ class Definitions:
         for location, name, kind, events, process in rows:
             if location == UNDEFINED_64:
                 raise ReadError("a location has no id")
-            process_name, node = self._processes[process]
+            process_name, _, node, _ = self._processes[process]
             host, package = self._place(node)
-            label = ": ".join(filter(None, [self._text(process_name), self._text(name)])) or f"location {location}"
+            label = ": ".join(filter(None, [self.text(process_name), self.text(name)])) or f"location {location}"
             seen[host, label] += 1
             label += f" #{seen[host, label]}" if seen[host, label] > 1 else ""
             yield Location(location, label, host, package, process, kind, events)
@@ -121,11 +123,11 @@ class Definitions:
 
     def _member(self, member: int) -> dict[str, Any]:
         if member not in self._parsed:
-            name, description, mode, value_type, base, exponent, unit = self._members[member]
+            name, description, _, mode, value_type, base, exponent, unit = self._members[member]
             if mode not in _MODES or value_type not in DTYPES or base > 1 or abs(exponent) > _LARGEST_EXPONENT:
-                raise ReadError(f"the metric {self._text(name)!r} has an impossible mode, type or exponent")
+                raise ReadError(f"the metric {self.text(name)!r} has an impossible mode, type or exponent")
             scale = Fraction(10 if base else 2) ** exponent
-            fields = parse_member(self._text(name), self._text(description), self._text(unit), scale)
+            fields = parse_member(self.text(name), self.text(description), self.text(unit), scale)
             self._parsed[member] = {**fields, "mode": _MODES[mode], "dtype": DTYPES[value_type]}
         return self._parsed[member]
 
@@ -138,12 +140,12 @@ class Definitions:
         threads: tuple[int, ...] | None = None
         if kind == _SCOPE_NODE:
             scope_host, package = self._place(scope)
-            host = scope_host if package is not None or self._is_host(scope) else host
+            host = scope_host if package is not None or self.is_host(scope) else host
         elif kind == _SCOPE_PROCESS:
-            name, node = self._processes[scope]
+            name, _, node, _ = self._processes[scope]
             host = self._place(node)[0]
             if scope in self._threads_of_process:
-                label, threads = self._text(name), tuple(self._threads_of_process[scope])
+                label, threads = self.text(name), tuple(self._threads_of_process[scope])
         elif kind == _SCOPE_LOCATION:
             owner = self._location(scope)
             host = owner.host
@@ -152,15 +154,15 @@ class Definitions:
             else:
                 label, threads = owner.label, (owner.id,)
         place = {"host": host, "location": label, "recorder": recorder.id, "threads": threads}
-        members = [self._member(member) for member in self._classes[metric][0]]
+        members = [self._member(member) for member in self._classes[metric][1]]
         return [
             Source(**{**fields, **place, "package": package if fields["package"] is None else fields["package"]})
             for fields in members
         ]
 
-    def _is_host(self, node: int) -> bool:
+    def is_host(self, node: int) -> bool:
         return node != UNDEFINED_32 and (
-            self._text(self._nodes[node][1]).lower() == "node" or (node, _SHARED_MEMORY) in self._domains
+            self.text(self._nodes[node][1]).lower() == "node" or (node, _SHARED_MEMORY) in self._domains
         )
 
     def announced(self) -> list[Source]:

@@ -70,7 +70,7 @@ class TraceReader:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.anchor = find_anchor(Path(path))
         self.oddities: Counter[str] = Counter()
-        with self._blaming(self.anchor):
+        with self.blaming(self.anchor):
             check_anchor(self.anchor)
             self.reader = Reader(symbol, os.fsencode(self.anchor))
         try:
@@ -80,7 +80,7 @@ class TraceReader:
             raise
 
     def _read_definitions(self) -> None:
-        with self._blaming(self.anchor):
+        with self.blaming(self.anchor):
             self.event_chunk, self.definition_chunk = self.reader.chunk_sizes()
             self.properties = self.reader.properties()
             if not self.reader.has_plain_files():
@@ -91,11 +91,9 @@ class TraceReader:
                 f"{self.anchor} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade uncore-trace."
             )
-        with self._blaming(self.anchor.with_suffix(".def")) as file:
+        with self.blaming(self.anchor.with_suffix(".def")) as file:
             count_records(file, self.definition_chunk, events=False)
-            found, read, announced = self.reader.definitions()
-            if read < announced:
-                raise ReadError(f"it holds {read} of {announced} definitions")
+            found, self.definition_count = self.reader.definitions()
             self.definitions = Definitions(found)
             self.announced = self.definitions.announced()
             self.members = self.definitions.member_fields()
@@ -116,7 +114,7 @@ class TraceReader:
         self.reader.close()
 
     @contextmanager
-    def _blaming(self, file: Path) -> Iterator[Path]:
+    def blaming(self, file: Path) -> Iterator[Path]:
         try:
             yield file
         except ReadError as error:
@@ -141,18 +139,24 @@ class TraceReader:
     def file_of(self, location: Location, suffix: str) -> Path:
         return self.anchor.parent / self.anchor.name.removesuffix(".otf2") / f"{location.id}{suffix}"
 
-    def check_location(self, location: Location) -> tuple[int, bool]:
-        """How many events the location's file holds, and whether it has definitions of its own."""
+    def count_events(self, location: Location) -> int:
+        """Also checks that the location's file is whole."""
         if not location.events and not self.file_of(location, ".evt").exists():
-            return 0, False
-        with self._blaming(self.file_of(location, ".evt")) as file:
+            return 0
+        with self.blaming(self.file_of(location, ".evt")) as file:
             events = count_records(file, self.event_chunk, events=True)
             if events < location.events:
                 raise ReadError(f"it holds {events} of {location.events} events")
-        with self._blaming(self.file_of(location, ".def")) as file:
-            if not file.exists() and not self._has_local_definitions():
-                return events, False
-            return events, count_records(file, self.definition_chunk, events=False) > 0
+            return events
+
+    def read_local_definitions(self, location: Location) -> list[tuple[int, int]]:
+        """Must come before the location's events. Gives its clock offsets, as pairs of its own time and offset."""
+        with self.blaming(self.file_of(location, ".def")) as file:
+            if (file.exists() or self._has_local_definitions()) and count_records(
+                file, self.definition_chunk, events=False
+            ):
+                return self.reader.read_local_definitions(location.id)
+            return []
 
     def _has_local_definitions(self) -> bool:
         """Some writers make none. Score-P always does, and its events mean something else without them."""
@@ -172,16 +176,15 @@ class TraceReader:
         total, done = sum(location.events for location in self.definitions.locations.values()), 0
         clock = self.definitions.offset, self.definitions.resolution
         for location in self.definitions.locations.values():
-            events, has_definitions = self.check_location(location)
-            if not events:
+            if not (events := self.count_events(location)):
                 continue
-            with self._blaming(self.file_of(location, ".evt")) as file:
+            self.read_local_definitions(location)
+            with self.blaming(self.file_of(location, ".evt")) as file:
                 step = max(1, _STEP_BYTES * events // file.stat().st_size)
                 columns = _Columns(self.definitions, location, wanted)
                 cursor = Cursor(
                     self.reader,
                     location.id,
-                    has_definitions,
                     columns.plan,
                     self._regions if regions else None,
                     *clock,

@@ -65,6 +65,11 @@ class Source:
         return bool(self.location) and self.package is not None
 
     @property
+    def label(self) -> str:
+        place = place_label(self.package, self.box, self.location)
+        return f"{self.name} [{place}]" if place else self.name
+
+    @property
     def averaged(self) -> bool:
         return bool(self.details.get("mean"))
 

@@ -4,10 +4,10 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const GUTTER = 110, MARGIN = 8, PANEL_HEIGHT = 104, REGION_ROW = 19, THIN_ROW = 13;
-const HEAT = [[240, 245, 252], [160, 205, 235], [62, 146, 204], [52, 72, 160], [112, 26, 117]];
+const HEAT = data.heatColours;
 const MEANINGS = {
   exclusive: "Booked while the region was innermost",
-  share: "Its exclusive part of the total",
+  "of total": "Its exclusive part of the total",
   inclusive: "Booked while the region was open at all",
   "while active": "The counter's whole rate while any thread was in the region",
   shared: "The part of its time in which other threads were in other regions",
@@ -409,7 +409,7 @@ function showRegions(table) {
       const cell = element("td", { className: isNumber(column) ? "number" : "" }, table.rows[i][column]);
       if (column === 0) cell.prepend(swatch(region < 0 ? "none" : data.regions[region][1]));
       if (names[column] === "") cell.title = "Its calls are short beside the sampling interval";
-      if (names[column] === "share") {
+      if (names[column] === "of total") {
         cell.classList.add("share");
         cell.style.setProperty("--share", `${100 * (table.keys[i][column] ?? 0)}%`);
       }
