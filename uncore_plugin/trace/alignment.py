@@ -29,7 +29,8 @@ class Timing:
     date: int
     readings: tuple[Mapping[str, int], ...]
     """Its CLOCKS and CLOCKS_AT_END, where it has them."""
-    wall_error_ns: int | None
+    error_s: float | None
+    """How far its wall clock can be from another that is as well synchronised."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,9 @@ def _reading(found: Any) -> Mapping[str, int] | None:
 def timing_of(trace: TraceReader) -> Timing:
     clock, machine, axis = trace.definitions, trace.own_property("MACHINE"), trace.own_property("TIME_AXIS")
     readings = tuple(filter(None, (_reading(trace.own_property(name)) for name in ("CLOCKS", "CLOCKS_AT_END"))))
-    error = readings[0].get("maximum_error_ns") if readings else None
+    error = 2 * readings[0]["maximum_error_ns"] / 1e9 if readings and "maximum_error_ns" in readings[0] else None
     if isinstance(axis, dict) and axis.get("methods") == ["wall clock"] and isinstance(axis.get("error_s"), float):
-        error = round(axis["error_s"] * 1e9 / 2)
+        error = axis["error_s"]
     hosts = tuple(dict.fromkeys(location.host for location in clock.locations.values()))
     boot = str(machine["boot_id"]) if isinstance(machine, dict) and machine.get("boot_id") else None
     return Timing(trace.anchor, hosts, boot, clock.offset, clock.length, clock.realtime_ns or 0, readings, error)
@@ -82,8 +83,7 @@ def among_themselves(timings: Sequence[Timing], by_start: bool) -> list[Placemen
         if one_clock and abs((each.date - each.start) - (timings[0].date - timings[0].start)) < _DATE_TOLERANCE_NS:
             placements.append(Placement(timings[0].start, timings[0].date, 1.0, "one clock", 0.0))
         else:
-            error = None if first.wall_error_ns is None else 2 * first.wall_error_ns / 1e9
-            placements.append(Placement(first.start, first.date, 1.0, "wall clock", error))
+            placements.append(Placement(first.start, first.date, 1.0, "wall clock", first.error_s))
     return placements
 
 
@@ -92,7 +92,9 @@ class Base:
 
     def __init__(self, trace: TraceReader) -> None:
         self.trace, self.clock = trace, trace.definitions
-        self._firsts = {location.host: location for location in reversed(self.clock.locations.values()) if location.events}
+        self._firsts = {
+            location.host: location for location in reversed(self.clock.locations.values()) if location.events
+        }
         self._offsets: dict[str, list[tuple[int, int]]] = {}
 
     def host_for(self, name: str) -> str | None:
@@ -103,12 +105,14 @@ class Base:
         if by_start:
             return Placement(timing.start, self.clock.offset, slope, "start", None)
         date, first, last = self.clock.realtime_ns, self.clock.offset, self.clock.offset + self.clock.length
-        candidates = []
-        if date is None or -timing.length - _DATE_TOLERANCE_NS < timing.date - date < _DATE_TOLERANCE_NS + (last - first) / slope:
+        since = None if date is None else timing.date - date
+        candidates: list[Placement] = []
+        if since is None or -timing.length - _DATE_TOLERANCE_NS < since < (last - first) / slope + _DATE_TOLERANCE_NS:
             candidates += self._by_host_clock(timing)
-        if date is not None:
-            error = None if timing.wall_error_ns is None else 2 * timing.wall_error_ns / 1e9
-            candidates.append(Placement(timing.start, first + round((timing.date - date) * slope), slope, "wall clock", error))
+        if since is not None:
+            candidates.append(
+                Placement(timing.start, first + round(since * slope), slope, "wall clock", timing.error_s)
+            )
         for placement in candidates:
             if placement(timing.start) <= last and placement(timing.start + timing.length) >= first:
                 return placement
@@ -172,7 +176,7 @@ def describe(placements: Sequence[Placement]) -> dict[str, Any]:
             "synchronised clock. NTP usually holds them within milliseconds."
         )
     elif "wall clock" in methods:
-        words = f"the hosts' wall clocks, which by their kernels' bounds agreed within {_seconds(error or 0)} at the start."
+        words = f"the hosts' wall clocks, which their kernels put within {_seconds(error or 0)} at the start."
     elif methods == ["one clock"]:
         words = "exact, as all recordings read the clock of one running kernel."
     else:

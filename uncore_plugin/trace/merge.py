@@ -112,7 +112,9 @@ def _anchors(paths: Iterable[Path], output: Path) -> Iterator[Path]:
         inner = []
         with suppress(OSError):
             if path.is_dir() and not any(path.glob("*.otf2")) and not is_unfinished(path):
-                folders = sorted(each for each in path.iterdir() if each.is_dir() and each.resolve() != output.resolve())
+                folders = sorted(
+                    each for each in path.iterdir() if each.is_dir() and each.resolve() != output.resolve()
+                )
                 inner = [each for each in folders if any(each.glob("*.otf2")) or is_unfinished(each)]
         for anchor in map(find_anchor, inner or [path]):
             if output.resolve() == anchor.parent.resolve():
@@ -132,7 +134,9 @@ def _clock(survey: _Survey, placements: Sequence[Placement], base: TraceReader |
     """Resolution, offset, length and date of an axis that spans everything."""
     spans = [(p(each.start), p(each.start + each.length)) for p, each in zip(placements, survey.timings, strict=True)]
     if max(start for start, _ in spans) > min(end for _, end in spans) and not base:
-        survey.notes.append("The recordings have no moment in common: they are of different runs, or the clocks differ.")
+        survey.notes.append(
+            "The recordings have no moment in common: they are of different runs, or the clocks differ."
+        )
     if base:
         spans.append((base.definitions.offset, base.definitions.offset + base.definitions.length))
     first, last = min(start for start, _ in spans), max(end for _, end in spans)
@@ -193,4 +197,8 @@ def _facts_of_host(trace: TraceReader) -> dict[str, str]:
     """A recording's archive properties. In a trace that was merged before, its hosts have them already."""
     if trace.own_property("TIME_AXIS"):
         return {}
-    return {name: value for name, value in trace.properties.items() if name.removeprefix(PROPERTY_PREFIX) not in _OF_THE_WHOLE}
+    return {
+        name: value
+        for name, value in trace.properties.items()
+        if name.removeprefix(PROPERTY_PREFIX) not in _OF_THE_WHOLE
+    }

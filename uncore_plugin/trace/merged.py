@@ -121,9 +121,9 @@ class MergedArchive(Archive):
         for node, domain in rows["SystemTreeNodeDomain"]:
             if node in fresh:
                 self.define("SystemTreeNodeDomain", nodes[node], domain)
-        for node, name, kind, value in rows["SystemTreeNodeProperty"]:
-            value = self._string(text(value & UNDEFINED)) if kind == _STRING_TYPE else value
-            self.define("SystemTreeNodeProperty", nodes[node], text(name), kind, value)
+        for node, name, kind, bits in rows["SystemTreeNodeProperty"]:
+            stored = self._string(text(bits & UNDEFINED)) if kind == _STRING_TYPE else bits
+            self.define("SystemTreeNodeProperty", nodes[node], text(name), kind, stored)
         return nodes
 
     def add(self, trace: TraceReader, placement: Placement, facts: Mapping[str, str]) -> None:

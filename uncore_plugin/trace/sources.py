@@ -107,7 +107,7 @@ def parse_member(name: str, description: str, unit: str, scale: Fraction) -> dic
     if details is not None:
         factor, unit = split_unit(unit)
         scale *= factor
-    elif old := _OLD_PLUGIN_NAME.fullmatch(name):
+    if old := _OLD_PLUGIN_NAME.fullmatch(name):
         name, package, unit = old[2], int(old[1]), "events" if unit == "#" else unit
     return {
         "name": name,
