@@ -6,12 +6,12 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from analysis_support import by_region, making, ours
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from otf2.enums import LocationType
 from pytest import approx
 
+from analysis_support import by_region, making, ours
 from uncore_plugin import read_trace
 
 GB = 10**9

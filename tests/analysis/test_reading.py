@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from analysis_support import by_region, csv_rows, making, ours, report
 from pytest import approx
 
+from analysis_support import by_region, csv_rows, making, ours, report
 from support import uncore_trace
 from uncore_plugin import UsageError, read_trace
 

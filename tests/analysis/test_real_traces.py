@@ -4,9 +4,9 @@ import json
 
 import otf2
 import pytest
-from analysis_support import reference_samples, report
 from pytest import approx
 
+from analysis_support import reference_samples, report
 from support import SHARED_DATA, uncore_trace
 from uncore_plugin import read_trace
 

@@ -1,0 +1,123 @@
+"""Large traces for the benchmarks of reading, reporting and merging, and a way to measure a command on them."""
+
+from __future__ import annotations
+
+import ctypes
+import subprocess
+import sys
+import tempfile
+import time
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uncore_plugin.trace.archive import UNDEFINED, Archive
+from uncore_plugin.trace.library import symbol
+from uncore_plugin.trace.members import Member
+from uncore_plugin.trace.stream import Chunk, Header, Kind, LaneLayout
+from uncore_plugin.trace.writer import TraceWriter
+
+START_NS = 10**12
+_DATE_NS = 1_800_000_000 * 10**9
+_REGIONS, _THREADS, _SERIES, _STEP_NS = 100, 8, 4, 10_000
+_EVENT_LOOPS = """
+#include <stdint.h>
+typedef int (*Region)(void *, void *, uint64_t, uint32_t);
+typedef int (*Metric)(void *, void *, uint64_t, uint32_t, uint8_t, const uint8_t *, const uint64_t *);
+
+void calls(Region enter, Region leave, void *writer, uint64_t time, uint64_t step, uint64_t events, uint64_t regions) {
+    uint64_t random = (uintptr_t)writer, depth = 0;
+    uint32_t stack[8];
+    for (; events; events--, time += step) {
+        random = random * 6364136223846793005u + 1442695040888963407u;
+        uint64_t now = time + (random >> 20) % step;
+        if (depth == 0 || (depth < 8 && depth < events && random >> 63))
+            enter(writer, 0, now, stack[depth++] = (random >> 40) % regions);
+        else
+            leave(writer, 0, now, stack[--depth]);
+    }
+}
+
+void samples(Metric metric, void *writer, uint64_t time, uint64_t step, uint64_t events, uint64_t id) {
+    const uint8_t type = 4;
+    for (uint64_t value = 0; events; events--, time += step, value += 1000000 + events % 1000 * 1000)
+        metric(writer, 0, time, id, 1, &type, &value);
+}
+"""
+_MEASURED = """
+import resource, sys
+from uncore_plugin.cli.main import main
+if limit := int(sys.argv[1]):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+status = main(sys.argv[2:])
+print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1], file=sys.stderr)
+sys.exit(status)
+"""
+
+
+def measure(*words: object, most_files: int = 0) -> tuple[float, float]:
+    """Seconds and peak resident megabytes of an uncore-trace command."""
+    began = time.perf_counter()
+    command = [sys.executable, "-c", _MEASURED, str(most_files), *map(str, words)]
+    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return time.perf_counter() - began, int(done.stderr.split()[-1]) * 1024 / 1e6
+
+
+def recording(folder: Path, samples: int, series: int, host: str = "node") -> Path:
+    """As `record` writes it: two packages with `series` each, sampled every millisecond."""
+    lanes = tuple(
+        LaneLayout(package, tuple(Member(f"s{n}", package, "", "B", Fraction(64)) for n in range(series)))
+        for package in (0, 1)
+    )
+    writer = TraceWriter(folder, Header(host, lanes, START_NS, _DATE_NS, {"FORMAT_VERSION": "1"}))
+    for first in range(0, samples, 10_000):
+        ticks = np.arange(first, min(samples, first + 10_000), dtype=np.uint64)[:, None]
+        rows = np.zeros((len(ticks), lanes[0].row_words), np.uint64)
+        rows[:, :1] = START_NS + ticks * 10**6
+        rows[:, 2 : 2 + series] = ticks * (100_000 + np.arange(series, dtype=np.uint64)) + ticks % 7 * 1000
+        for lane in range(len(lanes)):
+            writer.write(Chunk(Kind.ROWS, lane, rows.tobytes()))
+    writer.close()
+    return folder
+
+
+@cache
+def _event_loops() -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["cc", "-O2", "-shared", "-fPIC", "-x", "c", "-", "-o", f"{folder}/loops.so"]
+        subprocess.run(command, input=_EVENT_LOOPS, text=True, check=True)
+        return ctypes.CDLL(f"{folder}/loops.so")
+
+
+def instrumented(folder: Path, events: int) -> Path:
+    """As Score-P writes it: nine tenths are the calls of eight ranks, and the rest four series, a value a record."""
+    archive, loops = Archive(folder), _event_loops()
+    calls, samples = events * 9 // 10 // _THREADS // 2 * 2, events // 10 // _SERIES
+    length = calls * _STEP_NS
+    enter, leave, metric = (symbol(f"OTF2_EvtWriter_{kind}") for kind in ("Enter", "Leave", "Metric"))
+    archive.define("ClockProperties", 10**9, START_NS, length, _DATE_NS)
+    archive.define("SystemTreeNode", 0, "node", "node", UNDEFINED)
+    for region in range(_REGIONS):
+        archive.define("Region", region, f"function_{region}", "", "", 1, 1, 0, "", 0, 0)
+    for rank in range(_THREADS):
+        arguments = enter, leave, archive.open_location(rank), START_NS, _STEP_NS, calls, _REGIONS
+        loops.calls(*map(ctypes.c_uint64, arguments))
+        archive.close_location(rank)
+        archive.define("LocationGroup", rank, f"MPI Rank {rank}", 1, 0, UNDEFINED)
+        archive.define("Location", rank, "Master thread", 1, calls, rank)
+    for series in range(_SERIES):
+        location, name = _THREADS + series, f"s{series // 2} [package {series % 2}]"
+        arguments = metric, archive.open_location(location), START_NS + series % 2, length // samples, samples
+        loops.samples(*map(ctypes.c_uint64, (*arguments, 2 * series + 1)))
+        archive.close_location(location)
+        archive.define("Location", location, "", 3, samples, 0)
+        archive.define("MetricMember", series, name, "", 0, 0, 4, 1, 0, "B")
+        archive.define("MetricClass", 2 * series, 1, [series], 2, 1)
+        archive.define("MetricInstance", 2 * series + 1, 2 * series, location, 2, 0)
+    archive.close("node", {})
+    return folder
