@@ -14,7 +14,7 @@ GUTTER, MARGIN = 110, 8
 TALLEST_BLUE_COLUMN = """canvas => {
     const {data, width, height} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
     const counts = new Array(width).fill(0);
-    for (let i = 0; i < data.length; i += 4) if (data[i] < 60 && data[i + 2] > 200) counts[i / 4 % width]++;
+    for (let i = 0; i < data.length; i += 4) if (data[i + 2] - data[i] > 120 && data[i + 3] > 120) counts[i / 4 % width]++;
     return [counts.indexOf(Math.max(...counts)), Math.max(...counts) / height];
 }"""
 

@@ -212,9 +212,10 @@ function panelChart(panel) {
       curves.forEach((curve, index) => {
         const steps = chart.steps[index];
         context.fillStyle = context.strokeStyle = curve.colour;
-        context.globalAlpha = 0.45;
+        context.globalAlpha = 0.55;
         for (const s of steps) {
-          if (s.high > s.low) context.fillRect(s.left, yOf(s.high), Math.max(1, s.right - s.left), yOf(s.low) - yOf(s.high));
+          const left = Math.floor(s.left), width = Math.max(1, Math.floor(s.right) - left); // whole pixels, or peaks fade
+          context.fillRect(left, yOf(s.high), width, yOf(s.low) - yOf(s.high));
         }
         context.globalAlpha = 1;
         context.lineWidth = 1.4;
