@@ -1,10 +1,13 @@
-"""Rows to OTF2 metric records, and the callbacks that make OTF2 stream."""
+"""Rows and threads' records to OTF2 events, and the callbacks that make OTF2 stream."""
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t, uintptr_t
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memset
 
 from uncore_plugin._native.system cimport allocate
+from uncore_plugin._native.thread_records cimport (
+    ARGUMENT_SHIFT, COUNTS_RECORD, ENTER_RECORD, LEAVE_RECORD, PAUSE_RECORD, RECORD_WORDS,
+)
 
 cdef extern from "<stdbool.h>":
     ctypedef bint c_bool "bool"
@@ -13,6 +16,8 @@ ctypedef int (*WriteMetric)(
     void *writer, void *attributes, uint64_t time, uint32_t metric, uint8_t count, const uint8_t *types,
     const uint64_t *values,
 ) noexcept nogil
+ctypedef void *(*SetErrorCallback)(void *callback, void *data) noexcept nogil
+ctypedef int (*WriteRegion)(void *writer, void *attributes, uint64_t time, uint32_t region) noexcept nogil
 
 cdef enum:
     OTF2_FLUSH = 1
@@ -69,6 +74,31 @@ FLUSH_CALLBACKS = <uintptr_t>flush_table
 MEMORY_CALLBACKS = <uintptr_t>memory_table
 
 
+cdef int say_nothing(void *data, char *file, uint64_t line, char *function, int code, char *text, void *rest) noexcept nogil:
+    return code
+
+
+cdef class Silence:
+    """Keeps OTF2's messages off standard error while any thread is inside it. The process has one error callback."""
+
+    cdef SetErrorCallback set_callback
+    cdef void *previous
+    cdef int depth
+
+    def __cinit__(self, uintptr_t set_callback):
+        self.set_callback = <SetErrorCallback>set_callback
+
+    def __enter__(self):
+        self.depth += 1
+        if self.depth == 1:
+            self.previous = self.set_callback(<void *>say_nothing, NULL)
+
+    def __exit__(self, kind, error, traceback):
+        self.depth -= 1
+        if self.depth == 0:
+            self.set_callback(self.previous, NULL)
+
+
 cdef class RowWriter:
     """Writes one lane's rows to one location."""
 
@@ -102,9 +132,7 @@ cdef class RowWriter:
         metric[0] = self.define(slot, index)
         return 0
 
-    cdef bint write_row(self, const uint64_t *row) except -1 nogil:
-        cdef const uint64_t *values = row + 2
-        cdef uint64_t time = max(row[0], self.last_time), length = time - self.last_time if self.last_time else 0
+    cdef inline bint write_values(self, uint64_t time, const uint64_t *values) except -1 nogil:
         cdef int i, first = 0, count
         cdef bint whole
         while first < self.members:
@@ -119,6 +147,14 @@ cdef class RowWriter:
                     if values[i] != ABSENT and self.record(SINGLE, i, time, values + i, 1):
                         return False
             first += count
+        return True
+
+    cdef bint write_row(self, const uint64_t *row) except -1 nogil:
+        cdef const uint64_t *values = row + 2
+        cdef uint64_t time = max(row[0], self.last_time), length = time - self.last_time if self.last_time else 0
+        cdef int i, first
+        if not self.write_values(time, values):
+            return False
         for first in range(self.row_words - 2 - self.members):
             if values[self.members + first]:
                 for i in range(64 * first, min(64 * first + 64, self.members)):
@@ -137,3 +173,70 @@ cdef class RowWriter:
             while done < count and self.write_row(row + done * self.row_words):
                 done += 1
         return done == count
+
+
+cdef class ThreadWriter(RowWriter):
+    """Writes one thread's records. Entries and exits come out properly nested, even where records were lost."""
+
+    cdef WriteRegion write_enter, write_leave
+    cdef uint32_t *stack
+    cdef Py_ssize_t depth, room
+
+    def __dealloc__(self):
+        free(self.stack)
+
+    def use(self, uintptr_t write_enter, uintptr_t write_leave):
+        self.write_enter, self.write_leave = <WriteRegion>write_enter, <WriteRegion>write_leave
+
+    cdef bint enter(self, uint32_t region) noexcept nogil:
+        cdef void *larger
+        if self.depth == self.room:
+            larger = realloc(self.stack, (2 * self.room + 16) * sizeof(uint32_t))
+            if larger == NULL:
+                return False
+            self.stack, self.room = <uint32_t *>larger, 2 * self.room + 16
+        self.stack[self.depth] = region
+        self.depth += 1
+        self.events += 1
+        return self.write_enter(self.writer, NULL, self.last_time, region) == 0
+
+    cdef bint unwind(self, Py_ssize_t depth) noexcept nogil:
+        while self.depth > depth:
+            self.depth -= 1
+            self.events += 1
+            if self.write_leave(self.writer, NULL, self.last_time, self.stack[self.depth]):
+                return False
+        return True
+
+    cdef bint leave(self, uint32_t region) noexcept nogil:
+        cdef Py_ssize_t place = self.depth - 1
+        while place >= 0 and self.stack[place] != region:
+            place -= 1
+        return place < 0 or self.unwind(place)
+
+    def write(self, bytes records):
+        cdef const uint64_t *record = <const uint64_t *><const char *>records
+        cdef const uint64_t *end = record + len(records) // 8
+        cdef uint64_t kind, argument
+        cdef bint good = True
+        with nogil:
+            while good and record + RECORD_WORDS <= end:
+                self.last_time = max(record[0], self.last_time)
+                kind, argument = record[1] % (1 << ARGUMENT_SHIFT), record[1] >> ARGUMENT_SHIFT
+                record += RECORD_WORDS
+                if kind == ENTER_RECORD:
+                    good = self.enter(argument)
+                elif kind == LEAVE_RECORD:
+                    good = self.leave(argument)
+                elif kind == PAUSE_RECORD:
+                    good = not self.record(PAUSE, 0, self.last_time, &argument, 1)
+                else:
+                    good = kind == COUNTS_RECORD and argument == self.members and record + argument <= end
+                    good = good and self.write_values(self.last_time, record)
+                    record += argument
+        return good
+
+    def leave_all(self, uint64_t time):
+        if self.depth:
+            self.last_time = max(time, self.last_time)
+        return self.unwind(0)

@@ -72,18 +72,6 @@ class AddressProfile:
         }
 
 
-def save_profile(profile: AddressProfile, folder: Path) -> None:
-    """The file is replaced in one step, so that a killed recording leaves a whole one."""
-    path, draft = folder / FILE_NAME, folder / f"{FILE_NAME}.new"
-    try:
-        draft.unlink(missing_ok=True)
-        with draft.open("x") as file:
-            file.write(json.dumps(profile.as_json()))
-        draft.replace(path)
-    except OSError as error:
-        raise UncoreError(f"cannot write {path}: {reason(error)}.") from error
-
-
 def load_profile(folder: Path) -> AddressProfile | None:
     """The profile of the trace in `folder`, or None if it has none."""
     path = folder / FILE_NAME

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import os
 from collections.abc import Mapping
 from functools import cache
@@ -10,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from uncore_plugin import __version__
-from uncore_plugin._errors import UncoreError
-from uncore_plugin._native.otf2_write import FLUSH_CALLBACKS, MEMORY_CALLBACKS
+from uncore_plugin._errors import UncoreError, reason
+from uncore_plugin._native.otf2_write import FLUSH_CALLBACKS, MEMORY_CALLBACKS, RowWriter, Silence
 from uncore_plugin.trace.library import symbol
 
 UNDEFINED = 2**32 - 1
@@ -25,6 +26,7 @@ _TYPES = {
 _DEFINITIONS = {
     "ClockProperties": "UUUU",
     "SystemTreeNode": "ussu",
+    "SystemTreeNodeProperty": "usbU",
     "SystemTreeNodeDomain": "ub",
     "LocationGroup": "usbuu",
     "Location": "UsbUu",
@@ -36,6 +38,7 @@ _DEFINITIONS = {
 }
 _WRITE_MODE, _POSIX_FILES, _NO_COMPRESSION = 0, 1, 1
 _CHUNK_BYTES = 256 * 1024
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE)
 
 
 class WriteFailure(UncoreError):
@@ -44,7 +47,13 @@ class WriteFailure(UncoreError):
 
 @cache
 def _function(name: str, result: str, arguments: str) -> Any:
-    return ctypes.CFUNCTYPE(_TYPES[result], *(_TYPES[code] for code in arguments))(symbol(f"OTF2_{name}"))
+    prototype = ctypes.CFUNCTYPE(_TYPES[result], *(_TYPES[code] for code in arguments), use_errno=True)
+    return prototype(symbol(f"OTF2_{name}"))
+
+
+@cache
+def _silence() -> Silence:
+    return Silence(symbol("OTF2_Error_RegisterCallback"))
 
 
 def _encode(text: str) -> bytes:
@@ -52,12 +61,12 @@ def _encode(text: str) -> bytes:
 
 
 class Archive:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, event_chunk: int = _CHUNK_BYTES, definition_chunk: int = 4 * _CHUNK_BYTES) -> None:
         self.folder = folder
         self._strings: dict[str, int] = {}
         self._definitions = 0
         self._handle = self._get(
-            "Archive_Open", "zzbUUbb", os.fsencode(folder), b"traces", _WRITE_MODE, _CHUNK_BYTES, 4 * _CHUNK_BYTES,
+            "Archive_Open", "zzbUUbb", os.fsencode(folder), b"traces", _WRITE_MODE, event_chunk, definition_chunk,
             _POSIX_FILES, _NO_COMPRESSION,
         )  # fmt: skip
         self._call("Archive_SetFlushCallbacks", "ppp", self._handle, FLUSH_CALLBACKS, None)
@@ -67,18 +76,34 @@ class Archive:
         self._call("Archive_OpenEvtFiles", "p", self._handle)
         self._call("Archive_OpenDefFiles", "p", self._handle)
 
-    def failure(self) -> WriteFailure:
-        return WriteFailure(f"cannot write the OTF2 archive in {self.folder}. Is the disk full, or the quota used up?")
+    def failure(self, error: OSError | None = None) -> WriteFailure:
+        cause = f": {reason(error)}." if error else ". Is the disk full, or the quota used up?"
+        return WriteFailure(f"cannot write the OTF2 archive in {self.folder}{cause}")
+
+    def _invoke(self, name: str, result: str, types: str, *arguments: object) -> int | None:
+        """OTF2 reports success for some calls whose last write failed, so errno is looked at too."""
+        function = _function(name, result, types)
+        with _silence():
+            ctypes.set_errno(0)
+            answer: int | None = function(*arguments)
+        if (number := ctypes.get_errno()) in _WRITE_ERRORS:
+            raise self.failure(OSError(number, os.strerror(number)))
+        return answer
 
     def _call(self, name: str, types: str, *arguments: object) -> None:
-        if _function(name, "i", types)(*arguments):
+        if self._invoke(name, "i", types, *arguments):
             raise self.failure()
 
     def _get(self, name: str, types: str, *arguments: object) -> int:
-        address: int | None = _function(name, "p", types)(*arguments)
+        address = self._invoke(name, "p", types, *arguments)
         if not address:
             raise self.failure()
         return address
+
+    def write(self, writer: RowWriter, payload: bytes) -> None:
+        with _silence():
+            if not writer.write(payload):
+                raise self.failure()
 
     def open_location(self, location: int) -> int:
         """The address of the location's event writer."""

@@ -25,6 +25,8 @@ class Kind(IntEnum):
     """JSON: threads and regions that later chunks refer to."""
     THREAD_EVENTS = 4
     """Region entries, exits and counters of thread `index`."""
+    ADDRESSES = 5
+    """JSON: address samples since the chunk before."""
 
 
 class Chunk(NamedTuple):
