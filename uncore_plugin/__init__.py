@@ -11,9 +11,21 @@ from importlib import import_module
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from uncore_plugin._errors import UncoreError, UncoreWarning, UsageError
+    from uncore_plugin.analysis.series import Series
+    from uncore_plugin.analysis.trace import Trace, read_trace
+    from uncore_plugin.api.counters import Counters
+    from uncore_plugin.api.reading import Reading
+    from uncore_plugin.api.session import Session
+    from uncore_plugin.trace.addresses import AddressProfile
 
 __version__ = "0.1.0"
 __all__ = [
+    "AddressProfile",
+    "Counters",
+    "Reading",
+    "Series",
+    "Session",
+    "Trace",
     "UncoreError",
     "UncoreWarning",
     "UsageError",
@@ -21,6 +33,12 @@ __all__ = [
 ]
 
 _HOMES = {
+    "AddressProfile": "trace.addresses",
+    "Counters": "api.counters",
+    "Reading": "api.reading",
+    "Series": "analysis.series",
+    "Session": "api.session",
+    "Trace": "analysis.trace",
     "UncoreError": "_errors",
     "UncoreWarning": "_errors",
     "UsageError": "_errors",

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.measuring import add_run_arguments, measure
 from uncore_plugin.cli.options import add_output, add_selection, request_from, tell
 
@@ -21,6 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
     parser.add_argument("-I", "--interval", default="10ms", metavar="TIME", help="us, ms or s (default: 10ms)")
     parser.add_argument("--spin", action="store_true", help="busy-wait for ticks: takes a CPU on each package")
+    parser.add_argument(
+        "--sample-addresses", nargs="?", const="auto", metavar="EVENT",
+        help="also find the command's hottest addresses (default: on cycles, or else cpu-clock)",
+    )  # fmt: skip
+    parser.add_argument("--sample-period", type=int, metavar="N", help="take an address sample every N events")
     add_output(parser)
     add_run_arguments(parser)
 
@@ -29,11 +35,20 @@ def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin.trace.output import expand_output
 
     folder = expand_output(arguments.output)
+    if arguments.sample_addresses is None and arguments.sample_period is not None:
+        raise UsageError("--sample-period has no effect without --sample-addresses.")
+    if arguments.sample_addresses is not None and arguments.command in ([], ["--"]):
+        raise UsageError("--sample-addresses needs a command, after --.")
 
     def prepare(plan: Plan, command: int, owner: Caller | None) -> Recording:
         from uncore_plugin.record.recording import Recording
 
-        return Recording(plan, folder, force=arguments.force, command=command, owner=owner)
+        if arguments.sample_addresses is None:
+            return Recording(plan, folder, force=arguments.force, command=command, owner=owner)
+        from uncore_plugin.record.addresses import ProfiledRecording, Profiler
+
+        profiler = Profiler(plan, arguments.sample_addresses, arguments.sample_period)
+        return ProfiledRecording(plan, profiler, folder, force=arguments.force, command=command, owner=owner)
 
     request = replace(request_from(arguments, arguments.interval), spin=arguments.spin)
     return measure(arguments, request, arguments.output, prepare, lambda *result: _conclude(folder, *result))

@@ -1,0 +1,99 @@
+"""What `read` and `sample` return."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from uncore_plugin.events.formula import TIME, parse_formula
+from uncore_plugin.events.model import Derived
+from uncore_plugin.trace.members import Member
+
+
+class Count(NamedTuple):
+    """One series."""
+
+    name: str
+    package: int | None
+    box: str
+    thread: str
+    unit: str
+    value: float | None
+    """An exact integer unless the series has a fractional scale. None if it could not be read or was never counted."""
+    seconds: float
+    """For how long it counted."""
+
+
+def count_of(member: Member, raw: int | None, nanoseconds: int, thread: str = "") -> Count:
+    value = None if raw is None else raw * member.scale.numerator
+    scaled = value if value is None or member.scale.denominator == 1 else value / member.scale.denominator
+    return Count(member.name, member.package, member.box, thread, member.unit, scaled, nanoseconds / 1e9)
+
+
+class Reading(Mapping[str, float | None]):
+    """Values by the name of a series or a derived metric, over all packages and threads."""
+
+    def __init__(
+        self, counts: Iterable[Count], derived: Iterable[Derived], means: frozenset[str], simulated: bool
+    ) -> None:
+        self.counts: tuple[Count, ...] = tuple(counts)
+        self.simulated: bool = simulated
+        self._means = means
+        self._series: dict[str, list[Count]] = defaultdict(list)
+        for count in self.counts:
+            self._series[count.name].append(count)
+        self._derived = {
+            metric.name: metric for metric in derived if all(name in self._series for name in metric.inputs.values())
+        }
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**self._series, **self._derived})
+
+    def __len__(self) -> int:
+        return len({*self._series, *self._derived})
+
+    def __getitem__(self, name: str) -> float | None:
+        if name not in self._series and name in self._derived:
+            return self._evaluate(self._derived[name])
+        return self._add_up(name, [count.value for count in self._counts(name)])
+
+    def __repr__(self) -> str:
+        return f"<Reading{', simulated' if self.simulated else ''}: {dict(self)}>"
+
+    def where(self, *, package: int | None = None, box: str | None = None, thread: str | None = None) -> Reading:
+        """Only the series of a package, a box or a thread."""
+        counts = [
+            count
+            for count in self.counts
+            if package in (None, count.package) and box in (None, count.box) and thread in (None, count.thread)
+        ]
+        return Reading(counts, self._derived.values(), self._means, self.simulated)
+
+    def rate(self, name: str) -> float | None:
+        """A series' value a second, over the time in which it counted."""
+        counts = self._counts(name)
+        longest = max(count.seconds for count in counts)
+        pairs = [(count.value, longest if count.thread else count.seconds) for count in counts]
+        return self._add_up(name, [value / time if value is not None and time else None for value, time in pairs])
+
+    def _counts(self, name: str) -> list[Count]:
+        if name not in self._series:
+            raise KeyError(f"{name!r} is not a series of this reading. It has: {', '.join(self) or 'nothing'}")
+        return self._series[name]
+
+    def _add_up(self, name: str, values: list[float | None]) -> float | None:
+        known = [value for value in values if value is not None]
+        if len(known) < len(values):
+            return None
+        return sum(known) / len(known) if name in self._means else sum(known)
+
+    def _evaluate(self, metric: Derived) -> float | None:
+        """Freezing gives series different times. Beside `time`, each enters with its own rate."""
+        formula = parse_formula(metric.formula)
+        values = {TIME: max(count.seconds for name in metric.inputs.values() for count in self._series[name])}
+        for variable, name in metric.inputs.items():
+            value = self.rate(name) if TIME in formula.variables else self[name]
+            if value is not None:
+                values[variable] = value * values[TIME] if TIME in formula.variables else value
+        return formula.evaluate(values)

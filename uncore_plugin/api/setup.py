@@ -1,0 +1,126 @@
+"""From the arguments of `Session` and `Counters` to a plan, split into what threads count and what is shared."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from pathlib import Path
+
+from uncore_plugin._durations import parse_duration
+from uncore_plugin._errors import UncoreWarning, UsageError
+from uncore_plugin.api.reading import Count, Reading
+from uncore_plugin.machine.machine import Machine, discover, simulate
+from uncore_plugin.plan.model import Lane, Plan
+from uncore_plugin.plan.planner import make_plan
+from uncore_plugin.plan.request import Request
+from uncore_plugin.record.tasks import TaskCounters, as_permitted, is_clock
+from uncore_plugin.trace.layout import header_of
+from uncore_plugin.trace.members import Member
+
+Names = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Duration = str | int | timedelta
+
+
+def names_of(names: Names | None, what: str) -> tuple[str, ...]:
+    if names is None:
+        return ()
+    items = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        raise UsageError(f"{what} takes a name or a list of names, and got {names!r:.60}.")
+    return tuple(str(os.fspath(item)) for item in items)
+
+
+def nanoseconds_of(duration: Duration, what: str) -> int:
+    if isinstance(duration, timedelta):
+        duration = f"{duration // timedelta(microseconds=1)}us"
+    if not isinstance(duration, str | int):
+        raise UsageError(f'the {what} {duration!r:.60} has no unit. Write a string such as "10ms" or "0.5s".')
+    return parse_duration(str(duration), what)
+
+
+def request_of(
+    backend: str,
+    freeze: bool,
+    simulate: str | None,
+    event_dir: str | os.PathLike[str] | None,
+    per_box: bool,
+    system_wide: bool,
+    force_counters: bool,
+) -> Request:
+    """With no events or metrics yet."""
+    if not isinstance(simulate, str | None):
+        raise UsageError(f'simulate takes the name of a chip, such as "haswell-ep", and got {simulate!r:.60}.')
+    return Request(
+        per_box=per_box,
+        backend=str(backend).lower(),
+        freeze=freeze,
+        simulate=simulate,
+        event_dir=None if event_dir is None else Path(event_dir),
+        force_counters=force_counters,
+        follow=() if system_wide else ("core", "cpu"),
+    )
+
+
+def machine_of(request: Request) -> Machine:
+    return discover() if request.simulate is None else simulate(discover(), request.simulate)
+
+
+def tell(sentences: Iterable[str]) -> None:
+    """Warn at the line that called the public method which calls this."""
+    for sentence in sentences:
+        warnings.warn(sentence, UncoreWarning, stacklevel=3)
+
+
+@dataclass(frozen=True)
+class Setup:
+    plan: Plan
+    """Without the threads' lane."""
+    members: tuple[Member, ...] = ()
+    """Of `plan`, in the order in which a Recording reads them."""
+    thread_lane: Lane | None = None
+    thread_members: tuple[Member, ...] = ()
+
+    def frozen_index(self, member: Member) -> int | None:
+        """Where in `members` the time is for which a member stood frozen."""
+        clocks = (index for index, other in enumerate(self.members) if other.details.get("role") == "frozen")
+        own = (index for index in clocks if self.members[index].package == member.package)
+        return next(own, None) if member.details.get("frozen") else None
+
+    def reading(self, counts: Iterable[Count], left_out: Iterable[str] = ()) -> Reading:
+        means = frozenset(member.name for member in self.members if member.details.get("mean"))
+        derived = [metric for metric in self.plan.derived if metric.name not in left_out]
+        return Reading(counts, derived, means, self.plan.machine.simulated)
+
+
+def empty_setup(request: Request) -> Setup:
+    return Setup(Plan(request, machine_of(request), (), (), ()))
+
+
+def make_setup(request: Request) -> Setup:
+    """Threads' counters are tried once, so that a refusal comes before anything is written."""
+    plan = make_plan(request)
+    layouts = header_of(plan).lanes
+    members = tuple(member for layout in layouts if layout.package is not None for member in layout.members)
+    if plan.lanes[-1].package is not None:
+        return Setup(plan, members)
+    lane, notes = _permitted(plan.lanes[-1], plan.machine)
+    TaskCounters(plan.machine, lane, threading.get_native_id()).close()
+    return Setup(replace(plan, lanes=plan.lanes[:-1], notes=(*plan.notes, *notes)), members, lane, layouts[-1].members)
+
+
+def _permitted(lane: Lane, machine: Machine) -> tuple[Lane, list[str]]:
+    groups, narrowed = [], []
+    for group in lane.groups:
+        counters = [replace(counter, event=as_permitted(counter.event, machine)) for counter in group.counters]
+        groups.append(replace(group, counters=tuple(counters)))
+        narrowed += [
+            new.event.name
+            for new, old in zip(counters, group.counters, strict=True)
+            if new != old and not is_clock(new.event)
+        ]
+    note = f"{', '.join(narrowed)}: only user mode is counted, as kernel mode needs privilege. Add :u to say so."
+    return replace(lane, groups=tuple(groups)), [note] if narrowed else []
