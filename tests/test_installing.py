@@ -1,0 +1,56 @@
+"""Each way to install works outside the checkout: demo, a real recording, and the Score-P plugin."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from engine_support import samples
+from support import TESTS
+
+pytestmark = pytest.mark.system_wide
+
+CHECKOUT = TESTS.parent
+# Optimising three more times would take minutes, and shows nothing more.
+ENVIRONMENT = {"PATH": os.defpath, "SKBUILD_CMAKE_BUILD_TYPE": "None"} | {
+    name: value for name, value in os.environ.items() if name.upper().startswith(("PIP_", "HOME", "SSL_", "HTTP", "NO_PROXY"))
+}
+
+
+def run(*command, **options):
+    done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """The sdist, and the wheel that is built from it."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "build", "--outdir", folder, CHECKOUT)
+    return folder
+
+
+@pytest.mark.parametrize("source", ["*.whl", "*.tar.gz", "git"])
+def test_an_installation_works_by_itself(built, tmp_path, source):
+    if source == "git" and not (shutil.which("git") and (CHECKOUT / ".git").exists()):
+        pytest.skip("this is no git checkout")
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    requirement = f"git+file://{CHECKOUT}" if source == "git" else next(built.glob(source))
+    pip = (sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python")
+    run(*pip, "install", "--no-compile", requirement)
+    run("cc", TESTS / "scorep" / "host.c", "-o", tmp_path / "host", "-ldl", "-pthread")
+    script = """
+        PATH=$PWD/venv/bin:$PATH
+        uncore-trace demo -o demo
+        uncore-trace record -e page-faults -o real -- true
+        eval "$(uncore-trace env -e page-faults)"
+        ./host sleep=50
+        echo "library $LD_LIBRARY_PATH"
+    """
+    printed = run("bash", "-euc", script, cwd=tmp_path)
+    assert "stencil" in printed and "stencil" in (tmp_path / "demo/report.html").read_text()
+    assert sum(points[-1][1] for points in samples(tmp_path / "real").values()) > 0
+    assert "\nsample" in printed and f"library {tmp_path}/venv/" in printed
