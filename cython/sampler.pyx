@@ -131,7 +131,7 @@ cdef class Lane:
 
     cdef uint64_t read(self, uint64_t now, Mode mode) noexcept nogil:
         """Reads all sources, and returns the time that the readings stand for."""
-        cdef uint64_t instant = 0, took = 0
+        cdef uint64_t instant = 0, took = 0, allowed
         cdef int attempt, i
         for i in range(self.source_count):
             (<Source>self.source_pointers[i]).inspect(now, mode)
@@ -145,7 +145,9 @@ cdef class Lane:
             # A thread that lost its CPU halfway has readings from before and after, and no one time fits them.
             took, now = self.read_at - now, self.read_at
             self.usual_read_ns = min(took, self.usual_read_ns + self.usual_read_ns // 8) if self.usual_read_ns else took
-            if took <= 3 * self.usual_read_ns + min(self.interval // 32, <uint64_t>50000):
+            # The first and the last reading decide every mean rate, so they are held to more.
+            allowed = 3 * self.usual_read_ns if mode == TICK else self.usual_read_ns + self.usual_read_ns // 2
+            if took <= allowed + min(self.interval // 32, <uint64_t>50000):
                 break
         return now - took // 2
 

@@ -51,7 +51,9 @@ def test_recording_imports_nothing_heavy(tmp_path):
 
 def test_the_manual_shows_only_flags_that_exist():
     known = {name: set(re.findall(r"--[\w-]+", uncore_trace(name, "--help").stdout)) for name in COMMANDS}
-    calls = [found for page in PAGES for found in re.findall(r"uncore-trace ([a-z]+)((?: [^\s`|#]+)*)", page.read_text())]
+    calls = [
+        found for page in PAGES for found in re.findall(r"uncore-trace ([a-z]+)((?: [^\s`|#]+)*)", page.read_text())
+    ]
     calls = [(name, rest.split(" -- ")[0]) for name, rest in calls if name in COMMANDS]
     assert len(calls) > 20
     for name, rest in calls:

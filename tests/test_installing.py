@@ -15,7 +15,9 @@ pytestmark = pytest.mark.system_wide
 CHECKOUT = TESTS.parent
 # Optimising three more times would take minutes, and shows nothing more.
 ENVIRONMENT = {"PATH": os.defpath, "SKBUILD_CMAKE_BUILD_TYPE": "None"} | {
-    name: value for name, value in os.environ.items() if name.upper().startswith(("PIP_", "HOME", "SSL_", "HTTP", "NO_PROXY"))
+    name: value
+    for name, value in os.environ.items()
+    if name.upper().startswith(("PIP_", "HOME", "SSL_", "HTTP", "NO_PROXY"))
 }
 
 
