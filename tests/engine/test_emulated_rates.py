@@ -54,7 +54,9 @@ def test_frozen_time_explains_what_a_freeze_loses(run):
         points, frozen = found[name], found[f"frozen_time {name[name.index('[') :]}"][-1][1] / 1e9
         assert frozen > 0
         assert points[-1][1] / (points[-1][0] - points[0][0] - frozen) == pytest.approx(expected, rel=0.02)
-    (energy,) = (points for name, points in found.items() if name.startswith("power_package_joules") and "package 1" in name)
+    (energy,) = (
+        points for name, points in found.items() if name.startswith("power_package_joules") and "package 1" in name
+    )
     assert steady_rate(energy) / 2**32 == pytest.approx(200, rel=0.02)
 
 
