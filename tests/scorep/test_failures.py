@@ -114,6 +114,15 @@ def test_a_killed_helper_leaves_its_samples_so_far(tmp_path, plugin, number, str
     assert all(samples[-1][0] < run.marks["end"] for samples in run.samples.values())
 
 
+def test_a_signal_just_before_the_exit_is_told_too(tmp_path):
+    with running_host(tmp_path, simulated(), "pause") as application:
+        application.wait_for_pause()
+        os.kill(*helpers(tmp_path), signal.SIGTERM)
+        wait_until(lambda: (own_trace(tmp_path) / "traces.otf2").exists())
+        run = application.finish()
+    assert (run.status, len(run.samples)) == (OWN_STATUS, 2) and "The series end where it stopped" in run.stderr
+
+
 def test_a_helper_that_hangs_does_not_hang_the_application(tmp_path):
     silent = tmp_path / "python"
     silent.write_text("#!/bin/sh\ncat <&3 >/dev/null 2>&1 &\n")

@@ -83,8 +83,9 @@ class _Collector:
             self._recording = Recording(plan, self.folder)
             self._recording.start()
         except UncoreError:
-            with contextlib.suppress(OSError):
-                self.folder.rmdir()
+            if not self._asked_for:
+                with contextlib.suppress(OSError):
+                    self.folder.rmdir()
             raise
         # Open, it outlives its name, which goes when the recording ends.
         self._journal = os.open(self.folder / JOURNAL, os.O_RDONLY)
@@ -97,7 +98,7 @@ class _Collector:
             try:
                 self._status = self._recording.stop()
             except UncoreError as error:
-                self._status = Status()
+                self._status = self._recording.status()
                 self.failures.append(str(error))
         return self._status
 
@@ -114,6 +115,7 @@ class _Collector:
                 self.stop()
                 if not select.select([channel], [], [], _GRACE_S)[0]:
                     return  # the application runs on, and its library fetches the journal and says so
+                self.failures.append("the helper was ended by a signal. The series end where it stopped.")
             else:
                 self._drift.observe()
 
