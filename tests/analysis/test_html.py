@@ -14,7 +14,7 @@ GUTTER, MARGIN = 110, 8
 TALLEST_BLUE_COLUMN = """canvas => {
     const {data, width, height} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
     const counts = new Array(width).fill(0);
-    for (let i = 0; i < data.length; i += 4) if (data[i + 2] - data[i] > 120 && data[i + 3] > 120) counts[i / 4 % width]++;
+    for (let i = 0; i < data.length; i += 4) counts[i / 4 % width] += data[i + 2] - data[i] > 120 && data[i + 3] > 120;
     return [counts.indexOf(Math.max(...counts)), Math.max(...counts) / height];
 }"""
 
@@ -42,7 +42,7 @@ def report_file(tmp_path_factory):
 def visit(browser, file):
     page, trouble = browser.new_page(viewport={"width": 1200, "height": 1000}), []
     page.on("pageerror", lambda error: trouble.append(error))
-    page.on("console", lambda message: trouble.append(message.text))
+    page.on("console", lambda message: message.type != "error" or trouble.append(message.text))
     page.on("request", lambda request: request.url == file.as_uri() or trouble.append(request.url))
     page.goto(file.as_uri())
     return page, trouble

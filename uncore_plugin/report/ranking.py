@@ -55,7 +55,7 @@ def combine(rows: Sequence[RegionRow], calls: int, total: float, averaged: bool)
         exclusive,
         exclusive / total if exclusive is not None and total and not averaged else None,
         add(rows, "inclusive"),
-        (_weighted if rows[0].location else add)(rows, "rate_while_active"),
+        (_weighted if rows[0].location and rows[0].package is None else add)(rows, "rate_while_active"),
         _weighted(rows, "shared_fraction"),
         _weighted(rows, "coverage"),
         any(row.short for row in rows),
