@@ -70,6 +70,17 @@ def test_no_flipped_byte_crashes(trace, real):
     assert int(done.stdout) > 50
 
 
+def test_no_huge_number_in_the_anchor_file_crashes(trace):
+    whole, refused = (trace / "traces.otf2").read_bytes(), 0
+    for at in range(len(whole)):
+        (trace / "traces.otf2").write_bytes(whole[:at] + b"\x80" + whole[at + 1 :])
+        try:
+            assert read_trace(trace).totals[0].total == 19
+        except UncoreError:
+            refused += 1
+    assert refused > 10
+
+
 @pytest.mark.shared_data
 def test_scoreps_local_definitions_are_needed(tmp_path):
     copy = shutil.copytree(

@@ -15,7 +15,7 @@ from pytest import approx
 
 from analysis_support import reference_samples, report
 from support import SHARED_DATA, uncore_trace
-from uncore_plugin import read_trace
+from uncore_plugin import Session, read_trace
 from uncore_plugin.trace.members import Member
 from uncore_plugin.trace.stream import Chunk, Header, Kind, LaneLayout, Status
 from uncore_plugin.trace.writer import TraceWriter
@@ -108,6 +108,27 @@ def test_how_exact_the_axis_is(run, tmp_path):
     assert "no moment in common" in uncore_trace("merge", first, late, "-o", tmp_path / "three").stderr
     assert "lined up" in uncore_trace("merge", first, late, "--align", "start", "-o", tmp_path / "four").stderr
     assert starts(tmp_path / "four") == {"a": 0, "c": 0}
+
+
+def test_sessions_keep_their_threads_and_regions(tmp_path):
+    wanted = []
+    for name in ("first", "second"):
+        session = Session(events=["page-faults"], metrics=["memory"], simulate="haswell-ep", output=tmp_path / name)
+        with session, session.region("both"), session.region(name):
+            bytearray(1 << 22)
+        wanted += [(row.region, row.inclusive) for row in read_trace(tmp_path / name, series="page-faults").regions]
+    uncore_trace("merge", tmp_path, "-o", tmp_path / "all")
+    printed(tmp_path / "all" / "traces.otf2", "-Werror", "-A")
+    merged = read_trace(tmp_path / "all")
+    assert [(row.region, row.inclusive) for row in merged.regions if row.series == "page-faults"] == wanted
+    assert any(warning.startswith("Recorded more than once") for warning in merged.warnings)
+
+
+def test_a_full_disk_leaves_no_half_trace(tmp_path):
+    long = node(tmp_path / "long", "n1", seconds=1000)
+    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))}
+    assert "cannot write" in uncore_trace("merge", long, "-o", tmp_path / "all", status=1, **limit).stderr
+    assert list((tmp_path / "all").iterdir()) == []
 
 
 def test_many_nodes_need_few_files(tmp_path):

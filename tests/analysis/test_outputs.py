@@ -136,6 +136,7 @@ def test_a_plot_shows_a_burst_of_one_sample(tmp_path):
         (0.00125, "J", "1.250 mJ"),
         (86_400.0, "s", "86400 s"),
         (1234.5, "ns", "1234 ns"),
+        (550_000_000, "ns", "550.0 ms"),
         (0.5, "", "0.5000"),
         (0, "B", "0 B"),
         (None, "B", "not counted"),

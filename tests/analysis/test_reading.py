@@ -1,5 +1,6 @@
 """What `read_trace` makes of value types, modes, marks and selections."""
 
+import json
 import math
 
 import numpy as np
@@ -9,6 +10,7 @@ from pytest import approx
 from analysis_support import by_region, csv_rows, making, ours, report
 from support import uncore_trace
 from uncore_plugin import UsageError, read_trace
+from uncore_plugin.trace.addresses import AddressProfile, SampledInstruction
 
 MARK = {"mode": "ABSOLUTE_POINT", "unit": "s", "exponent": -9}
 
@@ -191,11 +193,42 @@ def test_pandas_and_arrow(two_series):
     assert [len(nothing.to_pandas(table)) for table in ("samples", "calls", "series")] == [0, 0, 0]
 
 
+def test_the_profiles_metrics_do_not_hide_the_hint_about_profiling(tmp_path):
+    with making(tmp_path) as maker:
+        maker.thread(("main", 0, 1))
+        maker.member("bytes_sent")
+        maker.own_metric("never recorded")
+    assert "SCOREP_ENABLE_PROFILING=false" in read_trace(tmp_path).warnings[0]
+
+
+def test_the_cpus_of_lo2s_are_no_hosts(tmp_path):
+    with making(tmp_path) as maker:
+        for cpu in ("cpu 0", "cpu 1"):
+            maker.nodes[cpu, None] = maker.definitions.system_tree_node(cpu, class_name="cpu")
+            maker.counted(maker.thread(host=cpu), maker.own_metric("faults"), (0, 0), (1, 5))
+    trace = read_trace(tmp_path)
+    assert ([each.host for each in trace.series], trace.report()["nodes"]) == (["Linux", "Linux"], [])
+
+
+def test_an_address_profile_is_reported(tmp_path):
+    with making(tmp_path) as maker:
+        maker.thread(("main", 0, 1))
+    hot = [SampledInstruction("/bin/app", 0x1200 + n, n, count, count / 100) for n, count in enumerate((80, 15, 5))]
+    profile = AddressProfile("cpu-clock", 100, 7, tuple(hot), (), ("Some were lost.",))
+    (tmp_path / "addresses.json").write_text(json.dumps(profile.as_json()))
+    text = uncore_trace("report", tmp_path, "--html", tmp_path / "page.html").stdout
+    for words in ("/bin/app+0x1200", "80.0%", "7 lost", "lie on 2 of them", "Some were lost."):
+        assert words in text and words in (tmp_path / "page.html").read_text()
+    assert report(tmp_path)["addresses"]["covering_90"] == 2
+
+
 def test_a_socket_wide_count_is_not_added_up_over_threads(tmp_path):
     with making(tmp_path) as maker:
-        metric = maker.own_metric("memory [package 0]", about=ours())
+        metrics = [maker.own_metric(f"memory [package {package}]", about=ours()) for package in (0, 1)]
         for rank in range(4):
-            maker.counted(maker.thread(), metric, (0, rank, "enter", "solve"), (1, rank + 10**10, "leave", "solve"))
+            thread = maker.thread()
+            maker.counted(thread, metrics[1], (0, 0), (1, 2 * 10**9))
+            maker.counted(thread, metrics[0], (0, rank, "enter", "solve"), (1, rank + 10**10, "leave", "solve"))
     text = uncore_trace("report", tmp_path).stdout
-    assert "40.00 GB" not in text and "do not add it up over threads" in text
-    assert sum(row.exclusive for row in read_trace(tmp_path).regions if row.addable) == 10**10
+    assert "12.00 GB/s" in text and "48.00 GB" not in text and "do not add it up over threads" in text
+    assert sum(row.exclusive for row in read_trace(tmp_path).regions if row.addable) == 12 * 10**9

@@ -28,7 +28,7 @@ def about_archive(archive: TraceReader) -> Iterator[str]:
     dropped = archive.own_property("DROPPED_SAMPLES")
     if isinstance(dropped, int) and dropped > 0:
         yield f"{_count(dropped, 'sample')} could not be stored. Totals are right, but peaks may be flattened."
-    if not archive.members and not archive.own_property("FORMAT_VERSION"):
+    if archive.lacks_metrics and not archive.own_property("FORMAT_VERSION"):
         yield _NO_METRICS
     if count := archive.oddities["open"]:
         yield (

@@ -111,7 +111,7 @@ def write_plot(trace: Trace, out: BinaryIO, kind: str) -> int:
     if view is None:
         raise UncoreError(f"{trace.path} has no samples and no regions to draw. {' '.join(trace.warnings)}".strip())
     heat_maps = view.heat_maps[: MOST_PANELS // 4]
-    panels = view.panels[: MOST_PANELS - len(heat_maps)]
+    panels = sorted(view.panels, key=lambda panel: not _peak([panel]))[: MOST_PANELS - len(heat_maps)]
     heights = [0.2 + _ROW_INCHES * sum(lane.rows for lane in view.lanes)] if view.lanes else []
     heights += [_PANEL_INCHES] * len(panels) + [0.4 + 0.13 * min(24, len(each.lines)) for each in heat_maps]
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():

@@ -8,6 +8,7 @@ _PREFIXES = {-3: "n", -2: "\N{MICRO SIGN}", -1: "m", 0: "", 1: "k", 2: "M", 3: "
 _ALIASES = {"bytes": "B", "Bytes": "B", "Byte": "B", "byte": "B", "Joules": "J", "J/s": "W", "#": "", "#/s": "/s"}
 _TAKES_PREFIX = {"B", "B/s", "J", "W", "Hz", "s"}
 _TAKES_SMALL_PREFIX = {"J", "W", "s"}
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3}
 NOT_COUNTED = "not counted"
 SIMULATED = "Simulated: these numbers come from the simulator, not from hardware."
 
@@ -24,7 +25,7 @@ def prefixed(size: float, unit: str) -> tuple[float, str]:
     if unit in _TAKES_PREFIX:
         power = max(-3 if unit in _TAKES_SMALL_PREFIX else 0, min(power, 0 if unit == "s" else 6))
         return 1000.0**power, _PREFIXES[power] + unit
-    if power < 1 or unit in ("%", "ns", "us", "ms"):
+    if power < 1 or unit == "%" or unit in _SECONDS:
         return 1.0, unit
     power = min(power, 6)
     return 1000.0**power, _PREFIXES[power] + ("" if unit[:1] in ("", "/") else " ") + unit
@@ -34,6 +35,8 @@ def quantity(value: float | None, unit: str, absent: str = NOT_COUNTED) -> str:
     """Four significant digits: `12.35 GB/s`, `1.204 M events`, `87 events`."""
     if value is None or not math.isfinite(value):
         return absent
+    if unit in _SECONDS and abs(value) >= 10_000:
+        value, unit = value * _SECONDS[unit], "s"
     factor, label = prefixed(value, unit)
     number = value / factor
     whole = value == int(value) and (not value or label not in _TAKES_SMALL_PREFIX)

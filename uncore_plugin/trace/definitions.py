@@ -90,10 +90,11 @@ class Definitions:
 
     def _place(self, node: int) -> tuple[str, int | None]:
         """The host and the package that a node of the system tree lies in."""
-        name, package = "", None
+        name, kind, package = "", "", None
         for _ in range(len(self._nodes) + 1):
             if node == UNDEFINED_32:
-                return name, package
+                orphan = kind in ("cpu", "core", "package")  # lo2s leaves its CPUs outside the host's tree
+                return self.text(next(iter(self._nodes.values()))[0]) if orphan else name, package
             name_id, kind_id, parent = self._nodes[node]
             name, kind = self.text(name_id), self.text(kind_id).lower()
             if kind in ("package", "socket") or (node, _SOCKET) in self._domains:
@@ -166,13 +167,16 @@ class Definitions:
         )
 
     def announced(self) -> list[Source]:
-        """The series that metric instances promise, whether or not they have samples."""
+        """The series that metric instances promise. Other tools define gauges that they may never use."""
         found = (
             source
             for metric, (_, recorder, _, _) in self._instances.items()
             for source in self.sources(self._location(recorder), metric)
+            if source.ours or not source.mode.is_gauge
         )
         return list(dict.fromkeys(found))
 
     def member_fields(self) -> list[dict[str, Any]]:
-        return [self._member(member) for member in self._members]
+        """Of the members that can be recorded. Score-P also defines those of its profile, in no class."""
+        used = dict.fromkeys(member for _, members, *_ in self._classes.values() for member in members)
+        return [self._member(member) for member in used]

@@ -12,6 +12,8 @@ from uncore_plugin._native.otf2_read_chunks import walk
 from uncore_plugin.trace.journal import is_unfinished
 
 _CHUNK_SIZES = range(256 << 10, (16 << 20) + 1)
+_LARGEST_ANCHOR = 16 << 20
+_ANCHOR_VERSION, _ANCHOR_TEXTS = 7, 46  # offsets
 _ANCHOR_MAGIC = (b"\x03\x42OTF2\x00", b"\x03\x23OTF2\x00")
 
 
@@ -54,11 +56,15 @@ def _need_plain_file(file: Path) -> None:
 def check_anchor(file: Path) -> None:
     _need_plain_file(file)
     with file.open("rb") as stream:
-        if stream.read(len(_ANCHOR_MAGIC[0])) not in _ANCHOR_MAGIC:
-            raise ReadError("it is not an OTF2 anchor file")
-        stream.seek(-3, 2)
-        if b"\x02\x01" not in stream.read():
-            raise ReadError("it is truncated")
+        content = stream.read(_LARGEST_ANCHOR + 1)
+    if not content.startswith(_ANCHOR_MAGIC) or len(content) > _LARGEST_ANCHOR:
+        raise ReadError("it is not an OTF2 anchor file")
+    if b"\x02\x01" not in content[-3:]:
+        raise ReadError("it is truncated")
+    # Three texts, then the number of properties. OTF2 overruns its heap if that is huge.
+    count = content[_ANCHOR_TEXTS:].split(b"\0", 3)[-1][:4]
+    if content[_ANCHOR_VERSION] > 1 and int.from_bytes(count, "little" if content[1] == 0x42 else "big") > len(content):
+        raise ReadError("it is corrupt")
 
 
 def count_records(file: Path, chunk_size: int, *, events: bool) -> int:

@@ -76,7 +76,8 @@ class _Survey:
 
     def warnings(self) -> list[str]:
         found = list(dict.fromkeys(self.notes))
-        for warning, hosts in self.hosts_by_warning.items():
+        for warning, named in self.hosts_by_warning.items():
+            hosts = list(dict.fromkeys(named))
             others = f" and {len(hosts) - 1} more" if len(hosts) > 1 else ""
             found.append(f"On {hosts[0]}{others}: {warning}" if hosts else warning)
         if len(found) > _MOST_WARNINGS:

@@ -84,10 +84,6 @@ class MergedArchive(Archive):
             self._shared[kind, *fields] = self._new(kind, *fields)
         return self._shared[kind, *fields]
 
-    def _describe(self, node: int, name: str, kind: int, bits: int) -> None:
-        fields = self._definitions, node, self._string(name), kind, bits
-        self._call("GlobalDefWriter_WriteSystemTreeNodeProperty", "puubU", *fields)
-
     def _take_over(self, base: TraceReader) -> None:
         with base.blaming(base.anchor.with_suffix(".def")):
             base.reader.forward_definitions(_FORWARDED, self._definitions)
@@ -121,13 +117,13 @@ class MergedArchive(Archive):
             if len(self._shared) > known:
                 fresh.add(node)
             for fact, value in facts.items() if is_host else ():
-                self._describe(nodes[node], fact, _STRING_TYPE, self._string(value))
+                self.define("SystemTreeNodeProperty", nodes[node], fact, _STRING_TYPE, self._string(value))
         for node, domain in rows["SystemTreeNodeDomain"]:
             if node in fresh:
                 self.define("SystemTreeNodeDomain", nodes[node], domain)
         for node, name, kind, bits in rows["SystemTreeNodeProperty"]:
             stored = self._string(text(bits & UNDEFINED)) if kind == _STRING_TYPE else bits
-            self._describe(nodes[node], text(name), kind, stored)
+            self.define("SystemTreeNodeProperty", nodes[node], text(name), kind, stored)
         return nodes
 
     def add(self, trace: TraceReader, placement: Placement, facts: Mapping[str, str]) -> None:

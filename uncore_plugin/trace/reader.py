@@ -70,6 +70,8 @@ class TraceReader:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.anchor = find_anchor(Path(path))
         self.oddities: Counter[str] = Counter()
+        self.lacks_metrics = False
+        """Known once the whole trace was read."""
         with self.blaming(self.anchor):
             check_anchor(self.anchor)
             self.reader = Reader(symbol, os.fsencode(self.anchor))
@@ -119,6 +121,10 @@ class TraceReader:
             yield file
         except ReadError as error:
             raise UncoreError(f"cannot read {file}: {error}. The trace is damaged: copy or record it again.") from error
+        except MemoryError as error:
+            raise UncoreError(
+                f"cannot read {file}: out of memory. Read part of the trace, with --series, --start and --end."
+            ) from error
         except OSError as error:
             raise UncoreError(
                 f"cannot read {file}: {reason(error)}. A trace needs its .otf2 file, its .def file and their folder."
@@ -175,6 +181,7 @@ class TraceReader:
         """Every location's samples and region events: in pieces of bounded size, or `whole`."""
         total, done = sum(location.events for location in self.definitions.locations.values()), 0
         clock = self.definitions.offset, self.definitions.resolution
+        self.lacks_metrics = not self.members or (start, end) == (-math.inf, math.inf)
         for location in self.definitions.locations.values():
             if not (events := self.count_events(location)):
                 continue
@@ -197,6 +204,7 @@ class TraceReader:
                         progress("Reading", done / max(total, done, 1))
                         if cursor.finished or not whole:
                             yield columns.batch(cursor)
+                    self.lacks_metrics &= not columns.kept
                     self.oddities.update(open=cursor.left_open, unentered=cursor.left_unentered)
                     self.oddities.update(late=cursor.left_late, unknown=cursor.unknown)
                 finally:

@@ -201,7 +201,7 @@ function panelChart(panel) {
     curves,
     draw(context) {
       const [low, peak] = extremes(state.charts.filter((other) => other === chart || (chart.family && other.family === chart.family)));
-      const high = low + (peak - low) * 1.06, step = roundStep((high - low) / 3.5);
+      const high = low + (peak - low) * 1.06, step = roundStep((high - low) / 5);
       const yOf = (value) => bottom - ((value - low) / (high - low)) * (bottom - top);
       shadeRegions(context, top, bottom - top);
       for (let i = Math.ceil(low / step); i * step <= high; i++) {
@@ -429,5 +429,6 @@ function showRegions(table) {
 }
 
 if (data.views.length) setUpTimeline(); else byId("timeline").hidden = true;
+if (byId("timeline").offsetHeight > 1200) byId("timeline").before(byId("regions")); // or nobody would find it
 if (data.regionTables.length) offer("ranking", data.regionTables, (table) => table.title, showRegions);
 else byId("regions").hidden = true;
