@@ -175,6 +175,7 @@ class Attribution:
                 self.tallies[index] = _tallies(crew, booking, self.rows[index])
                 done += 1
                 progress("Attributing", done / len(series))
+            del crew  # before the next one takes as much memory again
 
     def _sharers(self, source: Source) -> tuple[Location, ...]:
         if source.threads is not None:
