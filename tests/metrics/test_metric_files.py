@@ -52,6 +52,8 @@ SAVED = {
     "latin-1": lambda text: f"# Größe\n{text}".encode("latin-1"),
     "spaces": lambda text: "".join(f" \t{line}  \n\n" for line in text.splitlines()).encode(),
     "no-break spaces": lambda text: text.replace(" ", "\xa0").encode(),
+    "in a fence": lambda text: f"```toml\n{text}```\n".encode(),
+    "emoji": lambda text: text.replace("DRAM", "\U0001f469\u200d\U0001f4bb").encode(),
     "no final newline": lambda text: text.rstrip().encode(),
     "keys in another case": lambda text: re.sub(
         r"(?m)^\[?(\w+(?= =|\.)|EVENTSET|METRICS|MBOX.*)", lambda key: key[0].swapcase(), text

@@ -12,7 +12,7 @@ from uncore_plugin.events.formula import MAX_LENGTH, TIME, Formula, parse_formul
 from uncore_plugin.events.likwid import COUNTER
 from uncore_plugin.events.model import Derived, Selection, SeriesRequest
 from uncore_plugin.events.resolve import explained, resolve
-from uncore_plugin.events.spelling import MAX_EVENTS, nearest
+from uncore_plugin.events.spelling import MAX_EVENTS, has_control_character, nearest
 from uncore_plugin.events.target import MissingError, Target
 
 _SECTIONS = ("SHORT", "EVENTSET", "METRICS", "LONG", "REQUIRE_NOHT")
@@ -91,7 +91,7 @@ def _sections(path: Path, text: str) -> dict[str, list[_Line]]:
         elif current == "LONG" and sections["METRICS"]:
             break
         elif first and current in ("EVENTSET", "METRICS"):
-            if not "".join(line.words).isprintable():
+            if has_control_character("".join(line.words)):
                 raise UsageError(f"{line.place}: the line holds a control character.")
             if len(sections[current]) == MAX_EVENTS:
                 raise UsageError(f"{line.place}: {current} has more lines than the limit of {MAX_EVENTS:,}.")

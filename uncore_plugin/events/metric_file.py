@@ -13,7 +13,7 @@ from typing import Any
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.formula import NAME, TIME, parse_formula
-from uncore_plugin.events.spelling import MAX_EVENTS, choices, nearest, split_events
+from uncore_plugin.events.spelling import MAX_EVENTS, choices, has_control_character, nearest, split_events
 from uncore_plugin.machine.chips import Chip, chip_names
 
 FORMAT_VERSION = 1
@@ -187,7 +187,7 @@ def parse_metric_file(path: Path, text: str) -> MetricFile:
 
 def _text(keys: Mapping[str, Value], name: str) -> str:
     text = keys[name].text() if name in keys else ""
-    if not text.isprintable():
+    if has_control_character(text):
         raise keys[name].error(f"{name} holds a control character.")
     return text
 

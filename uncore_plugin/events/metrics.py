@@ -64,7 +64,7 @@ def select_metric(target: Target, text: str) -> Selection:
     if not (os.path.exists(text) or "/" in text or "." in text):
         raise UsageError(f"{_unknown(text)} A path to a metric file or a LIKWID group works too.")
     path = Path(os.path.expanduser(text))
-    content = read_user_file(path, MAX_FILE_BYTES)
+    content = re.sub(r"(?m)^```\w*[ \t]*$", "", read_user_file(path, MAX_FILE_BYTES))  # as copied out of Markdown
     if re.search(r"^[ \t]*EVENTSET[ \t]*$", content, re.MULTILINE | re.IGNORECASE) or (
         path.suffix.lower() == ".txt" and not re.search(r"^[ \t]*\[", content, re.MULTILINE)
     ):

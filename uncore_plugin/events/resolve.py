@@ -11,7 +11,7 @@ from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.core import builtin_event, libpfm_event, tracepoint
 from uncore_plugin.events.model import SeriesRequest
 from uncore_plugin.events.perf_spelling import from_perf_spelling
-from uncore_plugin.events.spelling import MAX_SPELLING
+from uncore_plugin.events.spelling import MAX_SPELLING, has_control_character
 from uncore_plugin.events.target import Target
 
 _RAPL = re.compile(r"(?:(?:amd64_)?rapl::)?RAPL_ENERGY_(PKG|DRAM|CORES|GPU|PSYS)", re.IGNORECASE)
@@ -30,7 +30,7 @@ def explained(context: str) -> Iterator[None]:
 def resolve(target: Target, text: str) -> SeriesRequest:
     if len(text) > MAX_SPELLING:
         raise UsageError(f"the event {text[:40]!r}... has {len(text):,} characters. The limit is {MAX_SPELLING:,}.")
-    if not text.isprintable():
+    if has_control_character(text):
         raise UsageError(f"the event {text!r} holds a control character.")
     with explained(f"cannot count {text}"):
         return _resolve(target, text)

@@ -26,6 +26,10 @@ def split_events(items: Iterable[str]) -> list[str]:
     return events
 
 
+def has_control_character(text: str) -> bool:
+    return re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text) is not None
+
+
 def parse_number(text: str, what: str) -> int:
     if not _NUMBER.fullmatch(text):
         raise UsageError(f"{what} takes a whole number, such as 3 or 0x1f, not {text!r}.")
