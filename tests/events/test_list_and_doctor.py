@@ -152,9 +152,12 @@ def test_the_command_runs_here():
     assert {"cpu", "uncore", "permissions", "direct", "libpfm", "open files", "metrics"} <= topics
 
 
-@pytest.mark.parametrize(("share", "passed"), [(1, True), (0.5, False), (2, False), (0, False)])
-def test_the_self_test_tells_right_counters_from_wrong(monkeypatch, share, passed):
-    """The counters see `share` of what the buffer moves, and a background far larger than that."""
+@pytest.mark.parametrize(
+    ("share", "background", "passed"),
+    [(1, 4e3, True), (0.5, 4e3, False), (2, 0, False), (0, 0, False), (1, 1e6, False)],
+)
+def test_the_self_test_tells_right_counters_from_wrong(monkeypatch, share, background, passed):
+    """The counters see `share` of what the buffer moves, and a steady background."""
     clock, moved = [0.0], Counter()
 
     class Buffer:
@@ -167,7 +170,9 @@ def test_the_self_test_tells_right_counters_from_wrong(monkeypatch, share, passe
             clock[0] += 0.4
 
     def totals():
-        return {name: share * moved[name] + 1e6 * clock[0] for name in ("memory_read_bytes", "memory_write_bytes")}
+        return {
+            name: share * moved[name] + background * clock[0] for name in ("memory_read_bytes", "memory_write_bytes")
+        }
 
     monkeypatch.setattr(self_test.np, "ones", lambda *_: Buffer())
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])

@@ -14,6 +14,8 @@ from uncore_plugin.events import libpfm
 from uncore_plugin.events.resolve import resolve
 from uncore_plugin.events.select import select, split_events
 from uncore_plugin.machine.machine import discover, simulate
+from uncore_plugin.plan.planner import make_plan
+from uncore_plugin.plan.request import Request
 
 DRAM_READS = {
     "hswep_unc_imc0::UNC_M_CAS_COUNT:RD": (0,),
@@ -138,6 +140,12 @@ def test_what_linux_would_drop_is_left_to_the_direct_route(text, dropped):
         assert dropped in found.perf_refusal and "--backend direct" in found.perf_refusal
     else:
         assert found.perf_refusal is None
+
+
+def test_the_planner_refuses_it_on_perf(tmp_path):
+    machine = Tree(tmp_path, 0x3F).pmu("uncore_pcu").machine
+    with pytest.raises(UsageError, match=r"filter_band1.*--backend direct"):
+        make_plan(Request(events=("UNC_P_FREQ_BAND1_CYCLES:ff=20",)), machine)
 
 
 def test_the_simulator_takes_the_match_registers(tmp_path):

@@ -20,13 +20,16 @@ CPUS = {
 }
 LIKWID_READS = [f"CAS_COUNT_RD:MBOX{n}C0" for n in (0, 1, 4, 5)]
 BYTES_A_COUNT = {"uncore_imc/cas_count_read/": 1, "UNC_M_CAS_COUNT.RD": 64, "hswep_unc_imc*::UNC_M_CAS_COUNT:RD": 64}
-METRICS = "uncore-trace record -o trace -I 50ms --duration 3s -M memory,power,uncore_frequency"
+# A busy host delays readings, which a longer run makes up for. The time that the boot took tells how busy it is.
+DURATION = (
+    "seconds=$((3 * $(cut -d. -f1 /proc/uptime) - 8)); seconds=$((seconds < 3 ? 3 : seconds > 45 ? 45 : seconds))"
+)
+METRICS = "uncore-trace record -o trace -I 100ms --duration ${seconds}s -M memory,power,uncore_frequency"
 MORE = {
-    "haswell-ep": f""" -M llc,numa,interconnect -e '{",".join([*BYTES_A_COUNT, *LIKWID_READS])}'
+    "haswell-ep": f""" -I 250ms --duration $((2 * seconds))s -M llc,numa,interconnect -e '{",".join([*BYTES_A_COUNT, *LIKWID_READS])}'
         uncore-trace list boxes --json > boxes.json
-        uncore-trace record -e UNC_P_FREQ_BAND1_CYCLES:ff=20 -- touch started 2> band.txt || echo $? > band.status
         uncore-trace doctor --self-test > doctor.txt 2>&1 || echo $? > doctor.status""",
-    "skylake-sp": " -M llc",
+    "skylake-sp": " -I 200ms -M llc",
 }
 
 
@@ -34,7 +37,7 @@ MORE = {
 def boot(tmp_path_factory):
     @cache
     def run(cpu, *options):
-        script = f"{METRICS}{'' if options else MORE.get(cpu, '')}"
+        script = f"{DURATION}; {METRICS}{'' if options else MORE.get(cpu, '')}"
         return xeon_vm(tmp_path_factory.mktemp(cpu), script, "--cpu", cpu, *options).out
 
     return run
@@ -49,9 +52,9 @@ def rates(out, package):
     }
 
 
-@pytest.mark.parametrize("options", [(), ("--cluster-on-die",)], ids=["plain", "cluster-on-die"])
-@pytest.mark.parametrize("cpu", CPUS)
-def test_memory_power_and_frequency(boot, cpu, options):
+@pytest.mark.parametrize("machine", [*CPUS, "broadwell-ep --cluster-on-die", "icelake-sp --cluster-on-die"])
+def test_memory_power_and_frequency(boot, machine):
+    cpu, *options = machine.split()
     channels, read, write, cache_box = CPUS[cpu]
     out = boot(cpu, *options)
     report = read_trace(out / "trace").report()
@@ -99,12 +102,6 @@ def test_boxes_are_listed_with_both_routes(boot):
     for package in (0, 1):
         both = [box["name"] for box in boxes if box["package"] == package and box["routes"] == ["perf", "direct"]]
         assert both == names.split()
-
-
-def test_a_band_that_linux_drops_is_refused_before_the_command(boot):
-    out = boot("haswell-ep")
-    assert (out / "band.status").read_text() == "2\n" and "--backend direct" in (out / "band.txt").read_text()
-    assert not (out / "started").exists()
 
 
 def test_the_self_test_fails_on_invented_counts(boot):

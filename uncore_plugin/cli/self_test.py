@@ -42,14 +42,19 @@ class Comparison:
         return (self.counted - self.background) / self.moved
 
     @property
+    def quiet(self) -> bool:
+        """Amid more traffic than this, a change in it could make wrong counters look right."""
+        return self.background < self.moved / 2
+
+    @property
     def passed(self) -> bool:
-        return LOWEST <= self.ratio <= HIGHEST
+        return self.quiet and LOWEST <= self.ratio <= HIGHEST
 
     def __str__(self) -> str:
         counted, background = quantity(self.counted, "B"), quantity(self.background, "B")
         return (
             f"{self.series}: moved {quantity(self.moved, 'B')}, counted {counted} less {background} of background: "
-            f"{self.ratio:.1%}"
+            f"{f'{self.ratio:.1%}' if self.quiet else 'too much background to tell'}"
         )
 
 
