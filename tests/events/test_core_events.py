@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from events_support import Tree
 
+from events_support import Tree
 from uncore_plugin import UncoreError, UsageError
 from uncore_plugin.events import libpfm
 from uncore_plugin.events.catalog import supported_events, supported_metrics

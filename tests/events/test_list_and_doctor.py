@@ -3,8 +3,8 @@ import time
 from collections import Counter
 
 import pytest
-from events_support import INTEL_EVENTS, Tree, ice_lake
 
+from events_support import INTEL_EVENTS, Tree, ice_lake
 from support import uncore_trace, unpack_sysfs
 from uncore_plugin import UncoreError
 from uncore_plugin.cli import list as list_command

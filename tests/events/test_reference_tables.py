@@ -5,8 +5,8 @@ import re
 from collections import Counter
 
 import pytest
-from events_support import INTEL_EVENTS, INTEL_FOLDERS, event, intel_config, intel_rows, paper
 
+from events_support import INTEL_EVENTS, INTEL_FOLDERS, event, intel_config, intel_rows, paper
 from support import TESTS, uncore_trace
 from uncore_plugin import UncoreError
 from uncore_plugin.events.libpfm import PfmPmu

@@ -4,10 +4,10 @@ import sys
 from fractions import Fraction
 
 import pytest
-from events_support import INTEL_EVENTS, PLAIN, Tree, event, paper
 from hypothesis import given
 from hypothesis import strategies as st
 
+from events_support import INTEL_EVENTS, PLAIN, Tree, event, paper
 from support import uncore_trace, unpack_sysfs
 from uncore_plugin import UncoreError, UsageError
 from uncore_plugin.events import libpfm

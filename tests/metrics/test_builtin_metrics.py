@@ -1,8 +1,8 @@
 from fractions import Fraction
 
 import pytest
-from events_support import INTEL_FOLDERS, MIB, Tree, ice_lake, intel_config, intel_rows, paper
 
+from events_support import INTEL_FOLDERS, MIB, Tree, ice_lake, intel_config, intel_rows, paper
 from support import unpack_sysfs
 from uncore_plugin import UncoreError, UsageError
 from uncore_plugin.events.formula import parse_formula

@@ -3,8 +3,8 @@ import re
 from pathlib import Path
 
 import pytest
-from events_support import INTEL_EVENTS, ice_lake
 
+from events_support import INTEL_EVENTS, ice_lake
 from support import TESTS, uncore_trace
 from uncore_plugin import UncoreError, UsageError
 from uncore_plugin.events.formula import parse_formula
