@@ -40,13 +40,13 @@ def open_failure(error: OSError, event: Event, where: str, system_wide: bool, ro
     return UncoreError(f"cannot count {event.name} {where}: {reason(error)}.\n{advice}")
 
 
-def _open_counter(counter: PerfCounter, pid: int, cpu: int, leader: int) -> int:
+def _open_counter(counter: PerfCounter, pid: int, cpu: int, leader: int, is_command: bool) -> int:
     event = counter.event
     flags = _EXCLUDE_USER * event.exclude_user | _EXCLUDE_KERNEL * event.exclude_kernel
     flags |= _EXCLUDE_HYPERVISOR if flags else 0
-    flags |= _INHERIT if pid > 0 else 0
+    flags |= _INHERIT if is_command else 0
     if leader < 0:
-        flags |= _DISABLED | (_ENABLE_ON_EXEC if pid > 0 else 0)
+        flags |= _DISABLED | (_ENABLE_ON_EXEC if is_command else 0)
     attributes = _ATTRIBUTES.pack(
         counter.type, _ATTRIBUTES.size, event.config, 0, 0, _READ_FORMAT, flags, 0, 0, event.config1, event.config2
     )
@@ -54,23 +54,24 @@ def _open_counter(counter: PerfCounter, pid: int, cpu: int, leader: int) -> int:
 
 
 def open_members(
-    group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0
+    group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0, thread: int = 0
 ) -> list[list[tuple[PerfCounter, int]]]:
     """The counters with their descriptors, leader first and not yet enabled.
 
     They come in several parts where the kernel finds the group too large. A group with no CPU counts in the process
-    `command` and its children, from its next exec on.
+    `command` and its children, from its next exec on; or else in the one `thread`.
     """
-    pid, cpu = (command, -1) if group.cpu is None else (-1, group.cpu)
+    pid, cpu = (command or thread, -1) if group.cpu is None else (-1, group.cpu)
     parts: list[list[tuple[PerfCounter, int]]] = []
     for counter in group.counters:
         for part in [*parts, []]:
             try:
-                descriptor = _open_counter(counter, pid, cpu, part[0][1] if part else -1)
+                descriptor = _open_counter(counter, pid, cpu, part[0][1] if part else -1, pid == command > 0)
             except OSError as error:
                 if part and error.errno in (errno.EINVAL, errno.ENOSPC, errno.E2BIG):
                     continue
-                where = "in the command" if group.cpu is None else f"with {group.pmu} on CPU {cpu}"
+                task = f"in thread {thread}" if thread else "in the command"
+                where = task if group.cpu is None else f"with {group.pmu} on CPU {cpu}"
                 raise open_failure(error, counter.event, where, group.cpu is not None, root) from error
             cleanup.callback(os.close, descriptor)
             parts += [] if part else [part]
@@ -79,9 +80,11 @@ def open_members(
     return parts
 
 
-def open_group(group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0) -> list[tuple[PerfGroup, int]]:
+def open_group(
+    group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0, thread: int = 0
+) -> list[tuple[PerfGroup, int]]:
     """Each of the parts that `open_members` gives, with its leader's descriptor."""
-    parts = open_members(group, cleanup, root, command)
+    parts = open_members(group, cleanup, root, command, thread)
     return [(replace(group, counters=tuple(counter for counter, _ in part)), part[0][1]) for part in parts]
 
 

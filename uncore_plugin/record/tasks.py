@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -47,13 +46,11 @@ class TaskCounters:
 
     def __init__(self, machine: Machine, lane: Lane, thread: int, earlier: TaskCounters | None = None) -> None:
         """The totals go on from those of `earlier`."""
-        if thread != threading.get_native_id():
-            raise UncoreError(
-                f"cannot open counters for thread {thread} from another thread. Call this in that thread."
-            )
         perf.make_room(sum(len(group.counters) for group in lane.groups))
         with ExitStack() as cleanup:
-            parts = [part for group in lane.groups for part in perf.open_group(group, cleanup, machine.root)]
+            parts = [
+                part for group in lane.groups for part in perf.open_group(group, cleanup, machine.root, thread=thread)
+            ]
             self.native: ThreadCounters = ThreadCounters(
                 [(leader, [list(counter.series) for counter in group.counters]) for group, leader in parts],
                 earlier.native.totals() if earlier else [0] * len(lane.series),

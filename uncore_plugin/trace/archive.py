@@ -26,7 +26,6 @@ _TYPES = {
 _DEFINITIONS = {
     "ClockProperties": "UUUU",
     "SystemTreeNode": "ussu",
-    "SystemTreeNodeProperty": "usbU",
     "SystemTreeNodeDomain": "ub",
     "LocationGroup": "usbuu",
     "Location": "UsbUu",
