@@ -109,7 +109,7 @@ def _event(words: list[str]) -> tuple[str, str]:
             f"expected a counter and an event, as in `MBOX0C0 CAS_COUNT_RD`, found {' '.join(words)[:80]!r}."
         )
     event, *more = words[1].upper().split(":")
-    return counter, ":".join((event, counter, *options, *more))
+    return counter, ":".join((event, counter, *options, *more)).replace("=0X", "=0x")
 
 
 def _metric(words: list[str], counters: Iterable[str]) -> tuple[str, Formula]:
