@@ -179,3 +179,33 @@ def test_multiplexed_increments_are_scaled_by_their_own_running_time():
     assert counters.times() == [(500, 250)] * 2
     assert (counters.values(), counters.failures) == ([None, None], 1)
     os.close(source), os.close(feed)
+
+
+@pytest.mark.filterwarnings("ignore::uncore_plugin.UncoreWarning")
+def test_pausing_unregistering_and_closing_under_busy_threads_keeps_the_trace_in_order(tmp_path):
+    done = threading.Event()
+
+    def work():
+        session.register_thread()
+        while not done.is_set():
+            with session.region("outer"), session.region("inner"):
+                touch(100)
+
+    with Session(events=FAULTS, output=tmp_path, sample_addresses=True) as session:
+        workers = [threading.Thread(target=work, name=f"worker {number}", daemon=True) for number in range(3)]
+        for worker in workers:
+            worker.start()
+        for worker in workers * 3:
+            session.pause()
+            session.unregister_thread(worker)
+            session.resume()
+            session.register_thread(worker)
+            time.sleep(0.01)
+    done.set()
+    for worker in workers:
+        worker.join()
+        events = [what for _, what in events_of(tmp_path)[worker.name]]
+        counts = [what[FAULTS] for what in events if isinstance(what, dict) and FAULTS in what]
+        assert counts == sorted(counts)
+        assert counts[-1] == session.read().where(thread=worker.name)[FAULTS]
+        assert events.count("+inner") == events.count("-inner") > 0
