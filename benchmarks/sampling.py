@@ -31,7 +31,7 @@ class Tool:
 
 
 def _from_trace(interval_us: int, output: Path, printed: str) -> float:
-    times = [series.time for series in read_trace(output).series]
+    times = [series.time for series in read_trace(output).series if series.name in EVENTS]
     return min((len(each) - 2) / max(int((each[-1] - each[0]) * 1e6 / interval_us), 1) for each in times)
 
 

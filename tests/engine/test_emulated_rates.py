@@ -26,7 +26,8 @@ def run(request, tmp_path_factory):
         uncore-trace record -e {ALL_EVENTS} -I 100ms --duration 3s -o perf
         uncore-trace record --freeze -e {ALL_EVENTS},{LIBPFM[request.param]}_unc_imc4::UNC_M_CAS_COUNT:WR \\
             -M power -I 100ms --duration 3s -o frozen
-        uncore-trace stat --json -e {six} --duration 2s > multiplexed.json
+        echo 250 > /sys/bus/event_source/devices/uncore_imc_0/perf_event_mux_interval_ms  # a switch is slow here
+        uncore-trace stat --json -e {six} --duration 3s > multiplexed.json
     """
     return xeon_vm(tmp_path_factory.mktemp("vm"), script, "--cpu", request.param)
 
@@ -83,7 +84,7 @@ def test_six_events_take_turns_on_four_counters(run):
     for series in summary["series"]:
         expected = emulated_rate(series["package"], "imc", [0], int(series["name"][1:], 16))
         assert 0.1 < series["counted_fraction"] < 0.9
-        assert series["mean_rate"] == pytest.approx(expected, rel=0.5)  # switching takes a large part of a turn here
+        assert series["mean_rate"] == pytest.approx(expected, rel=0.1)
     assert any("take turns" in warning for warning in summary["warnings"])
 
 
