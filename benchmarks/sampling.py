@@ -19,7 +19,7 @@ EVENTS = {
     "page-faults": 2, "context-switches": 3, "cpu-migrations": 4, "minor-faults": 5, "major-faults": 6,
     "alignment-faults": 7, "emulation-faults": 8, "cpu-clock": 0,
 }  # fmt: skip
-ROUNDS, WARM_UP_S, WINDOW_S = 5, 0.7, 2.0
+ROUNDS, WARM_UP_S, WINDOW_S = 9, 0.5, 1.6
 
 
 @dataclass
@@ -47,13 +47,18 @@ def _ours(*flags: str) -> Tool:
     return Tool(command, _from_trace)
 
 
+def _loop(*program: str) -> Tool:
+    return Tool(
+        lambda us, events, _: [*program, str(us * 1000), *(str(EVENTS[event]) for event in events)],
+        lambda us, _, printed: int(printed.split()[0]) / int(printed.split()[1]),
+    )
+
+
 def _tools(folder: Path) -> dict[str, Tool]:
     bare = compile_c("bare_loop", folder)
     tools = {
-        "bare loop": Tool(
-            lambda us, events, _: [bare, str(us * 1000), *(str(EVENTS[event]) for event in events)],
-            lambda us, _, printed: int(printed.split()[0]) / int(printed.split()[1]),
-        ),
+        "bare loop": _loop(bare),
+        "bare loop, one thread": _loop("env", "ONE_THREAD=1", bare),
         "uncore-trace": _ours(),
         "perf stat": Tool(
             lambda us, events, out: [
@@ -125,12 +130,19 @@ def main() -> None:
 
         load = compile_c("busy_loop", Path(scratch))
         idle = median(float(subprocess.check_output([load, "1"])) for _ in range(ROUNDS))
-        found = _compare(fast, 100, events, load)
+        timer = _loop(compile_c("timer_loop", Path(scratch)))
+        loops = {"bare loop, one thread": tools["bare loop, one thread"], "kernel timer": timer}
+        found = _compare(fast | loops, 100, events, load)
         rows = [
             (name, f"{lost - idle:.1%}", f"{(lost - idle) / (found['bare loop'][0] - idle):.2f}", f"{share:.1%}")
             for name, (lost, share) in found.items()
         ]
         print_table(("At 10 kHz", "Time taken from a busy application", "Over the bare loop", "Ticks delivered"), rows)
+
+        witness = Tool(timer.command, lambda us, _, printed: float(printed.split()[2]))
+        shares = sorted(_run(witness, 100, events)[1] for _ in range(ROUNDS))
+        row = ("kernel timer", f"{shares[0]:.0%} to {shares[-1]:.0%}")
+        print_table(("At 10 kHz on idle CPUs", "Share of the time in which its counters ran"), [row])
 
         rows = []
         for interval_us, contenders in ((28, fast), (20, fast), (10, {"uncore-trace --spin": _ours("--spin")})):

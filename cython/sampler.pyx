@@ -144,12 +144,21 @@ cdef class Lane:
                 return instant
             # A thread that lost its CPU halfway has readings from before and after, and no one time fits them.
             took, now = self.read_at - now, self.read_at
-            self.usual_read_ns = min(took, self.usual_read_ns + self.usual_read_ns // 8) if self.usual_read_ns else took
+            self.learn(took, mode)
             # The first and the last reading decide every mean rate, so they are held to more.
             allowed = 3 * self.usual_read_ns if mode == TICK else self.usual_read_ns + self.usual_read_ns // 2
             if took <= allowed + min(self.interval // 32, <uint64_t>50000):
                 break
         return now - took // 2
+
+    cdef inline void learn(self, uint64_t took, Mode mode) noexcept nogil:
+        """Follows the median time of a reading, by small steps, so that one interruption does not move it."""
+        if self.usual_read_ns == 0 or (mode == BASELINE and took < self.usual_read_ns):
+            self.usual_read_ns = took
+        elif took < self.usual_read_ns:
+            self.usual_read_ns = max(took, self.usual_read_ns - self.usual_read_ns // 8)
+        else:
+            self.usual_read_ns = min(took, self.usual_read_ns + self.usual_read_ns // 8 + 1)
 
     cdef void store(self, uint64_t time, uint64_t spare) noexcept nogil:
         if self.written - load64(&self.taken) + spare >= self.capacity:

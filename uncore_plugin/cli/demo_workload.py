@@ -53,9 +53,7 @@ def _run(session: Session, phase: Phase) -> None:
 
 def record_workload(folder: Path, force: bool) -> None:
     with warnings.catch_warnings(action="ignore", category=UncoreWarning):  # the report repeats them
-        session = Session(
-            metrics="memory", simulate="haswell-ep", per_box=False, interval="1ms", output=folder, force=force
-        )
+        session = Session(metrics="memory", simulate="haswell-ep", interval="1ms", output=folder, force=force)
         with session, session.region("main"):
             _run(session, _INITIALIZE)
             for _ in range(_STEPS):

@@ -34,7 +34,7 @@ class Pump:
         self._header, self._lanes, self._notes = header, lanes, notes
         self._sinks, self._sources = list(sinks), sources
         self._storage: Storage | None = None
-        self._period = min([0.1 if sinks or sources else 0.25, *(lane.ring_ns / 4e9 for lane in lanes)])
+        self._period = min([0.1 if sinks or sources else 0.4, *(lane.ring_ns / 4e9 for lane in lanes)])
         self._ready, self._ending = threading.Event(), threading.Event()
         self._keep_output = True
         self._failure: BaseException | None = None
@@ -67,7 +67,7 @@ class Pump:
             self._move_chunks()
             if time.monotonic() >= status_due:
                 self._update_status()
-                status_due = time.monotonic() + 0.9
+                status_due = time.monotonic() + 0.7
         if self._storage and not self._keep_output:
             return self._storage.discard()
         self._move_chunks()
@@ -93,8 +93,9 @@ class Pump:
         return status_of(self._header, self._lanes, [*self._notes, *warnings], dropped)
 
     def _update_status(self) -> None:
-        self.status = self.current_status()
-        self._emit(self.status.to_chunk())
+        before, self.status = self.status, self.current_status()
+        if self.status != before or self._ending.is_set():
+            self._emit(self.status.to_chunk())
 
     def finish(self, keep_output: bool = True) -> None:
         self._keep_output = keep_output
