@@ -222,7 +222,7 @@ cdef class RegisterSource(Source):
     cdef void inspect(self, uint64_t now, Mode mode) noexcept nogil:
         """Nothing keeps perf or another tool from taking a counter over, so look at the controls once a second."""
         cdef int i
-        if mode != LAST and now - self.checked_at < SECOND:
+        if mode == BASELINE or (mode == TICK and now - self.checked_at < SECOND):  # a paused Ubox is disabled
             return
         self.registers.fetch(self.controls, self.counters)
         for i in range(self.counters):

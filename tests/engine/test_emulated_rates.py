@@ -11,7 +11,7 @@ from support import emulated_rate, xeon_vm
 pytestmark = pytest.mark.xeon_vm
 
 ENABLE = 1 << 22
-MARK = "printf '\\0\\0\\0\\0\\0\\0\\0\\0' | dd of=/dev/cpu/0/msr bs=8 seek=$((0x7ff)) oflag=seek_bytes status=none"
+MARK = "printf '\\0\\0\\0\\0\\0\\0\\0\\0' | dd of=/dev/cpu/0/msr bs=8 seek=$((0x74f)) oflag=seek_bytes status=none"
 MULTIPLEXED = [0x304, 0xC04, 0xB01, 0x102, 0x10, 0x20]
 LIBPFM = {"haswell-ep": "hswep", "broadwell-ep": "bdx"}
 
@@ -22,12 +22,12 @@ def run(request, tmp_path_factory):
     six = ",".join(f"uncore_imc_0/event={c & 0xFF},umask={c >> 8},name=e{c:x}/" for c in MULTIPLEXED)
     script = f"""
         perf stat -a -e {ALL_EVENTS} -o perf.txt true; {MARK}
-        uncore-trace record --backend direct -e {ALL_EVENTS} -I 100ms --duration 3s -o direct; {MARK}
-        uncore-trace record -e {ALL_EVENTS} -I 100ms --duration 3s -o perf
+        uncore-trace record --backend direct -e {ALL_EVENTS} -I 250ms --duration 8s -o direct; {MARK}
+        uncore-trace record -e {ALL_EVENTS} -I 250ms --duration 8s -o perf
         uncore-trace record --freeze -e {ALL_EVENTS},{LIBPFM[request.param]}_unc_imc4::UNC_M_CAS_COUNT:WR \\
-            -M power -I 100ms --duration 3s -o frozen
-        echo 250 > /sys/bus/event_source/devices/uncore_imc_0/perf_event_mux_interval_ms  # a switch is slow here
-        uncore-trace stat --json -e {six} --duration 3s > multiplexed.json
+            -M power -I 1s --duration 6s -o frozen
+        echo 1000 > /sys/bus/event_source/devices/uncore_imc_0/perf_event_mux_interval_ms
+        uncore-trace stat --json -e {six} --duration 5s > multiplexed.json
     """
     return xeon_vm(tmp_path_factory.mktemp("vm"), script, "--cpu", request.param)
 
@@ -66,7 +66,7 @@ def test_nothing_is_left_counting_or_frozen(run):
 
 
 def test_direct_writes_the_events_and_filters_that_linux_writes(run):
-    first, second = (index for index, write in enumerate(run.writes) if write[2] == 0x7FF)
+    first, second = (index for index, write in enumerate(run.writes) if write[2] == 0x74F)
 
     def programmed(writes):
         controls = {(package, box, value) for package, box, _, value in writes if value & ENABLE}
@@ -84,15 +84,16 @@ def test_six_events_take_turns_on_four_counters(run):
     for series in summary["series"]:
         expected = emulated_rate(series["package"], "imc", [0], int(series["name"][1:], 16))
         assert 0.1 < series["counted_fraction"] < 0.9
-        assert series["mean_rate"] == pytest.approx(expected, rel=0.1)
+        # Unscaled, it would be a half. Linux freezes the box for a switch, which takes up to 0.15 s here.
+        assert 0.75 < series["mean_rate"] / expected < 1.05
     assert any("take turns" in warning for warning in summary["warnings"])
 
 
 @pytest.mark.parametrize(("options", "speed"), [(["--near-wrap"], 1), (["--speed", "1000"], 1000)])
 def test_wraps_and_torn_reads_leave_no_spike(tmp_path, options, speed):
     events = ALL_EVENTS if speed == 1 else "uncore_imc_0/event=0xff,name=clock/"
-    interval = "100ms" if speed == 1 else "4ms"
-    script = f"uncore-trace record --backend direct -e {events} -I {interval} --duration 3500ms -o trace"
+    interval, seconds = ("250ms", 8) if speed == 1 else ("4ms", 3)
+    script = f"uncore-trace record --backend direct -e {events} -I {interval} --duration {seconds}s -o trace"
     run = xeon_vm(tmp_path, script, *options)
     found = samples(run.out / "trace")
     expected = dict(expected_rates()) if speed == 1 else {"clock [package 0]": 1e12, "clock [package 1]": 2e12}

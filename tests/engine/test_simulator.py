@@ -1,5 +1,6 @@
 """The direct back end on the simulator, with the faults that the emulated Xeon cannot produce."""
 
+import json
 import time
 
 import pytest
@@ -15,6 +16,8 @@ from uncore_plugin.plan.request import Request
 from uncore_plugin.record import hardware
 from uncore_plugin.record.recording import Recording
 from uncore_plugin.record.simulator import Simulator
+from uncore_plugin.trace.layout import header_of
+from uncore_plugin.trace.writer import TraceWriter
 
 READS = "uncore_imc/event=4,umask=3,name=reads/"
 CHANNELS = (0, 1, 4, 5)
@@ -150,3 +153,29 @@ def test_more_than_255_series_on_a_package(tmp_path):
     )
     found = samples(tmp_path)
     assert len(found) == 640 and all(points[-1][1] > 0 for points in found.values())
+
+
+def test_starting_paused_is_not_taken_for_another_tool(tmp_path):
+    words = ("-e", ALL_EVENTS, "--delay", "50ms", "--duration", "50ms", "-o", tmp_path)
+    uncore_trace("record", "--simulate", "haswell-ep", *words)
+    assert samples(tmp_path)["ubox_clock [package 0]"][-1][1] > 0
+    assert "incomplete" not in properties(tmp_path)["WARNINGS"]
+
+
+def test_thousands_of_events_and_formulas_give_a_readable_trace(tmp_path):
+    """The formulas make one long description."""
+    series = "".join(f'[series.s{n}]\nevents = "uncore_irp/event=1,name={"x" * 60}{n}/"\n' for n in range(2000))
+    formula = " + ".join(["s0"] * 150)
+    derived = "".join(f'[derived.d{n}]\nformula = "{formula}"\n' for n in range(1000))
+    (tmp_path / "many.toml").write_text(series + derived)
+    uncore_trace("record", "--simulate", "haswell-ep", "-M", tmp_path / "many.toml", "-o", tmp_path, "--", "true")
+    assert len(samples(tmp_path)) == 4000 and len(read_trace(tmp_path).metrics) == 2000
+
+
+def test_properties_that_outgrow_the_anchor_file_are_cut_and_say_so(tmp_path):
+    encodings, warnings = [{"event": "e" * 100}] * 5000, ["w" * 100] * 5000
+    writer = TraceWriter(tmp_path, header_of(recording(None, READS).plan))
+    writer.close({"ENCODINGS": json.dumps(encodings), "WARNINGS": json.dumps(warnings)})
+    *listed, last = json.loads(properties(tmp_path)["ENCODINGS"])
+    assert len(listed) > 500 and last == {"left_out": 5000 - len(listed)}
+    assert json.loads(properties(tmp_path)["WARNINGS"])[-1].endswith("more are left out.")

@@ -64,7 +64,7 @@ def measure(arguments: argparse.Namespace, request: Request, purpose: str, prepa
     elif arguments.command_only:
         request = replace(request, follow=("core", "cpu"))
     run = _Run(commands.Command(words, caller) if words else None, collector)
-    run.start(request, lambda plan, pid: prepare(plan, pid, caller), paused=delay != 0)
+    run.start(request, lambda plan, pid: prepare(plan, pid, caller), paused=delay != 0, open_ended=duration is None)
     return run.finish(delay, duration, conclude)
 
 
@@ -72,7 +72,9 @@ class _Run:
     def __init__(self, command: Command | None, collector: Collector | None) -> None:
         self._command, self._collector = command, collector
 
-    def start(self, request: Request, prepare: Callable[[Plan, int], Recording], paused: bool) -> None:
+    def start(
+        self, request: Request, prepare: Callable[[Plan, int], Recording], paused: bool, open_ended: bool
+    ) -> None:
         from uncore_plugin.plan.planner import make_plan
         from uncore_plugin.record.supervision import Supervisor, block_signals
 
@@ -93,6 +95,8 @@ class _Run:
             tell(note)
         if self._command:
             self._command.release()
+        elif open_ended:
+            tell("counting until Ctrl-C or SIGTERM.")
 
     def _call_off(self, status: int) -> None:
         if self._command:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import errno
+import json
 import os
+from bisect import bisect
 from collections.abc import Mapping
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +30,7 @@ _DEFINITIONS = {
     "ClockProperties": "UUUU",
     "SystemTreeNode": "ussu",
     "SystemTreeNodeDomain": "ub",
+    "SystemTreeNodeProperty": "usbU",
     "LocationGroup": "usbuu",
     "Location": "UsbUu",
     "Region": "usssbbusuu",
@@ -37,6 +41,7 @@ _DEFINITIONS = {
 }
 _WRITE_MODE, _POSIX_FILES, _NO_COMPRESSION = 0, 1, 1
 _CHUNK_BYTES = 256 * 1024
+_LONGEST_PROPERTY = 96 * 1024
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE)
 
 
@@ -57,6 +62,18 @@ def _silence() -> Silence:
 
 def _encode(text: str) -> bytes:
     return text.encode(errors="replace").replace(b"\0", b"?")
+
+
+def _shortened(value: str) -> str:
+    """Past 256 KiB of properties, OTF2 silently writes an unreadable anchor file. Only two lists can grow that far."""
+    if len(value) <= _LONGEST_PROPERTY or not value.startswith("["):
+        return value
+    entries = json.loads(value)
+    kept = bisect(list(accumulate(len(json.dumps(entry)) + 2 for entry in entries)), _LONGEST_PROPERTY)
+    rest = len(entries) - kept
+    return json.dumps(
+        [*entries[:kept], f"{rest} more are left out." if isinstance(entries[0], str) else {"left_out": rest}]
+    )
 
 
 class Archive:
@@ -135,7 +152,6 @@ class Archive:
         self._call("Archive_CloseDefFiles", "p", self._handle)
         self._call("Archive_SetMachineName", "pz", self._handle, _encode(host))
         for name, value in properties.items():
-            self._call(
-                "Archive_SetProperty", "pzzb", self._handle, (PROPERTY_PREFIX + name).encode(), _encode(value), 1
-            )
+            key = (PROPERTY_PREFIX + name).encode()
+            self._call("Archive_SetProperty", "pzzb", self._handle, key, _encode(_shortened(value)), 1)
         self._call("Archive_Close", "p", self._handle)

@@ -10,6 +10,7 @@ from fractions import Fraction
 from typing import Any
 
 from uncore_plugin import __version__
+from uncore_plugin._errors import UsageError
 from uncore_plugin.events.model import Event
 from uncore_plugin.machine.sysfs import read_optional
 from uncore_plugin.plan.model import Lane, Plan
@@ -18,6 +19,7 @@ from uncore_plugin.trace.members import FORMAT_VERSION, Member
 from uncore_plugin.trace.stream import Header, LaneLayout
 
 NANOSECOND = Fraction(1, 10**9)
+_LONGEST_DESCRIPTION = 10**6  # it must fit one chunk of OTF2 definitions
 
 
 def header_of(plan: Plan) -> Header:
@@ -54,6 +56,8 @@ def _members(plan: Plan, lane: Lane) -> Iterator[Member]:
                 for derived in own
             ],
         }
+        if own and len(json.dumps(details) + series.description) > _LONGEST_DESCRIPTION:
+            raise UsageError(f"the formulas that use {series.name} take more than 1 MB together, which is the limit.")
         details = {key: value for key, value in details.items() if value}
         yield Member(series.name, series.package, series.box, series.unit, series.scale, series.description, details)
     if plan.request.freeze and lane.boxes:
