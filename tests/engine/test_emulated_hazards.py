@@ -33,7 +33,7 @@ STORY = f"""
     mkdir /sys/fs/cgroup/job; echo 0-1 > /sys/fs/cgroup/job/cpuset.cpus
     in_cpuset() {{ (echo $BASHPID > /sys/fs/cgroup/job/cgroup.procs; exec "$@"); }}
     events='sleep 1.5; date -s "-1 hour"; echo 0 > /sys/devices/system/cpu/cpu2/online; sleep 2.5'
-    $record -o beside & until_exists beside/traces
+    $record -e cpu-clock -o beside & until_exists beside/traces
     in_cpuset $record -o cpuset-perf -- sh -c "$events"; kill -INT $!; wait
     echo 1 > /sys/devices/system/cpu/cpu2/online
     in_cpuset $record --backend direct -o cpuset-direct -- sh -c "$events"
@@ -108,3 +108,9 @@ def test_both_sockets_count_in_a_cpuset_while_a_cpu_goes_offline_and_the_clock_s
             assert steady_rate(points[-16:]) == pytest.approx(rate, rel=0.05)
             assert all(increase < rate * (length + 1) for length, increase in increases(points))
     assert "incomplete" not in properties(run.out / "cpuset-direct")["WARNINGS"]
+
+
+def test_an_offline_cpus_own_counter_makes_its_package_incomplete(run):
+    found = samples(run.out / "beside")
+    assert "cpu-clock (gap) [package 1]" in found and "cpu-clock (gap) [package 0]" not in found
+    assert "software on CPU 2" in properties(run.out / "beside")["WARNINGS"]

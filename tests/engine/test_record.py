@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from datetime import datetime
+from pathlib import Path
 
 import otf2
 import pytest
@@ -250,3 +251,13 @@ def test_stat_gives_what_report_gives(tmp_path):
 def test_stat_prints_a_table_for_each_interval():
     text = uncore_trace("stat", *SIMULATE, "-I", "200ms", "--duration", "700ms").stdout
     assert text.count("The interval up to") >= 2 and "totals of" in text and "GB/s" in text and "simulator" in text
+
+
+def test_the_sampler_is_pinned_to_the_package_that_it_reads(tmp_path):
+    with started("record", *SIMULATE, "-o", tmp_path) as recorder:
+        recorder.stderr.readline()
+        tasks = Path(f"/proc/{recorder.pid}/task").iterdir()
+        samplers = sorted(int(task.name) for task in tasks if (task / "comm").read_text() == "uncore-sampler\n")
+        (cpu,) = os.sched_getaffinity(samplers[0])
+    assert len(samplers) == 2
+    assert int(Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id").read_text()) <= 0

@@ -17,7 +17,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import BinaryIO
 
-from uncore_plugin._errors import UncoreError, reason
+from uncore_plugin._errors import UncoreError
 from uncore_plugin.trace.members import Member
 from uncore_plugin.trace.stream import Chunk, Header, LaneLayout
 
@@ -139,20 +139,3 @@ def parse_journal(file: BinaryIO) -> tuple[Header, Iterator[Chunk]]:
     if first is None or first.kind != _HEADER_KIND:
         raise UncoreError(f"{file.name} has no whole header: the recording ended before its first sample.")
     return _parse_header(first.payload), chunks
-
-
-def read_journal(path: Path) -> tuple[Header, Iterator[Chunk]]:
-    def closing(file: BinaryIO, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        with file:
-            yield from chunks
-
-    try:
-        file = open(path, "rb")  # noqa: SIM115
-    except OSError as error:
-        raise UncoreError(f"cannot read {path}: {reason(error)}.") from error
-    try:
-        header, chunks = parse_journal(file)
-    except UncoreError:
-        file.close()
-        raise
-    return header, closing(file, chunks)
