@@ -8,6 +8,7 @@ from uncore_plugin._native.registers cimport MSR_SPACE, Access, Registers
 from uncore_plugin._native.system cimport allocate, monotonic_ns, raw_read
 
 cdef uint64_t SECOND = 1000000000
+cdef uint64_t SHORTEST_TURN_NS = 500000  # scaling up less than this would turn a few counts into a spike
 cdef uint64_t COARSEST_CLOCK_NS = 20000000  # where the kernel times events in jiffies
 
 
@@ -125,7 +126,8 @@ cdef class PerfSource(Source):
             self.fail_all(READ_FAILED, True)
         elif now - self.alive_at > COARSEST_CLOCK_NS:  # its CPU went offline
             self.fail_all(STOPPED, False)
-        elif enabled and not running:  # multiplexed out: its next increment stands for this time too
+        elif running < enabled // 4 and running < (1 if mode == LAST else SHORTEST_TURN_NS):
+            # Multiplexed out: its next increment stands for this time too.
             for i in range(self.count):
                 self.tallies[i].waiting_ns = enabled
             return 0

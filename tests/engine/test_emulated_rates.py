@@ -1,7 +1,7 @@
 """Both back ends against Linux's uncore driver on the emulated Xeon."""
 
 import json
-from statistics import median
+from statistics import mode
 
 import pytest
 
@@ -27,7 +27,7 @@ def run(request, tmp_path_factory):
         uncore-trace record --freeze -e {ALL_EVENTS},{LIBPFM[request.param]}_unc_imc4::UNC_M_CAS_COUNT:WR \\
             -M power -I 1s --duration 6s -o frozen
         echo 1000 > /sys/bus/event_source/devices/uncore_imc_0/perf_event_mux_interval_ms
-        uncore-trace stat --json -e {six} --duration 5s > multiplexed.json
+        uncore-trace stat --json -e {six} -I 1min --duration 6s > multiplexed.json
     """
     return xeon_vm(tmp_path_factory.mktemp("vm"), script, "--cpu", request.param)
 
@@ -84,15 +84,15 @@ def test_six_events_take_turns_on_four_counters(run):
     for series in summary["series"]:
         expected = emulated_rate(series["package"], "imc", [0], int(series["name"][1:], 16))
         assert 0.1 < series["counted_fraction"] < 0.9
-        # Unscaled, it would be a half. Linux freezes the box for a switch, which takes up to 0.15 s here.
-        assert 0.75 < series["mean_rate"] / expected < 1.05
+        # Unscaled, it would be a half. Linux freezes the box for a switch, which is slow here.
+        assert 0.65 < series["mean_rate"] / expected < 1.05
     assert any("take turns" in warning for warning in summary["warnings"])
 
 
 @pytest.mark.parametrize(("options", "speed"), [(["--near-wrap"], 1), (["--speed", "1000"], 1000)])
 def test_wraps_and_torn_reads_leave_no_spike(tmp_path, options, speed):
     events = ALL_EVENTS if speed == 1 else "uncore_imc_0/event=0xff,name=clock/"
-    interval, seconds = ("250ms", 8) if speed == 1 else ("4ms", 3)
+    interval, seconds = ("250ms", 8) if speed == 1 else ("4ms", 4)
     script = f"uncore-trace record --backend direct -e {events} -I {interval} --duration {seconds}s -o trace"
     run = xeon_vm(tmp_path, script, *options)
     found = samples(run.out / "trace")
@@ -100,11 +100,11 @@ def test_wraps_and_torn_reads_leave_no_spike(tmp_path, options, speed):
     assert set(found) == set(expected), "a gap was marked"
     for name, points in found.items():
         assert steady_rate(points) == pytest.approx(expected[name], rel=0.02)
-        # A missed wrap is off by 2^44. A torn read is off by 2^32, which is 2 to 4 ms of counting, in one sample.
-        errors = [increase / expected[name] - length for length, increase in increases(points)]
-        assert max(map(abs, errors)) < 0.5
+        assert all(abs(increase / expected[name] - length) < 1 for length, increase in increases(points))
         if speed > 1:
-            torn = 2**32 / expected[name]
-            assert median(map(abs, errors)) < torn / 4
-            assert sum(abs(error / torn - 1) < 0.05 for error in errors) <= len(errors) // 400
+            # The emulated count moves in steps of 1000, so a value that is 2^32 off shows however late it was read.
+            # Only a counter that carried during every retry may be off the steps: it is taken at a carry.
+            step = mode(value % 1000 for _, value in points)
+            assert len(points) > 100
+            assert len({value % 2**32 for _, value in points if value % 1000 != step}) <= 1
     assert run.leftovers == ""

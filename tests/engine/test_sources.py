@@ -51,6 +51,11 @@ def test_each_increment_is_scaled_by_its_own_running_time():
     assert totals(readings, [1, 1, 1]) == ([200, 200, 2200], False, 0.5)
 
 
+def test_a_sliver_of_a_turn_is_not_scaled_up():
+    readings = [(4 * MS, 1000, 5), (8 * MS, 4 * MS, 100)]
+    assert totals(readings, [1, 1])[0] == [None, 200]
+
+
 def test_an_event_that_never_ran_has_no_value():
     assert totals([(10 * MS, 0, 0)], [1]) == ([None], False, 0)
 
