@@ -12,7 +12,8 @@ demo: $(VENV)/.built
 test: dev
 	@tools/debian-packages test
 	$(MAKE) --no-print-directory lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m "not xeon_vm"
+	$(BIN)/pytest -m xeon_vm  # one at a time: a busy host delays the emulator's readings
 
 lint: dev
 	$(BIN)/ruff check .

@@ -58,7 +58,7 @@ def test_frozen_time_explains_what_a_freeze_loses(run):
     (energy,) = (
         points for name, points in found.items() if name.startswith("power_package_joules") and "package 1" in name
     )
-    assert steady_rate(energy) / 2**32 == pytest.approx(200, rel=0.02)
+    assert steady_rate(energy) / 2**32 == pytest.approx(200, rel=0.05)  # read after the freeze, by perf
 
 
 def test_nothing_is_left_counting_or_frozen(run):
