@@ -22,9 +22,7 @@ LIKWID_READS = [f"CAS_COUNT_RD:MBOX{n}C0" for n in (0, 1, 4, 5)]
 BYTES_A_COUNT = {"uncore_imc/cas_count_read/": 1, "UNC_M_CAS_COUNT.RD": 64, "hswep_unc_imc*::UNC_M_CAS_COUNT:RD": 64}
 SPELLINGS = ",".join([*BYTES_A_COUNT, *LIKWID_READS])
 # A busy host delays readings, which a longer run makes up for. The time that the boot took tells how busy it is.
-DURATION = (
-    "seconds=$((3 * $(cut -d. -f1 /proc/uptime) - 8)); seconds=$((seconds < 3 ? 3 : seconds > 14 ? 14 : seconds))"
-)
+DURATION = "seconds=$((3 * $(cut -d. -f1 /proc/uptime) - 8)); seconds=$((seconds < 3 ? 3 : seconds > 7 ? 7 : seconds))"
 METRICS = "uncore-trace record -o trace -I 100ms --duration ${seconds}s -M memory,power,uncore_frequency"
 MORE = {
     "haswell-ep": f""" -I 250ms --duration $((2 * seconds))s -M llc,numa,interconnect -e '{SPELLINGS}'
