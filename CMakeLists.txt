@@ -6,17 +6,17 @@ set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(Threads REQUIRED)
 
-# cython/NAME.pyx becomes uncore_plugin._native.NAME. Cython finds a .pxd by its module's name, so the
+# cython/FOLDER/NAME.pyx becomes uncore_plugin._native.NAME. Cython finds a .pxd by its module's name, so the
 # declarations are laid out under that package path in the build folder.
 set(declarations "${CMAKE_CURRENT_BINARY_DIR}/pxd")
 file(MAKE_DIRECTORY "${declarations}/uncore_plugin/_native")
 file(TOUCH "${declarations}/uncore_plugin/__init__.pxd" "${declarations}/uncore_plugin/_native/__init__.pxd")
-file(GLOB headers CONFIGURE_DEPENDS cython/*.pxd)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS cython/*.pxd)
 foreach(header IN LISTS headers)
   configure_file("${header}" "${declarations}/uncore_plugin/_native/" COPYONLY)
 endforeach()
 
-file(GLOB modules CONFIGURE_DEPENDS cython/*.pyx)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS cython/*.pyx)
 foreach(source IN LISTS modules)
   get_filename_component(name "${source}" NAME_WE)
   add_custom_command(
@@ -27,11 +27,9 @@ foreach(source IN LISTS modules)
     VERBATIM)
   python_add_library("native_${name}" MODULE WITH_SOABI "${name}.c")
   set_target_properties("native_${name}" PROPERTIES OUTPUT_NAME "${name}")
-  target_include_directories("native_${name}" PRIVATE cython)
+  target_include_directories("native_${name}" PRIVATE cython/sampling)
   target_link_libraries("native_${name}" PRIVATE Threads::Threads)
   install(TARGETS "native_${name}" DESTINATION uncore_plugin/_native)
 endforeach()
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/scorep_glue/CMakeLists.txt")
-  add_subdirectory(scorep_glue)
-endif()
+add_subdirectory(scorep_glue)

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from uncore_plugin.trace.archive import UNDEFINED, Archive
-from uncore_plugin.trace.library import symbol
-from uncore_plugin.trace.members import Member
-from uncore_plugin.trace.stream import Chunk, Header, Kind, LaneLayout
-from uncore_plugin.trace.writer import TraceWriter
+from uncore_plugin.trace.otf2.archive import UNDEFINED, Archive
+from uncore_plugin.trace.otf2.library import symbol
+from uncore_plugin.trace.format.members import Member
+from uncore_plugin.trace.format.chunks import Chunk, Header, ChunkKind, LaneLayout
+from uncore_plugin.trace.write.writer import TraceWriter
 
 START_NS = 10**12
 _DATE_NS = 1_800_000_000 * 10**9
@@ -81,7 +81,7 @@ def recording(folder: Path, samples: int, series: int, host: str = "node") -> Pa
         rows[:, :1] = START_NS + ticks * 10**6
         rows[:, 2 : 2 + series] = ticks * (100_000 + np.arange(series, dtype=np.uint64)) + ticks % 7 * 1000
         for lane in range(len(lanes)):
-            writer.write(Chunk(Kind.ROWS, lane, rows.tobytes()))
+            writer.write(Chunk(ChunkKind.ROWS, lane, rows.tobytes()))
     writer.close()
     return folder
 

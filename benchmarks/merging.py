@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.made_up_traces import measure, recording
-from uncore_plugin.analysis.trace import read_trace
+from uncore_plugin.api.trace import read_trace
 
 _COUNTS, _SAMPLES, _MOST_FILES = (10, 100, 1000), 2000, 16
 

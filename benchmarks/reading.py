@@ -10,7 +10,7 @@ from pathlib import Path
 import otf2
 
 from benchmarks.made_up_traces import instrumented, recording
-from uncore_plugin.analysis.trace import read_trace
+from uncore_plugin.api.trace import read_trace
 
 
 def _ours(folder: Path) -> int:

@@ -6,7 +6,7 @@ from benchmarks.harness import print_table
 from uncore_plugin.machine.boxes import MSR
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
-from uncore_plugin.record import simulator
+from uncore_plugin.record.direct import simulator
 from uncore_plugin.record.recording import Recording
 
 INTERVAL_NS, SECONDS = 10**6, 3

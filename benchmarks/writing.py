@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import compile_c, print_table
-from uncore_plugin.trace.archive import Archive
-from uncore_plugin.trace.library import symbol
-from uncore_plugin.trace.members import Member
-from uncore_plugin.trace.stream import Chunk, Header, Kind, LaneLayout
-from uncore_plugin.trace.writer import TraceWriter
+from uncore_plugin.trace.otf2.archive import Archive
+from uncore_plugin.trace.otf2.library import symbol
+from uncore_plugin.trace.format.members import Member
+from uncore_plugin.trace.format.chunks import Chunk, Header, ChunkKind, LaneLayout
+from uncore_plugin.trace.write.writer import TraceWriter
 
 VALUES, ROUNDS = 8_000_000, 7
 
@@ -34,7 +34,7 @@ def _compare(width: int, loop: ctypes.CDLL) -> tuple[str, ...]:
 
     def ours(folder: Path) -> None:
         writer = TraceWriter(folder, Header("host", (layout,), 0, 0, {}))
-        writer.write(Chunk(Kind.ROWS, 0, rows))
+        writer.write(Chunk(ChunkKind.ROWS, 0, rows))
         writer.close()
 
     def plain(folder: Path) -> None:

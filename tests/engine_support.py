@@ -12,7 +12,7 @@ from statistics import median
 import otf2
 
 from support import BIN, ENVIRONMENT
-from uncore_plugin.record import simulator
+from uncore_plugin.record.direct import simulator
 
 # An event for each of the ten box types, by name: box, perf spelling, control, filters, instances on the emulated Xeon.
 TEN_BOXES = {

@@ -4,7 +4,7 @@ import json
 from functools import cache
 
 from support import SHARED_DATA
-from uncore_plugin.events.resolve import resolve
+from uncore_plugin.events.spellings.resolve import resolve
 from uncore_plugin.events.target import paper_target
 from uncore_plugin.machine.chips import load_chip
 from uncore_plugin.machine.machine import discover

@@ -12,11 +12,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from uncore_plugin._errors import UncoreError, UncoreWarning, UsageError
     from uncore_plugin.analysis.series import Series
-    from uncore_plugin.analysis.trace import Trace, read_trace
+    from uncore_plugin.api.trace import Trace, read_trace
     from uncore_plugin.api.counters import Counters
     from uncore_plugin.api.reading import Reading
     from uncore_plugin.api.session import Session
-    from uncore_plugin.trace.addresses import AddressProfile
+    from uncore_plugin.trace.format.addresses import AddressProfile
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,16 +33,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "AddressProfile": "trace.addresses",
+    "AddressProfile": "trace.format.addresses",
     "Counters": "api.counters",
     "Reading": "api.reading",
     "Series": "analysis.series",
     "Session": "api.session",
-    "Trace": "analysis.trace",
+    "Trace": "api.trace",
     "UncoreError": "_errors",
     "UncoreWarning": "_errors",
     "UsageError": "_errors",
-    "read_trace": "analysis.trace",
+    "read_trace": "api.trace",
 }
 
 if not TYPE_CHECKING:

@@ -10,13 +10,13 @@ import pytest
 from analysis_support import making
 from support import SHARED_DATA, uncore_trace
 from uncore_plugin import UncoreError, read_trace
-from uncore_plugin.trace.journal import JOURNAL
+from uncore_plugin.trace.format.journal import JOURNAL
 
 FLIP_BYTES = """
 import io, random, sys
 from pathlib import Path
 from uncore_plugin import UncoreError, read_trace
-from uncore_plugin.report.html import write_html
+from uncore_plugin.report.html.page import write_html
 folder, choose, refused = Path(sys.argv[1]), random.Random(5), 0
 files = sorted(file for file in folder.rglob("*") if file.suffix in (".otf2", ".def", ".evt"))
 for _ in range(300):

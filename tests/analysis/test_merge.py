@@ -16,9 +16,9 @@ from pytest import approx
 from analysis_support import reference_samples, report
 from support import SHARED_DATA, uncore_trace
 from uncore_plugin import Session, read_trace
-from uncore_plugin.trace.members import Member
-from uncore_plugin.trace.stream import Chunk, Header, Kind, LaneLayout, Status
-from uncore_plugin.trace.writer import TraceWriter
+from uncore_plugin.trace.format.members import Member
+from uncore_plugin.trace.format.chunks import Chunk, Header, ChunkKind, LaneLayout, Status
+from uncore_plugin.trace.write.writer import TraceWriter
 
 SECOND, DATE = 10**9, 1_800_000_000 * 10**9
 
@@ -32,7 +32,7 @@ def node(folder, host, rate=1000, start=50 * SECOND, date=DATE, seconds=4, warni
         rows = [
             [start + tick * SECOND // 10, 0, tick * rate * (1 + package) // 10, 0] for tick in range(seconds * 10 + 1)
         ]
-        writer.write(Chunk(Kind.ROWS, package, np.array(rows, np.uint64).tobytes()))
+        writer.write(Chunk(ChunkKind.ROWS, package, np.array(rows, np.uint64).tobytes()))
     writer.write(Status(dropped_samples=len(warnings), warnings=warnings).to_chunk())
     writer.close()
     return folder

@@ -18,7 +18,7 @@ from support import uncore_trace
 from uncore_plugin.cli.main import main
 from uncore_plugin.report.curves import Curve
 from uncore_plugin.report.units import quantity
-from uncore_plugin.trace import reader
+from uncore_plugin.trace.read import reader
 
 AWKWARD = ["<script>", "=1+1", 'a,"b"', "[bold]x[/bold] $\\frac$", "red\x1b[31m\nline"]
 
@@ -159,6 +159,6 @@ def test_long_work_shows_progress_only_on_a_terminal(awkward):
 
 def test_what_stat_uses_needs_no_numpy():
     script = (
-        "import sys, uncore_plugin.analysis.totals, uncore_plugin.report.terminal; sys.exit('numpy' in sys.modules)"
+        "import sys, uncore_plugin.analysis.totals, uncore_plugin.report.terminal.render; sys.exit('numpy' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -10,7 +10,7 @@ from pytest import approx
 from analysis_support import by_region, csv_rows, making, ours, report
 from support import uncore_trace
 from uncore_plugin import UsageError, read_trace
-from uncore_plugin.trace.addresses import AddressProfile, SampledInstruction
+from uncore_plugin.trace.format.addresses import AddressProfile, SampledInstruction
 
 MARK = {"mode": "ABSOLUTE_POINT", "unit": "s", "exponent": -9}
 

@@ -11,8 +11,8 @@ from pytest import approx
 from api_support import FAULTS, build_spin, in_threads, touch
 from support import uncore_trace
 from uncore_plugin import Session, UncoreError, UncoreWarning, UsageError, read_trace
-from uncore_plugin.record.mappings import Mappings
-from uncore_plugin.trace.addresses import AddressProfile, SampledInstruction, load_profile
+from uncore_plugin.record.producers.mappings import Mappings
+from uncore_plugin.trace.format.addresses import AddressProfile, SampledInstruction, load_profile
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*user mode only")
 TURNS = ctypes.c_long(300_000_000)
@@ -65,7 +65,7 @@ def test_a_period_thins_the_samples():
 
 
 def test_lost_samples_are_counted(monkeypatch):
-    monkeypatch.setattr("uncore_plugin.record.addresses._LARGE_RING", 0)
+    monkeypatch.setattr("uncore_plugin.record.producers.addresses._LARGE_RING", 0)
     with pytest.warns(UncoreWarning, match="samples were lost"), Session(sample_addresses=FAULTS) as session:
         with session._profiler._lock:  # as when the disk stalls
             touch(30_000)
@@ -76,7 +76,7 @@ def test_lost_samples_are_counted(monkeypatch):
 
 
 def test_a_profile_of_very_many_pages_is_cut_and_says_so(monkeypatch):
-    monkeypatch.setattr("uncore_plugin.trace.hotspots.MOST_ENTRIES", 1000)
+    monkeypatch.setattr("uncore_plugin.trace.write.hotspots.MOST_ENTRIES", 1000)
     with Session(sample_addresses=FAULTS) as session:
         touch(3000)
     assert len(session.trace.addresses.pages) == 1000

@@ -196,7 +196,7 @@ def test_too_many_names_are_refused(session):
 
 
 def test_a_stalled_writer_costs_whole_visits_and_bounded_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr("uncore_plugin.api.threads.MOST_WAITING_BYTES", 1600)
+    monkeypatch.setattr("uncore_plugin.record.producers.regions.MOST_WAITING_BYTES", 1600)
     with pytest.warns(UncoreWarning, match="951 region visits were dropped"):  # noqa: SIM117
         with Session(events=[], output=tmp_path) as session, session.region("outer"), session._threads._lock:
             for _ in range(1001):

@@ -9,9 +9,9 @@ from engine_support import properties, rate, samples, simulated, simulated_rate
 from support import uncore_trace
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
-from uncore_plugin.record import hardware
+from uncore_plugin.record.counters import wiring as hardware
 from uncore_plugin.record.recording import Recording
-from uncore_plugin.trace.journal import Journal
+from uncore_plugin.trace.format.journal import Journal
 
 RECORD = ("record", "--simulate", "haswell-ep", "--per-box", "-I", "100us")
 MEMBER, RATE = "memory_read_bytes [package 0, imc0]", simulated_rate(0, 0x304, [0])

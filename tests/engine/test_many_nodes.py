@@ -7,7 +7,7 @@ import pytest
 
 from engine_support import samples
 from support import ENVIRONMENT, uncore_trace
-from uncore_plugin.record.launchers import find_launch
+from uncore_plugin.record.job.launchers import find_launch
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 needs_mpi = pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")

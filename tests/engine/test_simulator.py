@@ -13,11 +13,11 @@ from uncore_plugin.machine.boxes import register_map, simulated_boxes
 from uncore_plugin.machine.chips import load_chip
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
-from uncore_plugin.record import hardware
+from uncore_plugin.record.counters import wiring as hardware
 from uncore_plugin.record.recording import Recording
-from uncore_plugin.record.simulator import Simulator
-from uncore_plugin.trace.layout import header_of
-from uncore_plugin.trace.writer import TraceWriter
+from uncore_plugin.record.direct.simulator import Simulator
+from uncore_plugin.trace.format.header import header_of
+from uncore_plugin.trace.write.writer import TraceWriter
 
 READS = "uncore_imc/event=4,umask=3,name=reads/"
 CHANNELS = (0, 1, 4, 5)

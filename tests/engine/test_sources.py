@@ -6,9 +6,9 @@ from array import array
 
 import pytest
 
-from uncore_plugin._native.sampler import Lane, Sampler
+from uncore_plugin._native.sampler import SamplerThread, Sampler
 from uncore_plugin._native.sources import PerfSource
-from uncore_plugin.trace.stream import ABSENT
+from uncore_plugin.trace.format.chunks import ABSENT
 
 MS = 10**6
 
@@ -20,7 +20,7 @@ def totals(readings, reads, can_tear=False):
     """
     ours, theirs = os.pipe2(os.O_DIRECT | os.O_NONBLOCK)
     source = PerfSource(ours, 1, False, can_tear)
-    lane = Lane([source], [[(0, 0)]], 2**60, 2**60, 16, False)
+    lane = SamplerThread([source], [[(0, 0)]], 2**60, 2**60, 16, False)
     sampler, found, buffer = Sampler([lane]), [], array("Q", [0])
 
     def feed(batch):

@@ -8,9 +8,9 @@ import pytest
 
 from events_support import Tree
 from uncore_plugin import UncoreError, UsageError
-from uncore_plugin.events import libpfm
+from uncore_plugin.events.names import libpfm
 from uncore_plugin.events.catalog import supported_events, supported_metrics
-from uncore_plugin.events.core import builtin_events
+from uncore_plugin.events.spellings.core import builtin_events
 from uncore_plugin.events.select import select
 
 

@@ -7,10 +7,10 @@ import pytest
 from events_support import INTEL_EVENTS, Tree, ice_lake
 from support import uncore_trace, unpack_sysfs
 from uncore_plugin import UncoreError
-from uncore_plugin.cli import list as list_command
-from uncore_plugin.cli import self_test
+from uncore_plugin.cli.commands import list as list_command
+from uncore_plugin.doctor import self_test
 from uncore_plugin.cli.main import main
-from uncore_plugin.events import diagnosis
+from uncore_plugin.doctor import checks as diagnosis
 from uncore_plugin.events.target import Target
 from uncore_plugin.machine import access
 from uncore_plugin.machine.chips import CpuIdentity, chip_names, identify_chip

@@ -9,8 +9,8 @@ import pytest
 from events_support import INTEL_EVENTS, INTEL_FOLDERS, event, intel_config, intel_rows, paper
 from support import TESTS, uncore_trace
 from uncore_plugin import UncoreError
-from uncore_plugin.events.libpfm import PfmPmu
-from uncore_plugin.events.named import all_spellings
+from uncore_plugin.events.names.libpfm import PfmPmu
+from uncore_plugin.events.spellings.named import all_spellings
 
 GOLDEN = json.loads((TESTS / "reference/golden-encodings.json").read_text())["events"]
 REGISTERS = json.loads((TESTS / "reference/uncore-registers.json").read_text())["generations"]

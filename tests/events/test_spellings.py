@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from events_support import INTEL_EVENTS, PLAIN, Tree, event, paper
 from support import uncore_trace, unpack_sysfs
 from uncore_plugin import UncoreError, UsageError
-from uncore_plugin.events import libpfm
-from uncore_plugin.events.resolve import resolve
+from uncore_plugin.events.names import libpfm
+from uncore_plugin.events.spellings.resolve import resolve
 from uncore_plugin.events.select import select, split_events
 from uncore_plugin.machine.machine import discover, simulate
 from uncore_plugin.plan.planner import make_plan
@@ -330,8 +330,8 @@ from uncore_plugin.events.select import select
 from uncore_plugin.machine.machine import discover, simulate
 machine = simulate(discover(), "haswell-ep")
 select(machine, ["page-faults,uncore_imc/cas_count_read/"], ["memory,llc"])
-assert "uncore_plugin.events.libpfm" not in sys.modules
-from uncore_plugin.events import libpfm
+assert "uncore_plugin.events.names.libpfm" not in sys.modules
+from uncore_plugin.events.names import libpfm
 libpfm._SONAME = "libpfm-absent.so"
 select(machine, ["UNC_U_CLOCKTICKS"], [])
 for text in sys.argv[1:]:

@@ -5,8 +5,8 @@ import pytest
 from events_support import INTEL_FOLDERS, MIB, Tree, ice_lake, intel_config, intel_rows, paper
 from support import unpack_sysfs
 from uncore_plugin import UncoreError, UsageError
-from uncore_plugin.events.formula import parse_formula
-from uncore_plugin.events.metrics import select_metric
+from uncore_plugin.events.metrics.formula import parse_formula
+from uncore_plugin.events.metrics.select import select_metric
 from uncore_plugin.events.select import select
 from uncore_plugin.machine.machine import discover
 from uncore_plugin.plan.planner import make_plan

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from uncore_plugin import UsageError
-from uncore_plugin.events.formula import parse_formula
+from uncore_plugin.events.metrics.formula import parse_formula
 
 VALUES = {"a": 6.0, "b": 4.0, "e1": 0.5, "time": 2.0}
 EXPRESSIONS = st.recursive(

@@ -7,7 +7,7 @@ import pytest
 from events_support import INTEL_EVENTS, ice_lake
 from support import TESTS, uncore_trace
 from uncore_plugin import UncoreError, UsageError
-from uncore_plugin.events.formula import parse_formula
+from uncore_plugin.events.metrics.formula import parse_formula
 from uncore_plugin.events.select import select
 from uncore_plugin.machine.machine import discover, simulate
 

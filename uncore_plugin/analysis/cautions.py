@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from uncore_plugin.analysis.series import Series
 from uncore_plugin.analysis.summary import RegionRow, SeriesSummary, listing
-from uncore_plugin.trace.reader import TraceReader
+from uncore_plugin.trace.read.reader import TraceReader
 
 _NO_METRICS = (
     "The trace has no metrics. If Score-P wrote it: profiling, which is on by default, drops asynchronous metrics. "
@@ -48,9 +48,9 @@ def about_series(series: Sequence[Series], summaries: Sequence[SeriesSummary], r
     several_hosts = len({each.host for each in series}) > 1
 
     def names(chosen: Sequence[Series]) -> str:
-        return listing([each._source.label + f" on {each.host}" * several_hosts for each in chosen])
+        return listing([each._info.label + f" on {each.host}" * several_hosts for each in chosen])
 
-    if found := [each for each in series if each._mode is not each._source.mode and not each._asked_mode]:
+    if found := [each for each in series if each._mode is not each._info.mode and not each._asked_mode]:
         yield (
             f"Read as gauges, because they claim to accumulate but decrease ({len(found)} series; override with "
             f"--mode NAME=counter): {names(found)}."
@@ -62,12 +62,12 @@ def about_series(series: Sequence[Series], summaries: Sequence[SeriesSummary], r
         )
     if found := [each for each, summary, falls in rows if summary.incomplete and not falls]:
         yield f"Some readings failed. The gaps are left out of rates and regions; these are incomplete: {names(found)}."
-    if found := [each for each in series if not each._source.coverage]:
+    if found := [each for each in series if not each._info.coverage]:
         yield f"Not counted, because they never had a counter: {names(found)}."
-    if found := [each for each, s, _ in rows if each._source.coverage and not each._counted and s.mean is None]:
+    if found := [each for each, s, _ in rows if each._info.coverage and not each._counted and s.mean is None]:
         yield f"Not counted, because they have fewer than two samples: {names(found)}."
-    if found := [each for each in series if 0 < each._source.coverage < 1]:
-        least = min(each._source.coverage for each in found)
+    if found := [each for each in series if 0 < each._info.coverage < 1]:
+        least = min(each._info.coverage for each in found)
         yield f"Estimates, scaled up from as little as {least:.1%} of the time on a shared counter: {names(found)}."
     pauses = {id(marks): marks for each in series for marks in each._marks.pauses if len(marks.time)}
     if pauses:
@@ -76,10 +76,10 @@ def about_series(series: Sequence[Series], summaries: Sequence[SeriesSummary], r
             f"Counting was paused for {longest.raw.sum() / 1e9:.3g} s in {_count(len(longest.raw), 'pause')}. "
             "Pauses are left out of rates and regions."
         )
-    copies = Counter((each.host, each._source.label) for each in series)
-    if found := [each for each in series if copies[each.host, each._source.label] > 1]:
+    copies = Counter((each.host, each._info.label) for each in series)
+    if found := [each for each in series if copies[each.host, each._info.label] > 1]:
         yield f"Recorded more than once. Each is listed, and sums use only the longest: {names(found)}."
-    if found := [each for each in series if each._source.socket_wide]:
+    if found := [each for each in series if each._info.socket_wide]:
         yield (
             f"Each thread read the whole package's count of {listing([each.name for each in found])}. It includes "
             "what other threads and programs did meanwhile, so do not add it up over threads."

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin.trace.reader import Samples
-from uncore_plugin.trace.sources import Source
+from uncore_plugin.trace.read.reader import Samples
+from uncore_plugin.trace.read.series_info import SeriesInfo
 
 
 @dataclass(frozen=True)
@@ -38,28 +38,28 @@ def touched(time: NDArray[np.float64], marks: tuple[Samples, ...]) -> NDArray[np
     return hit
 
 
-class Marker:
+class MarkIndex:
     """Finds a series' pauses, gaps and frozen time.
 
     They lie on the series' own location, or, as Score-P gives each member a location, on one without series.
     """
 
-    def __init__(self, sources: Iterable[Source], found: Mapping[Source, Samples]) -> None:
-        with_series = {source.recorder for source in sources if not source.role}
+    def __init__(self, infos: Iterable[SeriesInfo], found: Mapping[SeriesInfo, Samples]) -> None:
+        with_series = {info.recorder for info in infos if not info.role}
         self.marks: dict[tuple[object, ...], list[Samples]] = defaultdict(list)
-        for source, samples in found.items():
-            if source.role:
-                own = source.recorder in with_series
-                place = source.recorder if own else (source.host, source.package, source.location)
-                subject = (str(source.details.get("of")), source.box) if source.role == "gap" else None
-                package = source.package if source.role != "pause" else None
-                self.marks[place, source.role, subject, package].append(samples)
+        for info, samples in found.items():
+            if info.role:
+                own = info.recorder in with_series
+                place = info.recorder if own else (info.host, info.package, info.location)
+                subject = (str(info.details.get("of")), info.box) if info.role == "gap" else None
+                package = info.package if info.role != "pause" else None
+                self.marks[place, info.role, subject, package].append(samples)
 
-    def of(self, source: Source) -> Marks:
+    def of(self, info: SeriesInfo) -> Marks:
         def find(role: str, subject: object, package: int | None) -> tuple[Samples, ...]:
-            places = source.recorder, (source.host, source.package, source.location)
+            places = info.recorder, (info.host, info.package, info.location)
             return next((tuple(m) for place in places if (m := self.marks.get((place, role, subject, package)))), ())
 
-        frozen = find("frozen", None, source.package) if source.details.get("frozen") else ()
-        gaps = find("gap", (source.name, source.box), source.package)
+        frozen = find("frozen", None, info.package) if info.details.get("frozen") else ()
+        gaps = find("gap", (info.name, info.box), info.package)
         return Marks(find("pause", None, None), gaps, frozen[0] if frozen else None)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from uncore_plugin.analysis.derived import addable
+from uncore_plugin.analysis.metrics import addable
 from uncore_plugin.analysis.summary import NodeComparison, NodeShare, SeriesSummary
-from uncore_plugin.trace.sources import Source
+from uncore_plugin.trace.read.series_info import SeriesInfo
 
 
 def _combine(values: Sequence[float | None], averaged: bool) -> float | None:
@@ -17,7 +17,7 @@ def _combine(values: Sequence[float | None], averaged: bool) -> float | None:
     return sum(known) / len(known) if averaged else sum(known)
 
 
-def compare_nodes(sources: Sequence[Source], series: Sequence[SeriesSummary]) -> list[NodeComparison]:
+def compare_nodes(infos: Sequence[SeriesInfo], series: Sequence[SeriesSummary]) -> list[NodeComparison]:
     hosts = list(dict.fromkeys(each.host for each in series))
     if len(hosts) < 2:
         return []
@@ -28,10 +28,10 @@ def compare_nodes(sources: Sequence[Source], series: Sequence[SeriesSummary]) ->
             found[each.name, each.unit].setdefault(each.host, []).append(index)
     comparisons = []
     for (name, unit), by_host in found.items():
-        averaged = any(sources[indices[0]].averaged for indices in by_host.values())
+        averaged = any(infos[indices[0]].averaged for indices in by_host.values())
         shares, incomplete = [], False
         for host in hosts:
-            parts = [series[index] for index in addable(sources, by_host.get(host, ()), seconds)]
+            parts = [series[index] for index in addable(infos, by_host.get(host, ()), seconds)]
             incomplete |= not parts or any(part.incomplete or part.total is None for part in parts)
             total = _combine([part.total for part in parts], averaged)
             shares.append(NodeShare(host, total, _combine([part.mean_rate for part in parts], averaged)))

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from uncore_plugin.analysis.totals import Count
-from uncore_plugin.trace.members import Member
-from uncore_plugin.trace.stream import ABSENT, ROW_AFTER_PAUSE, LaneLayout
+from uncore_plugin.trace.format.members import Member
+from uncore_plugin.trace.format.chunks import ABSENT, ROW_AFTER_PAUSE, LaneLayout
 
 
 @dataclass

@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.analysis.summary import listing
-from uncore_plugin.trace.reader import TraceReader
-from uncore_plugin.trace.sources import Mode, Source, place_label
+from uncore_plugin.trace.read.reader import TraceReader
+from uncore_plugin.trace.read.series_info import Mode, SeriesInfo, place_label
 
 MODES = {"counter": Mode.TOTAL, "delta": Mode.SINCE_LAST, "gauge": Mode.LEVEL}
 
@@ -42,21 +42,21 @@ class Part:
     def check(self, archive: TraceReader) -> None:
         """Refuse a pattern that names nothing in the trace."""
         known = {(each["name"], each["package"], each["box"]) for each in archive.members}
-        known |= {(source.name, source.package, source.box) for source in archive.announced}
+        known |= {(info.name, info.package, info.box) for info in archive.announced}
         for pattern in [*(self.patterns or ()), *self.modes]:
             if not any(_matches(pattern, *series) for series in known):
                 names = [each["name"] for each in archive.members if not each["details"].get("role")]
                 raise UsageError(f"no series matches {pattern!r}. The trace has: {listing(names, 40) or 'none'}.")
 
-    def wants(self, source: Source) -> bool:
-        if self.patterns is None or (source.role and source.role != "gap"):
+    def wants(self, info: SeriesInfo) -> bool:
+        if self.patterns is None or (info.role and info.role != "gap"):
             return True
-        name = str(source.details.get("of")) if source.role else source.name
-        return any(_matches(pattern, name, source.package, source.box) for pattern in self.patterns)
+        name = str(info.details.get("of")) if info.role else info.name
+        return any(_matches(pattern, name, info.package, info.box) for pattern in self.patterns)
 
-    def mode_of(self, source: Source) -> Mode | None:
+    def mode_of(self, info: SeriesInfo) -> Mode | None:
         """The mode that the user asked for. The last pattern that matches holds."""
         for pattern, mode in reversed(self.modes.items()):
-            if not source.role and _matches(pattern, source.name, source.package, source.box):
+            if not info.role and _matches(pattern, info.name, info.package, info.box):
                 return mode
         return None

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from uncore_plugin.analysis.marks import Marks, touched
 from uncore_plugin.analysis.summary import SeriesSummary, ratio, scaled
-from uncore_plugin.trace.reader import Samples
-from uncore_plugin.trace.sources import Mode, Source
+from uncore_plugin.trace.read.reader import Samples
+from uncore_plugin.trace.read.series_info import Mode, SeriesInfo
 
 Floats = NDArray[np.float64]
 _RARE = 100
@@ -50,26 +50,26 @@ def is_really_gauge(falls: int, changes: int) -> bool:
 class Series:
     """One counter or gauge at one place. `time` is in seconds from the trace's start."""
 
-    def __init__(self, source: Source, samples: Samples, marks: Marks, mode: Mode | None) -> None:
-        self._source, self._samples, self._marks, self._asked_mode = source, samples, marks, mode
-        self.name: str = source.name
-        self.host: str = source.host
-        self.package: int | None = source.package
-        self.box: str = source.box
-        self.location: str = source.location
-        self.unit: str = source.unit
-        self.description: str = source.description
-        self.scale: Fraction = source.scale
+    def __init__(self, info: SeriesInfo, samples: Samples, marks: Marks, mode: Mode | None) -> None:
+        self._info, self._samples, self._marks, self._asked_mode = info, samples, marks, mode
+        self.name: str = info.name
+        self.host: str = info.host
+        self.package: int | None = info.package
+        self.box: str = info.box
+        self.location: str = info.location
+        self.unit: str = info.unit
+        self.description: str = info.description
+        self.scale: Fraction = info.scale
         self.time: Floats = samples.time
         self.raw: NDArray[Any] = samples.raw
 
     def __repr__(self) -> str:
-        return f"<Series {self._source.label} on {self.host}: {len(self.time)} samples in {self.unit}>"
+        return f"<Series {self._info.label} on {self.host}: {len(self.time)} samples in {self.unit}>"
 
     @cached_property
     def _mode(self) -> Mode:
-        if self._asked_mode or self._source.mode is not Mode.TOTAL or self._source.ours:
-            return self._asked_mode or self._source.mode
+        if self._asked_mode or self._info.mode is not Mode.TOTAL or self._info.ours:
+            return self._asked_mode or self._info.mode
         steps = steps_of(self.raw)
         gauge = is_really_gauge(int(np.count_nonzero(steps < 0)), int(np.count_nonzero(steps)))
         return Mode.LEVEL if gauge else Mode.TOTAL
@@ -82,7 +82,7 @@ class Series:
     @property
     def values(self) -> Floats:
         """In `unit`: a counter's total so far, or a gauge's level. NaN if the series never had a counter."""
-        if not self._source.coverage:
+        if not self._info.coverage:
             return np.full(len(self.raw), np.nan)
         raw = running_total(self.raw, self._mode) if self._mode.is_delta else self.raw
         values: Floats = np.multiply(raw, float(self.scale), dtype=np.float64)
@@ -95,7 +95,7 @@ class Series:
 
     @property
     def _counted(self) -> bool:
-        return len(self.time) > 1 and self._source.coverage > 0
+        return len(self.time) > 1 and self._info.coverage > 0
 
     def _steps(self) -> NDArray[Any]:
         if self._mode is Mode.TOTAL:
@@ -110,7 +110,7 @@ class Series:
         if self._mode.is_gauge:
             amount *= covered
         fallen = steps < 0 if self._mode is Mode.TOTAL else np.zeros(len(steps), bool)
-        unknown = fallen | ~np.isfinite(amount) if self._source.coverage else np.ones(len(steps), bool)
+        unknown = fallen | ~np.isfinite(amount) if self._info.coverage else np.ones(len(steps), bool)
         missing = unknown | touched(self.time, self._marks.gaps)
         left_out = missing | touched(self.time, self._marks.pauses)
         stray = float(amount[left_out & ~unknown].sum())
@@ -130,7 +130,7 @@ class Series:
         """
         intervals = intervals or self._intervals()
         rates = _divide(intervals)
-        if self._source.ours and not self._source.synchronous:
+        if self._info.ours and not self._info.synchronous:
             slivers = np.flatnonzero((intervals.covered < self._interval / 2) & ~intervals.left_out)
             others = np.where(slivers > 0, slivers - 1, min(1, len(rates) - 1))
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -175,10 +175,10 @@ class Series:
             **figures,
             kind=self.kind,
             counted_s=seconds,
-            counted_fraction=share * self._source.coverage,
+            counted_fraction=share * self._info.coverage,
             frozen_s=covered - seconds,
             incomplete=intervals.incomplete,
-            averaged=self._source.averaged,
+            averaged=self._info.averaged,
         )
         return summary, intervals.resets
 

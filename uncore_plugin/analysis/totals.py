@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from uncore_plugin.analysis.derived import bind, metrics_of
+from uncore_plugin.analysis.metrics import bind, metrics_of
 from uncore_plugin.analysis.summary import SeriesSummary, Summary, ratio, scaled
-from uncore_plugin.trace.members import Member
-from uncore_plugin.trace.sources import Source
+from uncore_plugin.trace.format.members import Member
+from uncore_plugin.trace.read.series_info import SeriesInfo
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class Count:
 def summarize_counts(
     host: str, counts: Sequence[Count], duration_s: float, *, simulated: bool, warnings: Sequence[str] = ()
 ) -> Summary:
-    sources, series, notes = [], [], list(warnings)
+    infos, series, notes = [], [], list(warnings)
     for count in counts:
         member = count.member
-        sources.append(Source(member.name, host, member.package, member.box, details=member.details))
+        infos.append(SeriesInfo(member.name, host, member.package, member.box, details=member.details))
         total = None if count.increase is None or not count.coverage else scaled(count.increase, member.scale)
         series.append(
             SeriesSummary(
@@ -50,8 +50,8 @@ def summarize_counts(
                 counted_fraction=0.0 if total is None else count.coverage,
                 frozen_s=count.frozen_s,
                 incomplete=count.incomplete,
-                averaged=sources[-1].averaged,
+                averaged=infos[-1].averaged,
             )
         )
-    bindings = bind(sources, [count.seconds for count in counts], notes)
+    bindings = bind(infos, [count.seconds for count in counts], notes)
     return Summary(simulated, series, metrics_of(bindings, series), warnings=notes, duration_s=duration_s)

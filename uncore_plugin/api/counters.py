@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin.api.bank import Bank
+from uncore_plugin.api.open_counters import OpenCounters
 from uncore_plugin.api.reading import Reading
 from uncore_plugin.api.setup import Names, Setup, empty_setup, make_setup, names_of, request_of, tell
 from uncore_plugin.events.select import select, split_events, split_metrics
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _NO_TICKS_NS = 3600 * 10**9
-_open: weakref.WeakSet[Counters] = weakref.WeakSet()
+_instances: weakref.WeakSet[Counters] = weakref.WeakSet()
 
 
 class Counters:
@@ -52,7 +52,7 @@ class Counters:
         self._lock = threading.RLock()
         self._refusal = ""
         self._install(self._blank)
-        _open.add(self)
+        _instances.add(self)
         tell(self._add(events, metrics))
 
     def __enter__(self) -> Self:
@@ -85,7 +85,7 @@ class Counters:
     @property
     def labels(self) -> tuple[str, ...]:
         """The series, in the order in which `read_into` stores them."""
-        return tuple(member.otf2_name for member in self._bank.members)
+        return tuple(member.otf2_name for member in self._open.members)
 
     def enable(self, *, events: Names | None = None, metrics: Names | None = None) -> None:
         """Add to the set. The new series are stopped, and the others go on. If it fails, the set is unchanged."""
@@ -102,34 +102,34 @@ class Counters:
 
     def start(self, *names: str) -> None:
         """Count on from the totals so far."""
-        self._apply(Bank.start, names)
+        self._apply(OpenCounters.start, names)
 
     def stop(self, *names: str) -> None:
-        self._apply(Bank.stop, names)
+        self._apply(OpenCounters.stop, names)
 
     def reset(self, *names: str) -> None:
         """Set totals to zero. What is running runs on."""
-        self._apply(Bank.reset, names)
+        self._apply(OpenCounters.reset, names)
 
     def read(self, *names: str) -> Reading:
         """The totals."""
         with self._lock:
-            reading = self._bank.reading(self._settle(names), since_sample=False)
-        tell(self._bank.warnings())
+            reading = self._open.reading(self._settle(names), since_sample=False)
+        tell(self._open.warnings())
         return reading
 
     def sample(self, *names: str) -> Reading:
         """The change in each series since it was last sampled or reset."""
         with self._lock:
-            reading = self._bank.reading(self._settle(names), since_sample=True)
-        tell(self._bank.warnings())
+            reading = self._open.reading(self._settle(names), since_sample=True)
+        tell(self._open.warnings())
         return reading
 
     def read_into(self, out: NDArray[np.float64]) -> None:
         """Store the totals in the order of `labels`, with NaN for None. Nothing is allocated."""
         if self._refusal:
             raise UsageError(self._refusal)
-        if not self._bank.ledger.read_into(out):
+        if not self._open.totals.read_into(out):
             raise UsageError(f"read_into takes a writable one-dimensional float64 array of length {len(self.labels)}.")
 
     def close(self) -> None:
@@ -138,21 +138,21 @@ class Counters:
             self._refusal = self._refusal or "these counters are closed. Make new ones."
             self._release()
 
-    def _apply(self, action: Callable[[Bank, int], None], names: tuple[str, ...]) -> None:
+    def _apply(self, action: Callable[[OpenCounters, int], None], names: tuple[str, ...]) -> None:
         with self._lock:
             for index in self._settle(names):
-                action(self._bank, index)
+                action(self._open, index)
 
     def _settle(self, names: tuple[str, ...]) -> list[int]:
         """Brings the totals up to now, and returns the indices of the series that `names` stand for."""
         if self._refusal:
             raise UsageError(self._refusal)
-        members = self._bank.members
+        members = self._open.members
         if not members:
             raise UsageError("no event or metric is enabled. Name some, or call enable().")
         groups = {member.name: [member.name] for member in members} | self._events | self._metrics
         wanted = {series for name in names for series in groups[_match(name, tuple(groups))]}
-        self._bank.settle()
+        self._open.settle()
         return [index for index, member in enumerate(members) if not names or member.name in wanted]
 
     def _add(self, events: Names | None, metrics: Names | None) -> list[str]:
@@ -160,9 +160,9 @@ class Counters:
         new_events = {name: self._series_of((name,), ()) for name in split_events(names_of(events, "events"))}
         new_metrics = {name: self._series_of((), (name,)) for name in split_metrics(names_of(metrics, "metrics"))}
         with self._lock:
-            told = self._bank.setup.plan.notes
+            told = self._open.setup.plan.notes
             self._change(self._events | new_events, self._metrics | new_metrics)
-            return [note for note in self._bank.setup.plan.notes if note not in told]
+            return [note for note in self._open.setup.plan.notes if note not in told]
 
     def _series_of(self, events: tuple[str, ...], metrics: tuple[str, ...]) -> list[str]:
         plan = self._blank.plan
@@ -176,7 +176,7 @@ class Counters:
         if (events, metrics) == (self._events, self._metrics):
             return
         request = replace(self._blank.plan.request, events=tuple(events), metrics=tuple(metrics))
-        setup, earlier = make_setup(request) if events or metrics else self._blank, self._bank
+        setup, earlier = make_setup(request) if events or metrics else self._blank, self._open
         earlier.settle()
         self._release()
         try:
@@ -189,11 +189,11 @@ class Counters:
         else:
             self._events, self._metrics = events, metrics
         finally:
-            self._bank.take_over(earlier)
+            self._open.take_over(earlier)
 
     def _install(self, setup: Setup) -> None:
-        self._bank = Bank(setup, *self._thread)
-        self._release = weakref.finalize(self, self._bank.close)
+        self._open = OpenCounters(setup, *self._thread)
+        self._release = weakref.finalize(self, self._open.close)
 
 
 def _match(name: str, choices: tuple[str, ...]) -> str:
@@ -204,7 +204,7 @@ def _match(name: str, choices: tuple[str, ...]) -> str:
 
 
 def _leave_to_parent() -> None:
-    for counters in _open:
+    for counters in _instances:
         counters._lock = threading.RLock()
         counters._refusal = "these counters belong to the parent process. Make new ones in the forked child."
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from uncore_plugin.events.formula import TIME, parse_formula
+from uncore_plugin.events.metrics.formula import TIME, parse_formula
 from uncore_plugin.events.model import Derived
-from uncore_plugin.trace.members import Member
+from uncore_plugin.trace.format.members import Member
 
 
 class Count(NamedTuple):

@@ -20,13 +20,13 @@ from uncore_plugin._errors import UncoreError, UsageError, reason
 from uncore_plugin._native.regions import Region, is_own_thread
 from uncore_plugin.api.reading import Reading, count_of
 from uncore_plugin.api.setup import Duration, Names, empty_setup, make_setup, names_of, nanoseconds_of, request_of, tell
-from uncore_plugin.api.threads import Stopwatch, Threads
-from uncore_plugin.record.addresses import AUTO, ProfiledRecording, Profiler
-from uncore_plugin.trace.output import expand_output
-from uncore_plugin.trace.stream import ABSENT
+from uncore_plugin.record.producers.regions import Stopwatch, Threads
+from uncore_plugin.record.producers.addresses import AUTO, ProfiledRecording, Profiler
+from uncore_plugin.trace.format.folder import expand_output
+from uncore_plugin.trace.format.chunks import ABSENT
 
 if TYPE_CHECKING:
-    from uncore_plugin.analysis.trace import Trace
+    from uncore_plugin.api.trace import Trace
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _running: dict[Path, Session] = {}
@@ -204,7 +204,7 @@ class Session:
     @cached_property
     def trace(self) -> Trace:
         """What `read_trace` gives for this session, once it is closed."""
-        from uncore_plugin.analysis.trace import read_trace
+        from uncore_plugin.api.trace import read_trace
 
         self._started("get the trace of")
         if not self._is_copy:

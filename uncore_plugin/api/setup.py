@@ -17,9 +17,9 @@ from uncore_plugin.machine.machine import Machine, discover, simulate
 from uncore_plugin.plan.model import Lane, Plan
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
-from uncore_plugin.record.tasks import TaskCounters, as_permitted, is_clock
-from uncore_plugin.trace.layout import header_of
-from uncore_plugin.trace.members import Member
+from uncore_plugin.record.counters.tasks import TaskCounters, as_permitted, is_clock
+from uncore_plugin.trace.format.header import header_of
+from uncore_plugin.trace.format.members import Member
 
 Names = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Duration = str | int | timedelta

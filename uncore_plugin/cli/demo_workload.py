@@ -10,7 +10,7 @@ from typing import NamedTuple
 from uncore_plugin._errors import UncoreWarning
 from uncore_plugin.api.session import Session
 from uncore_plugin.machine.boxes import Box
-from uncore_plugin.record import simulator
+from uncore_plugin.record.direct import simulator
 
 _READS, _WRITES = 0x304, 0xC04
 _CHANNELS, _LINE_BYTES = 4, 64

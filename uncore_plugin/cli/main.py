@@ -1,6 +1,6 @@
 """Picks the subcommand, and is the only place that prints an error.
 
-A subcommand is a module of this package with `add_arguments(parser)` and `run(arguments) -> int`. Only the one
+A subcommand is a module of `commands` with `add_arguments(parser)` and `run(arguments) -> int`. Only the one
 that was asked for is imported.
 """
 
@@ -48,7 +48,7 @@ def build_parser(commands: Sequence[str]) -> argparse.ArgumentParser:
         description = f"{summary[0].upper()}{summary[1:]}."
         subparser = subparsers.add_parser(name, help=summary, description=description, allow_abbrev=False)
         if name in commands:
-            module = import_module(f"uncore_plugin.cli.{name}")
+            module = import_module(f"uncore_plugin.cli.commands.{name}")
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
     return parser

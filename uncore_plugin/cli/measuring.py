@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from uncore_plugin.plan.model import Plan
     from uncore_plugin.plan.request import Request
     from uncore_plugin.record.caller import Caller
-    from uncore_plugin.record.command import Command
-    from uncore_plugin.record.election import Collector
+    from uncore_plugin.record.job.command import Command
+    from uncore_plugin.record.job.election import Collector
     from uncore_plugin.record.recording import Recording
-    from uncore_plugin.trace.stream import Status
+    from uncore_plugin.trace.format.chunks import Status
 
 Prepare = Callable[["Plan", int, "Caller | None"], "Recording"]
 """Makes the recording from the plan, the command's process id and the owner of the output."""
@@ -39,9 +39,9 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 def measure(arguments: argparse.Namespace, request: Request, purpose: str, prepare: Prepare, conclude: Conclude) -> int:
     """Ranks of one node with the same `purpose` share one recording."""
-    from uncore_plugin.record import command as commands
+    from uncore_plugin.record.job import command as commands
     from uncore_plugin.record.caller import sudo_caller
-    from uncore_plugin.record.launchers import find_launch
+    from uncore_plugin.record.job.launchers import find_launch
 
     words = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     duration = None if arguments.duration is None else parse_duration(arguments.duration) / 1e9
@@ -53,7 +53,7 @@ def measure(arguments: argparse.Namespace, request: Request, purpose: str, prepa
         return commands.NOT_FOUND
     caller, collector = None if arguments.as_root else sudo_caller(), None
     if launch := find_launch(os.environ):
-        from uncore_plugin.record.election import elect
+        from uncore_plugin.record.job.election import elect
 
         elected = elect(launch, repr((purpose, request)))
         if isinstance(elected, int):
@@ -76,7 +76,7 @@ class _Run:
         self, request: Request, prepare: Callable[[Plan, int], Recording], paused: bool, open_ended: bool
     ) -> None:
         from uncore_plugin.plan.planner import make_plan
-        from uncore_plugin.record.supervision import Supervisor, block_signals
+        from uncore_plugin.record.job.supervision import Supervisor, block_signals
 
         try:
             plan = make_plan(request)

@@ -76,7 +76,7 @@ def progress_bar(quiet: bool = False) -> Iterator[Callable[[str, float], None]]:
 
 def output_path(template: str, force: bool, replaceable: bytes = b"") -> Path:
     """A file that starts with `replaceable` is an earlier output of the same kind, and needs no `force`."""
-    from uncore_plugin.trace.output import expand_output
+    from uncore_plugin.trace.format.folder import expand_output
 
     path = expand_output(template)
     try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.events.spelling import choices, nearest
+from uncore_plugin.events.text import choices, nearest
 from uncore_plugin.machine.sysfs import parse_ranges
 
 PERF_WORDS = ("config", "config1", "config2")

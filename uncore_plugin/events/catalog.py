@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uncore_plugin._errors import UncoreError
-from uncore_plugin.events.core import SOFTWARE, builtin_event, builtin_events, portable_events
-from uncore_plugin.events.metric_file import for_chip
-from uncore_plugin.events.metrics import builtin_metric, metric_names, select_metric
+from uncore_plugin.events.spellings.core import SOFTWARE, builtin_event, builtin_events, portable_events
+from uncore_plugin.events.metrics.toml_file import for_chip
+from uncore_plugin.events.metrics.select import builtin_metric, metric_names, select_metric
 from uncore_plugin.events.model import Derived, Selection
-from uncore_plugin.events.named import sources
-from uncore_plugin.events.perf_spelling import is_gauge
-from uncore_plugin.events.resolve import resolve
+from uncore_plugin.events.spellings.named import sources
+from uncore_plugin.events.spellings.perf import is_gauge
+from uncore_plugin.events.spellings.resolve import resolve
 from uncore_plugin.events.target import MissingError, Target
 from uncore_plugin.machine.machine import Machine
 

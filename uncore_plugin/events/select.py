@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.events.metrics import combine, select_metric, split_metrics
+from uncore_plugin.events.metrics.select import combine, select_metric, split_metrics
 from uncore_plugin.events.model import Selection
-from uncore_plugin.events.resolve import resolve
-from uncore_plugin.events.spelling import split_events
+from uncore_plugin.events.spellings.resolve import resolve
+from uncore_plugin.events.text import split_events
 from uncore_plugin.events.target import MissingError, Target
 from uncore_plugin.machine.machine import Machine
 

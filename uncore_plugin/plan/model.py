@@ -13,7 +13,7 @@ from uncore_plugin.plan.request import Request
 
 
 @dataclass(frozen=True)
-class Series:
+class PlannedSeries:
     name: str
     package: Package | None
     """None for a count that follows the command."""
@@ -70,7 +70,7 @@ class Lane:
     package: Package | None
     cpus: tuple[Cpu, ...]
     """Where the thread may run, best first. Empty is anywhere."""
-    series: tuple[Series, ...]
+    series: tuple[PlannedSeries, ...]
     groups: tuple[PerfGroup, ...]
     boxes: tuple[DirectBox, ...]
 
@@ -84,5 +84,5 @@ class Plan:
     notes: tuple[str, ...]
 
     @property
-    def series(self) -> tuple[Series, ...]:
+    def series(self) -> tuple[PlannedSeries, ...]:
         return tuple(series for lane in self.lanes for series in lane.series)

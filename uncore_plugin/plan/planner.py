@@ -10,7 +10,7 @@ from uncore_plugin.events.model import Event, Selection, SeriesRequest
 from uncore_plugin.events.select import select
 from uncore_plugin.machine.machine import Machine, discover, simulate
 from uncore_plugin.machine.topology import Package
-from uncore_plugin.plan.model import Lane, Plan, Series
+from uncore_plugin.plan.model import Lane, Plan, PlannedSeries
 from uncore_plugin.plan.packing import Use, pack_box, pack_groups
 from uncore_plugin.plan.request import Request
 from uncore_plugin.plan.sites import BoxSite, PerfSite, Sites
@@ -22,7 +22,7 @@ Site = PerfSite | BoxSite
 
 @dataclass
 class _Draft:
-    series: list[Series] = field(default_factory=list)
+    series: list[PlannedSeries] = field(default_factory=list)
     uses: dict[Site, list[Use]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -45,7 +45,7 @@ def plan_selection(request: Request, machine: Machine, selection: Selection) -> 
             scale = wanted.scale / boxes if wanted.mean else wanted.scale
             frozen = request.freeze and isinstance(parts[0][0], BoxSite)
             draft.series.append(
-                Series(wanted.name, package, box, wanted.unit, scale, wanted.description, boxes, wanted.mean, frozen)
+                PlannedSeries(wanted.name, package, box, wanted.unit, scale, wanted.description, boxes, wanted.mean, frozen)
             )
             counters += len(parts)
         if counters > MOST_COUNTERS:

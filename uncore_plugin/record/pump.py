@@ -11,10 +11,10 @@ from contextlib import suppress
 
 from uncore_plugin._native.system import use_files_as
 from uncore_plugin.record.caller import Caller
-from uncore_plugin.record.hardware import WiredLane
-from uncore_plugin.record.status import status_of
+from uncore_plugin.record.counters.wiring import WiredLane
+from uncore_plugin.record.counters.status import status_of
 from uncore_plugin.record.storage import Storage
-from uncore_plugin.trace.stream import Chunk, Header, Kind, Sink, Status
+from uncore_plugin.trace.format.chunks import Chunk, Header, ChunkKind, Sink, Status
 
 ChunkSource = Callable[[], Iterable[Chunk]]
 
@@ -83,7 +83,7 @@ class Pump:
     def _move_chunks(self) -> None:
         for index, lane in enumerate(self._lanes):
             if rows := lane.native.drain():
-                self._emit(Chunk(Kind.ROWS, index, rows))
+                self._emit(Chunk(ChunkKind.ROWS, index, rows))
         for source in self._sources:
             for chunk in source():
                 self._emit(chunk)

@@ -13,11 +13,11 @@ from weakref import WeakSet
 from uncore_plugin._native.sampler import Sampler
 from uncore_plugin.plan.model import Plan
 from uncore_plugin.record.caller import Caller
-from uncore_plugin.record.hardware import Hardware
+from uncore_plugin.record.counters.wiring import Hardware
 from uncore_plugin.record.pump import ChunkSource, Pump
 from uncore_plugin.record.storage import Storage
-from uncore_plugin.trace.layout import header_of
-from uncore_plugin.trace.stream import Sink, Status
+from uncore_plugin.trace.format.header import header_of
+from uncore_plugin.trace.format.chunks import Sink, Status
 
 _recordings: WeakSet[Recording] = WeakSet()
 

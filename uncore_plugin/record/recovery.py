@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, reason
-from uncore_plugin.trace.journal import JOURNAL, RESERVE, is_unfinished, parse_journal, try_lock
-from uncore_plugin.trace.output import ANCHOR, ARCHIVE_PARTS, DAMAGED_JOURNAL, remove_parts
-from uncore_plugin.trace.stream import Kind, Status
-from uncore_plugin.trace.writer import TraceWriter
+from uncore_plugin.trace.format.journal import JOURNAL, RESERVE, is_unfinished, parse_journal, try_lock
+from uncore_plugin.trace.format.folder import ANCHOR, ARCHIVE_PARTS, DAMAGED_JOURNAL, remove_parts
+from uncore_plugin.trace.format.chunks import ChunkKind, Status
+from uncore_plugin.trace.write.writer import TraceWriter
 
 _STAGE = ".recovering"
 
@@ -32,9 +32,9 @@ def build_trace(folder: Path, properties: Mapping[str, str]) -> tuple[int, int]:
             writer = TraceWriter(stage, header)
             for chunk in chunks:
                 writer.write(chunk)
-                if chunk.kind == Kind.ROWS:
+                if chunk.kind == ChunkKind.ROWS:
                     samples += len(chunk.payload) // (8 * header.lanes[chunk.stream].row_words)
-                status = Status.from_chunk(chunk) if chunk.kind == Kind.STATUS else status
+                status = Status.from_chunk(chunk) if chunk.kind == ChunkKind.STATUS else status
             if unread := os.fstat(file.fileno()).st_size - file.tell():
                 warning = f"the last {unread} bytes of the journal were cut off or damaged, and are left out."
                 writer.write(replace(status, warnings=(*status.warnings, warning)).to_chunk())

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin.record.recovery import build_trace
-from uncore_plugin.trace.archive import WriteFailure
-from uncore_plugin.trace.clocks import read_clocks
-from uncore_plugin.trace.journal import JOURNAL, Journal
-from uncore_plugin.trace.output import ARCHIVE_PARTS, claim_folder, remove_parts
-from uncore_plugin.trace.stream import Chunk, Header, Kind
-from uncore_plugin.trace.writer import TraceWriter
+from uncore_plugin.trace.otf2.archive import WriteFailure
+from uncore_plugin.trace.format.clocks import read_clocks
+from uncore_plugin.trace.format.journal import JOURNAL, Journal
+from uncore_plugin.trace.format.folder import ARCHIVE_PARTS, claim_folder, remove_parts
+from uncore_plugin.trace.format.chunks import Chunk, Header, ChunkKind
+from uncore_plugin.trace.write.writer import TraceWriter
 
 
 class Storage:
@@ -69,12 +69,12 @@ class Storage:
 
     def _keep(self, chunk: Chunk) -> None:
         key = chunk.kind, chunk.stream
-        if chunk.kind == Kind.ROWS:
+        if chunk.kind == ChunkKind.ROWS:
             earlier = self._waiting[key].payload if key in self._waiting else b""
             self._waiting[key] = chunk._replace(payload=self._last_row(chunk.stream, earlier + chunk.payload))
-        elif chunk.kind == Kind.STATUS:
+        elif chunk.kind == ChunkKind.STATUS:
             self._waiting[key] = chunk
-        elif chunk.kind != Kind.THREAD_EVENTS:
+        elif chunk.kind != ChunkKind.THREAD_EVENTS:
             self._waiting[-1, len(self._waiting)] = chunk
         elif (warning := "region entries and exits were lost while the disk was full.") not in self.warnings:
             self.warnings.append(warning)

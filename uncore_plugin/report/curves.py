@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uncore_plugin.analysis.derived import Binding
+from uncore_plugin.analysis.metrics import Binding
 from uncore_plugin.analysis.series import Floats, Series
 
 _MOST_GRID_STEPS = 4000
@@ -62,7 +62,7 @@ def _one_axis(series: Sequence[Series]) -> bool:
 
 def curve_of(series: Sequence[Series]) -> Curve:
     """The sum of the series' rates, or their mean if they are clocks or gauges."""
-    averaged = series[0]._source.averaged or series[0].kind == "gauge"
+    averaged = series[0]._info.averaged or series[0].kind == "gauge"
     if _one_axis(series):
         total = sum((each._steady_rates() for each in series[1:]), series[0]._steady_rates())
         return Curve.exact(series[0].time, total / len(series) if averaged else total)

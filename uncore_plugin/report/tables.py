@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from uncore_plugin.analysis.summary import Metric, NodeComparison, RegionTime, SeriesSummary, Summary
 from uncore_plugin.report.ranking import Ranking, total_times
 from uncore_plugin.report.units import percent, quantity, rate_unit
-from uncore_plugin.trace.sources import place_label
+from uncore_plugin.trace.read.series_info import place_label
 
 NO_REGION = "(no region)"
 _MOST_PLACES = 8

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.shares import pair_calls
-from uncore_plugin.analysis.attribution import Events
-from uncore_plugin.analysis.derived import Binding, addable
+from uncore_plugin.analysis.attribution.rows import Events
+from uncore_plugin.analysis.metrics import Binding, addable
 from uncore_plugin.analysis.series import Floats, Series
-from uncore_plugin.analysis.trace import Trace, natural
+from uncore_plugin.api.trace import Trace, natural
 from uncore_plugin.report.curves import Curve, curve_of, derived_curve
 from uncore_plugin.report.units import rate_unit
-from uncore_plugin.trace.sources import place_label
+from uncore_plugin.trace.read.series_info import place_label
 
 LINE_COLOURS = ("#1f6feb", "#e8710a", "#1a9e6e", "#c03fa6", "#7c5ce0", "#b58900", "#d93a3a", "#0e9aa7")
 REGION_COLOURS = (
@@ -46,7 +46,7 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Lane:
+class Track:
     """A thread's calls, the shallow ones first. Where `calls` is more than 1, a block stands for short ones."""
 
     label: str
@@ -63,7 +63,7 @@ class View:
     name: str
     panels: Sequence[Panel]
     heat_maps: Sequence[Panel] = ()
-    lanes: Sequence[Lane] = ()
+    tracks: Sequence[Track] = ()
     note: str = ""
 
 
@@ -83,7 +83,7 @@ def distinct(series: Sequence[Series]) -> list[Series]:
     chosen = []
     for found in grouped(series, lambda each: each.host).values():
         spans = [float(np.ptp(each.time)) if len(each.time) else 0.0 for each in found]
-        chosen += [found[index] for index in addable([each._source for each in found], range(len(found)), spans)]
+        chosen += [found[index] for index in addable([each._info for each in found], range(len(found)), spans)]
     return chosen
 
 
@@ -129,7 +129,7 @@ def _heat_maps(series: Sequence[Series], steps: int) -> Iterator[Panel]:
         yield Panel(name, shown_unit(found[0]), rows)
 
 
-def lane_of(label: str, events: Events, span: float, blocks: int, rows: int) -> Lane:
+def track_of(label: str, events: Events, span: float, blocks: int, rows: int) -> Track:
     entries, exits, depth = pair_calls(events)
     start, end, region = events["time"][entries], events["time"][exits], events["region"][entries]
     levels = min(int(depth.max()) + 1, _DEEPEST_DRAWN)
@@ -144,13 +144,13 @@ def lane_of(label: str, events: Events, span: float, blocks: int, rows: int) -> 
         longest = np.flatnonzero(length == np.repeat(np.maximum.reduceat(length, heads), calls))
         regions = region[at[longest[np.searchsorted(longest, heads)]]]
         parts.append((first[heads], last[heads + calls - 1], regions, np.full(len(heads), level, np.int32), calls))
-    return Lane(label, min(levels, rows), *(np.concatenate(column) for column in zip(*parts, strict=True)))
+    return Track(label, min(levels, rows), *(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
 def _all_hosts(series: Sequence[Series], hosts: int, steps: int) -> View:
     panels = []
     for name, found in grouped(series, lambda each: each.name).items():
-        whole = "mean of all nodes" if found[0]._source.averaged or found[0].kind == "gauge" else "sum of all nodes"
+        whole = "mean of all nodes" if found[0]._info.averaged or found[0].kind == "gauge" else "sum of all nodes"
         parts = grouped(distinct(found), lambda each: each.host) if hosts < MOST_LINES else {}
         lines = {label: curve_of(part).thinned(steps) for label, part in {whole: distinct(found), **parts}.items()}
         panels.append(Panel(name, shown_unit(found[0]), lines))
@@ -177,7 +177,7 @@ def views_of(trace: Trace, points: int, most_steps: int) -> Iterator[View]:
             host,
             [*_panels(own, steps), *_derived_panels(trace, bindings.get(host, []), steps)],
             list(_heat_maps(own, steps)),
-            [lane_of(each.label, trace._threads[each], span, blocks, rows) for each in found[:_MOST_THREADS]],
+            [track_of(each.label, trace._threads[each], span, blocks, rows) for each in found[:_MOST_THREADS]],
             f"The first {_MOST_THREADS} of {len(found)} threads are drawn." if len(found) > _MOST_THREADS else "",
         )
 

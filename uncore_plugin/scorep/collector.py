@@ -22,34 +22,34 @@ from uncore_plugin.plan.model import Plan
 from uncore_plugin.record.recording import Recording
 from uncore_plugin.scorep.clocks import MARKS, Drift, HostClock
 from uncore_plugin.scorep.handover import hand_over
-from uncore_plugin.scorep.offer import Offer
+from uncore_plugin.scorep.host_metrics import HostMetrics
 from uncore_plugin.scorep.settings import Settings, with_variables
-from uncore_plugin.scorep.wire import Frame, Gone, Kind, answer, keys_in, message, receive
-from uncore_plugin.trace.journal import JOURNAL, parse_journal
-from uncore_plugin.trace.output import ARCHIVE_PARTS, claim_folder, expand_output, remove_parts
-from uncore_plugin.trace.stream import Chunk, Header, Status
-from uncore_plugin.trace.stream import Kind as ChunkKind
+from uncore_plugin.scorep.wire import Frame, Gone, FrameKind, answer, keys_in, message, receive
+from uncore_plugin.trace.format.journal import JOURNAL, parse_journal
+from uncore_plugin.trace.format.folder import ARCHIVE_PARTS, claim_folder, expand_output, remove_parts
+from uncore_plugin.trace.format.chunks import Chunk, Header, Status
+from uncore_plugin.trace.format.chunks import ChunkKind
 
 _SCRATCH = "uncore-trace-{HOSTNAME}-{DATE}-"
 _GRACE_S = 2.0
 """After a signal to end: how long to watch whether the application got it too."""
 
 
-def record(settings: Settings, offer: Offer, request: Frame, channel: socket.socket) -> None:
+def record(settings: Settings, chosen: HostMetrics, request: Frame, channel: socket.socket) -> None:
     signals = _watch_signals()
     problems: list[str] = []
     try:
-        if offer.plan is None:
-            answer(channel, [message(Kind.FAILURE, failure) for failure in offer.failures])
+        if chosen.plan is None:
+            answer(channel, [message(FrameKind.FAILURE, failure) for failure in chosen.failures])
             return
-        if not set(keys_in(request.payload)) <= {member.otf2_name for member in offer.members}:
+        if not set(keys_in(request.payload)) <= {member.otf2_name for member in chosen.members}:
             raise UncoreError("the machine or a metric file changed while the application was starting.")
-        collector = _Collector(settings, offer.plan, offer.partial, problems)
+        collector = _Collector(settings, chosen.plan, chosen.partial, problems)
     except UncoreError as error:
-        answer(channel, [message(Kind.FAILURE, f"{with_variables(error)}\nNothing is recorded.")])
+        answer(channel, [message(FrameKind.FAILURE, f"{with_variables(error)}\nNothing is recorded.")])
         return
     try:
-        answer(channel, [*(message(Kind.FAILURE, problem) for problem in problems), collector.journal_frame()])
+        answer(channel, [*(message(FrameKind.FAILURE, problem) for problem in problems), collector.journal_frame()])
         collector.serve(channel, signals)
     except Gone:
         collector.stop()
@@ -62,7 +62,7 @@ def record(settings: Settings, offer: Offer, request: Frame, channel: socket.soc
 
 def salvage(settings: Settings, request: Frame, channel: socket.socket) -> None:
     """Hands over what a helper that is gone had written."""
-    if request.kind == Kind.COLLECT and request.descriptor is not None:
+    if request.kind == FrameKind.COLLECT and request.descriptor is not None:
         with contextlib.suppress(UncoreError, OSError):  # the library reports an answer that breaks off
             _, chunks = _read(request.descriptor)
             status = Status()
@@ -91,7 +91,7 @@ class _Collector:
         self._journal = os.open(self.folder / JOURNAL, os.O_RDONLY)
 
     def journal_frame(self) -> Frame:
-        return Frame(Kind.JOURNAL, payload=os.fsencode(self.folder), descriptor=self._journal)
+        return Frame(FrameKind.JOURNAL, payload=os.fsencode(self.folder), descriptor=self._journal)
 
     def stop(self) -> Status:
         if self._status is None:
@@ -107,7 +107,7 @@ class _Collector:
             ready = select.select([channel, signals], [], [], self._drift.period_s)[0]
             if channel in ready:
                 request = receive(channel)
-                if request.kind != Kind.COLLECT:
+                if request.kind != FrameKind.COLLECT:
                     answer(channel, self._release(taken=bool(request.number)))
                     return
                 answer(channel, self._collect(request))
@@ -125,19 +125,19 @@ class _Collector:
             status, warnings=tuple(text for text in status.warnings if text not in self._recording.plan.notes)
         )
         for frame in _samples(self._settings, request, self._journal, status, self._drift.points):
-            self._host_has_all &= frame.kind != Kind.NOTE  # only our own trace can mark gaps and coverage
+            self._host_has_all &= frame.kind != FrameKind.NOTE  # only our own trace can mark gaps and coverage
             yield frame
 
     def _release(self, taken: bool) -> Iterator[Frame]:
         self.stop()
         os.close(self._journal)
-        yield from (message(Kind.FAILURE, failure) for failure in self.failures)
+        yield from (message(FrameKind.FAILURE, failure) for failure in self.failures)
         if not taken:
             yield message(
-                Kind.NOTE, f"the host did not ask for the samples. They are a trace of their own: {self.folder}"
+                FrameKind.NOTE, f"the host did not ask for the samples. They are a trace of their own: {self.folder}"
             )
         elif self.failures or not self._host_has_all:
-            yield message(Kind.NOTE, f"the whole recording, with its warnings, is a trace of its own: {self.folder}")
+            yield message(FrameKind.NOTE, f"the whole recording, with its warnings, is a trace of its own: {self.folder}")
         elif not self._asked_for:
             with contextlib.suppress(OSError, UncoreError):
                 remove_parts(self.folder, ARCHIVE_PARTS)

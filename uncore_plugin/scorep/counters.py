@@ -12,9 +12,9 @@ from contextlib import ExitStack
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.plan.model import Lane, Plan
-from uncore_plugin.record import perf
-from uncore_plugin.scorep.wire import Frame, Kind
-from uncore_plugin.trace.layout import header_of
+from uncore_plugin.record.counters import perf
+from uncore_plugin.scorep.wire import Frame, FrameKind
+from uncore_plugin.trace.format.header import header_of
 
 MEANING = "Counts the whole package, whichever thread reads it: do not add it up over threads or ranks."
 
@@ -63,4 +63,4 @@ def _open(plan: Plan, keys: Sequence[str], descriptors: ExitStack) -> Iterator[F
                 for position, (counter, descriptor) in enumerate(part):
                     names = (layout.members[series].otf2_name for series in counter.series)
                     metrics = array("I", (numbers[name] for name in names if name in numbers))
-                    yield Frame(Kind.COUNTER, position, metrics.tobytes(), descriptor)
+                    yield Frame(FrameKind.COUNTER, position, metrics.tobytes(), descriptor)

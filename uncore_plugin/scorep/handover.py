@@ -9,9 +9,9 @@ from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from uncore_plugin.scorep.clocks import HostClock
-from uncore_plugin.scorep.wire import Frame, Kind, message
-from uncore_plugin.trace.stream import ABSENT, Chunk, Header, Status
-from uncore_plugin.trace.stream import Kind as ChunkKind
+from uncore_plugin.scorep.wire import Frame, FrameKind, message
+from uncore_plugin.trace.format.chunks import ABSENT, Chunk, Header, Status
+from uncore_plugin.trace.format.chunks import ChunkKind
 
 _BATCH_BYTES = 1 << 20
 _ABSENT = array("Q", [ABSENT]).tobytes()
@@ -26,7 +26,7 @@ def hand_over(
         for lane, shares in zip(header.lanes, status.coverage, strict=False)  # none, before the first status
         for member, share in zip(lane.members, shares, strict=True)
     }
-    yield from (message(Kind.NOTE, text) for text in _cautions(status, coverage))
+    yield from (message(FrameKind.NOTE, text) for text in _cautions(status, coverage))
     metrics = {key: number for number, key in enumerate(keys) if coverage.get(key) != 0}
     for index, batch in _batches(chunks):
         lane = header.lanes[index]
@@ -36,7 +36,7 @@ def hand_over(
         for column, member in enumerate(lane.members, start=2):
             if member.otf2_name in metrics:
                 pairs[1::2] = words[column :: lane.row_words]
-                yield Frame(Kind.SAMPLES, metrics[member.otf2_name], _present(pairs.tobytes()))
+                yield Frame(FrameKind.SAMPLES, metrics[member.otf2_name], _present(pairs.tobytes()))
 
 
 def _present(pairs: bytes) -> bytes:

@@ -11,7 +11,7 @@ import struct
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-from uncore_plugin.scorep.wire import PROTOCOL, Frame, Gone, Kind, answer, message, receive
+from uncore_plugin.scorep.wire import PROTOCOL, Frame, Gone, FrameKind, answer, message, receive
 
 _CHANNEL, _LISTENER = 3, 4
 _ANY_CPU = range(8192)
@@ -30,7 +30,7 @@ def main(arguments: Sequence[str]) -> None:
         if words["protocol"] != str(PROTOCOL):
             receive(channel)
             problem = "the plugin library is from another release. Use the one that `uncore-trace env` names."
-            answer(channel, [message(Kind.FAILURE, problem)])
+            answer(channel, [message(FrameKind.FAILURE, problem)])
         else:
             _serve(words, channel, socket.socket(fileno=_LISTENER) if words["listens"] else None)
 
@@ -55,28 +55,28 @@ def _detach(keep: int) -> None:
 def _serve(words: dict[str, str], channel: socket.socket, listener: socket.socket | None) -> None:
     # Imported only now, on all CPUs and with the whole search path.
     from uncore_plugin.scorep.counters import SharedCounters
-    from uncore_plugin.scorep.offer import describe, make_offer
+    from uncore_plugin.scorep.host_metrics import describe, choose_metrics
     from uncore_plugin.scorep.settings import Settings
 
-    settings, counters, offer = Settings(words, os.environ), SharedCounters(), None
+    settings, counters, chosen = Settings(words, os.environ), SharedCounters(), None
     sources = [channel, listener] if listener else [channel]
-    while ready := select.select(sources, [], [], _IDLE_S if offer and not offer.members else None)[0]:
+    while ready := select.select(sources, [], [], _IDLE_S if chosen and not chosen.members else None)[0]:
         # Each answer is worked out after its question came, so none is stale. Ranks that ask at once share one.
         if listener and listener in ready and (ranks := list(_waiting_ranks(listener))):
             _answer_all(ranks, describe(settings, counters)[1])
         if channel not in ready:
             continue
         request = receive(channel)
-        if request.kind == Kind.DESCRIBE:
-            offer, frames = describe(settings, counters)
+        if request.kind == FrameKind.DESCRIBE:
+            chosen, frames = describe(settings, counters)
             answer(channel, frames)
             continue
         if listener:
             listener.close()
         from uncore_plugin.scorep import collector
 
-        if request.kind == Kind.RECORD:
-            collector.record(settings, offer or make_offer(settings), request, channel)
+        if request.kind == FrameKind.RECORD:
+            collector.record(settings, chosen or choose_metrics(settings), request, channel)
         else:
             collector.salvage(settings, request, channel)
         return
@@ -100,5 +100,5 @@ def _answer_all(ranks: Iterable[socket.socket], frames: Sequence[Frame]) -> None
     for rank in ranks:
         with rank, contextlib.suppress(Gone):
             rank.settimeout(_PATIENCE_S)
-            if receive(rank).kind == Kind.DESCRIBE:
+            if receive(rank).kind == FrameKind.DESCRIBE:
                 answer(rank, frames)

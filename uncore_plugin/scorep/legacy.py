@@ -7,9 +7,9 @@ from dataclasses import replace
 from fractions import Fraction
 
 from uncore_plugin._durations import format_duration
-from uncore_plugin.events.libpfm import full_name
+from uncore_plugin.events.names.libpfm import full_name
 from uncore_plugin.plan.request import SHORTEST_INTERVAL_NS
-from uncore_plugin.trace.members import Member
+from uncore_plugin.trace.format.members import Member
 
 _DEFAULT_INTERVAL_NS = 100_000_000
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from uncore_plugin._durations import parse_duration
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin.events.metrics import metric_names
+from uncore_plugin.events.metrics.select import metric_names
 from uncore_plugin.plan.request import DEFAULT_INTERVAL_NS, Request
 
 SWITCHES = {"UNCORE_PER_BOX": "per_box", "UNCORE_FREEZE": "freeze", "UNCORE_FORCE_COUNTERS": "force_counters"}

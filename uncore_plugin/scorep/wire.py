@@ -17,7 +17,7 @@ PROTOCOL = 1
 _HEAD = struct.Struct("=IIQ")
 
 
-class Kind(IntEnum):
+class FrameKind(IntEnum):
     DONE = 0
     FAILURE = 1
     """Text for the user, which UNCORE_STRICT makes fatal."""
@@ -42,7 +42,7 @@ class Kind(IntEnum):
 
 
 class Frame(NamedTuple):
-    kind: Kind
+    kind: FrameKind
     number: int = 0
     """What C calls `index`."""
     payload: bytes = b""
@@ -53,7 +53,7 @@ class Gone(Exception):
     """The other side has closed the channel, or does not read from it."""
 
 
-def message(kind: Kind, text: str) -> Frame:
+def message(kind: FrameKind, text: str) -> Frame:
     return Frame(kind, payload=encode(text))
 
 
@@ -69,7 +69,7 @@ def keys_in(payload: bytes) -> list[str]:
 def answer(channel: socket.socket, frames: Iterable[Frame]) -> None:
     for frame in frames:
         _send(channel, frame)
-    _send(channel, Frame(Kind.DONE))
+    _send(channel, Frame(FrameKind.DONE))
 
 
 def _send(channel: socket.socket, frame: Frame) -> None:
@@ -85,7 +85,7 @@ def receive(channel: socket.socket) -> Frame:
     try:
         head, descriptors, _, _ = socket.recv_fds(channel, _HEAD.size, 1)
         kind, number, size = _HEAD.unpack(head + _exactly(channel, _HEAD.size - len(head)))
-        return Frame(Kind(kind), number, _exactly(channel, size), descriptors[0] if descriptors else None)
+        return Frame(FrameKind(kind), number, _exactly(channel, size), descriptors[0] if descriptors else None)
     except (OSError, ValueError) as error:
         raise Gone from error
 

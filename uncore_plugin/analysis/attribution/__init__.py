@@ -1,0 +1,1 @@
+"""Divides each series among regions: occupancy, then a method, then rows."""

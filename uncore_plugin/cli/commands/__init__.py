@@ -1,0 +1,1 @@
+"""One module a subcommand: it parses, calls and prints."""

@@ -1,0 +1,32 @@
+"""`uncore-trace demo`"""
+
+from __future__ import annotations
+
+import argparse
+
+from uncore_plugin.cli.options import add_output, tell
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_output(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from uncore_plugin.api.trace import read_trace
+    from uncore_plugin.cli.demo_workload import record_workload
+    from uncore_plugin.cli.reading import output_path, writing
+    from uncore_plugin.report.html.page import write_html
+    from uncore_plugin.report.terminal.render import render, show
+    from uncore_plugin.trace.format.folder import expand_output
+
+    folder = expand_output(arguments.output)
+    page = output_path(str(folder / "report.html"), arguments.force)
+    tell("recording a made-up stencil solver on a simulated two-socket Haswell-EP")
+    record_workload(folder, arguments.force)
+    trace = read_trace(folder)
+    show(render(trace._summary, str(trace.path)))
+    with writing(page) as stream:
+        write_html(trace, stream)
+    print(flush=True)
+    tell(f"wrote the trace to {folder}. Open {page} in a browser.")
+    return 0

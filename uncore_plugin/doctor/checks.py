@@ -1,0 +1,146 @@
+"""The findings of `doctor`, read from the machine's root folder. Nothing here opens a counter."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from uncore_plugin._errors import UncoreError
+from uncore_plugin.events.catalog import list_metrics
+from uncore_plugin.events.names.intel_files import HOW_TO_GET, intel_files
+from uncore_plugin.events.names.libpfm import MISSING, pfm_pmus
+from uncore_plugin.events.target import Target
+from uncore_plugin.machine import access
+from uncore_plugin.machine.sysfs import read_optional
+
+OK, NOTE, PROBLEM = "ok", "note", "problem"
+
+_SPARE_FILES = 64
+_USUAL_COUNTERS = 4
+
+
+class Finding(NamedTuple):
+    topic: str
+    verdict: str
+    text: str
+    """What was found, then on further lines the remedy."""
+
+
+def diagnose(target: Target) -> list[Finding]:
+    checks = (_cpu, _uncore, _power, _core, _permissions, _direct, _names, _open_files, _metrics)
+    return [finding for check in checks for finding in check(target)]
+
+
+def _cpu(target: Target) -> Iterator[Finding]:
+    machine, chip = target.machine, target.chip
+    size = f"packages: {len(machine.topology.packages)}, CPUs: {len(machine.topology.places)}"
+    known = f"tables: {chip.name}" if chip else "not in the tables, so only the kernel's own events are known"
+    yield Finding("cpu", OK if chip else NOTE, f"{machine.cpu.name or 'unnamed CPU'} ({size}; {known})")
+
+
+def _uncore(target: Target) -> Iterator[Finding]:
+    if target.lacks_uncore:
+        yield Finding("uncore", PROBLEM, f"The kernel offers no uncore PMU.\n{access.why_no_uncore(target.machine)}")
+        return
+    families = target.families.values()
+    found = (
+        f"{len(one.pmus)} {one.label}" for one in families if one.pmus and one.name.startswith(("uncore_", "amd_"))
+    )
+    yield Finding("uncore", OK, f"The kernel offers {', '.join(found)}.")
+    if absent := [family.label for family in families if family.box and not family.pmus]:
+        cause = "This model lacks them, the kernel is older than the CPU, or the firmware hides them (see its set-up)."
+        yield Finding("uncore", NOTE, f"No PMU for {', '.join(absent)}.\n{cause}")
+
+
+def _power(target: Target) -> Iterator[Finding]:
+    family = target.families.get("power")
+    if family and family.pmus and family.aliases:
+        yield Finding("power", OK, f"The kernel offers {', '.join(family.aliases)}.")
+    elif family and family.pmus:
+        yield Finding("power", NOTE, "The power PMU has no events: the hypervisor or the firmware withholds them.")
+    else:
+        cause = str(target.missing("power"))
+        yield Finding("power", NOTE, cause[0].upper() + cause[1:])
+
+
+def _core(target: Target) -> Iterator[Finding]:
+    if target.core_pmus:
+        yield Finding("core", OK, f"Core counters come from {', '.join(pmu.name for pmu in target.core_pmus)}.")
+    else:
+        yield Finding("core", NOTE, "There is no core PMU. Software events, such as page-faults, work without one.")
+
+
+def _permissions(target: Target) -> Iterator[Finding]:
+    root = target.machine.root
+    if obstacle := access.perf_obstacle(root, system_wide=True):
+        yield Finding("permissions", PROBLEM, obstacle)
+        return
+    level = access.paranoid_level(root) or 0
+    why = "" if level <= 0 else ", and this process has the privilege to pass it"
+    yield Finding("permissions", OK, f"kernel.perf_event_paranoid is {level}{why}.")
+    if access.has_seccomp_filter(root):
+        remedy = "If counters fail to open, start the container with --cap-add PERFMON."
+        yield Finding("permissions", NOTE, f"A seccomp filter is on, and it may block perf_event_open.\n{remedy}")
+
+
+def _direct(target: Target) -> Iterator[Finding]:
+    root = target.machine.root
+    if not target.has_registers:
+        mode = access.lockdown_mode(root)
+        lockdown = f" The kernel's lockdown ({mode}) does not keep perf from counting." if mode else ""
+        yield Finding("direct", NOTE, f"The direct back end is for Haswell-EP and Broadwell-EP only.{lockdown}")
+    elif not target.machine.boxes:
+        yield Finding("direct", NOTE, "No box's registers were found.")
+    elif obstacles := dict.fromkeys(access.msr_obstacles(root) + access.pci_obstacles(root)):
+        safe = ["msr-safe gives access to the Ubox, PCU, CBo and SBox."] if access.has_msr_safe(root) else []
+        heading = "Only --backend direct and --freeze need the following."
+        yield Finding("direct", NOTE, "\n".join([heading, *safe, *obstacles]))
+    else:
+        route = "msr-safe" if access.has_msr_safe(root) else "/dev/cpu/N/msr"
+        yield Finding("direct", OK, f"{len(target.machine.boxes)} boxes, through {route} and PCI; no lockdown.")
+
+
+def _names(target: Target) -> Iterator[Finding]:
+    chip = target.chip
+    try:
+        files = intel_files(target)
+    except UncoreError as error:
+        files = []
+        yield Finding("event files", PROBLEM, str(error))
+    else:
+        if target.intel_folder:
+            found = f"{len(files) or 'None'} for this CPU in {target.intel_folder}."
+            yield Finding("event files", OK if files else NOTE, found)
+    if not pfm_pmus():
+        yield Finding("libpfm", NOTE, f"{MISSING}.\nMetrics and perf's spellings work without it.")
+    elif chip and chip.libpfm and not any(name.startswith(f"{chip.libpfm}_unc_") for name in pfm_pmus()):
+        remedy = "" if files else f"\nMetrics and perf's spellings work anyway. {HOW_TO_GET}"
+        yield Finding("libpfm", NOTE, f"It is installed, but does not know the uncore of {chip.name}.{remedy}")
+    else:
+        yield Finding("libpfm", OK, "It is installed.")
+
+
+def _open_files(target: Target) -> Iterator[Finding]:
+    limits = read_optional(target.machine.root / "proc/self/limits") or ""
+    if not (found := re.search(r"Max open files +(\d+) +(\d+)", limits)):
+        return
+    soft, hard = map(int, found.groups())
+    needed = _SPARE_FILES + sum(
+        len(pmu.cpumask or ()) * (family.box.counters if family.box else _USUAL_COUNTERS)
+        for family in target.families.values()
+        for pmu in family.pmus
+    )
+    text = f"The limit is {soft:,}, which recording raises as far as {hard:,}. All counters at once take {needed:,}."
+    remedy = f"Select fewer events, or ask for: ulimit -Hn {needed} (nofile in /etc/security/limits.conf)"
+    yield Finding("open files", PROBLEM, f"{text}\n{remedy}") if hard < needed else Finding("open files", OK, text)
+
+
+def _metrics(target: Target) -> Iterator[Finding]:
+    metrics = list(list_metrics(target))
+    if usable := [metric.name for metric in metrics if not metric.refusal]:
+        yield Finding("metrics", OK, f"The machine has the events for {', '.join(usable)}.")
+    if others := [metric.name for metric in metrics if metric.refusal]:
+        yield Finding(
+            "metrics", NOTE, f"It lacks the events for {', '.join(others)}.\n`uncore-trace list metrics` says why."
+        )

@@ -1,0 +1,1 @@
+"""Metrics: their files and their formulas."""

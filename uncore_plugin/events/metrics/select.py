@@ -1,0 +1,205 @@
+"""From a metric's name or file to the series and formulas that it means on one machine."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin.events.metrics.formula import TIME, parse_formula, rename_variables
+from uncore_plugin.events.metrics.toml_file import (
+    MAX_FILE_BYTES,
+    DerivedEntry,
+    MetricFile,
+    SeriesEntry,
+    Value,
+    for_chip,
+    parse_metric_file,
+)
+from uncore_plugin.events.model import Derived, Selection, SeriesRequest
+from uncore_plugin.events.spellings.resolve import explained, resolve
+from uncore_plugin.events.text import MAX_EVENTS, choices, nearest
+from uncore_plugin.events.target import MissingError, Target
+from uncore_plugin.events.user_files import read_user_file
+from uncore_plugin.machine.chips import eventdb
+
+
+def metric_names() -> list[str]:
+    return sorted(path.stem for path in (eventdb() / "metrics").glob("*.toml"))
+
+
+@cache
+def builtin_metric(name: str) -> MetricFile:
+    path = eventdb() / "metrics" / f"{name}.toml"
+    return parse_metric_file(path, path.read_text(encoding="utf-8"))
+
+
+def split_metrics(items: Iterable[str]) -> list[str]:
+    """The metrics in comma lists. A file may have a comma in its name."""
+    lists = ([item] if os.path.isfile(item) else item.split(",") for item in items)
+    names = [name.strip() for names in lists for name in names if name.strip()]
+    if len(names) > MAX_EVENTS:
+        raise UsageError(f"{len(names):,} metrics were asked for. The limit is {MAX_EVENTS:,}.")
+    return list(dict.fromkeys(names))
+
+
+def _builtin_name(text: str) -> str | None:
+    key = text.lower().replace("-", "_")
+    return key if key in metric_names() else None
+
+
+def _unknown(text: str) -> str:
+    return f"unknown metric {text!r}.{nearest(text, metric_names())}{choices(metric_names())}"
+
+
+def select_metric(target: Target, text: str) -> Selection:
+    """`text` is one of our names, a TOML file or a LIKWID group file."""
+    if name := _builtin_name(text):
+        with explained(f"cannot measure {name}"):
+            return _Builder(target, own=True).build(builtin_metric(name))
+    if not (os.path.exists(text) or "/" in text or "." in text):
+        raise UsageError(f"{_unknown(text)} A path to a metric file or a LIKWID group works too.")
+    path = Path(os.path.expanduser(text))
+    content = re.sub(r"(?m)^```\w*[ \t]*$", "", read_user_file(path, MAX_FILE_BYTES))  # as copied out of Markdown
+    if re.search(r"^[ \t]*EVENTSET[ \t]*$", content, re.MULTILINE | re.IGNORECASE) or (
+        path.suffix.lower() == ".txt" and not re.search(r"^[ \t]*\[", content, re.MULTILINE)
+    ):
+        from uncore_plugin.events.metrics.likwid_group import select_group
+
+        return select_group(target, path, content)
+    return _Builder(target, own=False).build(parse_metric_file(path, content))
+
+
+def combine(parts: Sequence[Selection]) -> Selection:
+    """One selection, in which what was asked for twice is counted once."""
+    series: dict[str, SeriesRequest] = {}
+    derived: dict[str, Derived] = {}
+    for part in parts:
+        for one in part.series:
+            if _meaning(series.setdefault(one.name, one)) != _meaning(one):
+                raise UsageError(f"two different series are both called {one.name}. Rename one.")
+        for metric in part.derived:
+            if derived.setdefault(metric.name, metric) != metric:
+                raise UsageError(f"two different derived metrics are both called {metric.name}. Rename one.")
+    events = [event for one in series.values() for event in one.events]
+    if len(events) > MAX_EVENTS:
+        raise UsageError(f"{len(events):,} events were asked for. The limit is {MAX_EVENTS:,}.")
+    notes = [note for part in parts for note in part.notes] + [note for event in events for note in event.notes]
+    return Selection(tuple(series.values()), tuple(derived.values()), tuple(dict.fromkeys(notes)))
+
+
+def _meaning(series: SeriesRequest) -> SeriesRequest:
+    return replace(series, description="", events=tuple(replace(event, name="", notes=()) for event in series.events))
+
+
+def _included(metric: MetricFile) -> Iterator[str]:
+    if metric.include:
+        for text in split_metrics(metric.include.texts()):
+            if not (name := _builtin_name(text)):
+                raise metric.include.error(_unknown(text))
+            yield name
+
+
+class _Builder:
+    def __init__(self, target: Target, own: bool) -> None:
+        self.target = target
+        self.own = own
+        """One of our files: errors name no line, as there is nothing in it to mend."""
+
+    def build(self, metric: MetricFile) -> Selection:
+        parts, names = [], [entry.name for entry in metric.series]
+        for name in _included(metric):
+            parts.append(_Builder(self.target, own=True).build(builtin_metric(name)))
+            names += (entry.name for entry in builtin_metric(name).series)
+        series, notes = [], []
+        for entry in metric.series:
+            try:
+                series += self.series(entry)
+            except MissingError as error:
+                if not entry.optional:
+                    raise
+                notes.append(f"{metric.name}: {entry.name} is left out: {error}")
+        if not series and (metric.series or not parts):
+            raise self.undefined(metric)
+        counted = combine([*parts, Selection(tuple(series), (), tuple(notes))])
+        available = [one.name for one in counted.series]
+        derived = (self.derived(entry, [*names, *available], available) for entry in metric.derived)
+        return combine([counted, Selection((), tuple(filter(None, derived)))])
+
+    def undefined(self, metric: MetricFile) -> UncoreError:
+        target = self.target
+        if self.own and target.lacks_uncore:
+            return target.no_uncore()
+        chips = dict.fromkeys(chip for entry in metric.series for chip in entry.events)
+        where = target.chip.name if target.chip else "this CPU, which the tables do not know"
+        subject = "it" if self.own else f"{metric.series[0].place.path}" if metric.series else metric.name
+        return MissingError(f"{subject} has no events for {where}. It has them for {', '.join(chips)} and their like.")
+
+    def series(self, entry: SeriesEntry) -> list[SeriesRequest]:
+        """Empty where the series is not defined for this chip."""
+        if listed := for_chip(entry.events, self.target.chip):
+            return [self.sum(entry, listed)] if listed.events() else []
+        for fallback in entry.fallbacks:
+            try:
+                return [self.sum(entry, fallback)]
+            except UncoreError:
+                continue
+        if not entry.fallbacks:
+            return []
+        if self.target.lacks_uncore:
+            raise self.target.no_uncore()
+        wanted = " or ".join(",".join(fallback.events()) for fallback in entry.fallbacks)
+        raise MissingError(f"the tables do not know this CPU, and the kernel does not offer {wanted}.")
+
+    def sum(self, entry: SeriesEntry, listed: Value) -> SeriesRequest:
+        texts = listed.events()
+        if self.own:
+            parts = [self.own_event(text) for text in texts]
+        else:
+            with listed.place.blamed():
+                parts = [resolve(self.target, text) for text in texts]
+        if len({(part.unit, part.scale) for part in parts}) > 1:
+            raise listed.error(f"the events of {entry.name} differ in unit or scale, so they cannot be added up.")
+        if len({event.scope for part in parts for event in part.events}) > 1:
+            raise listed.error(
+                f"{entry.name} mixes events of the uncore, of CPUs and of cores. Use one series for each."
+            )
+        unit, scale = parts[0].unit, parts[0].scale
+        stated = for_chip(entry.scale, self.target.chip)
+        if unit == "events" and scale == 1:
+            if entry.scale and not stated:
+                raise UsageError(f"{entry.place / 'scale'}: {entry.name} has no scale for this chip.")
+            unit, scale = entry.unit or unit, stated.scale() if stated else scale
+        elif (stated and stated.scale() != scale) or entry.unit not in ("", unit):
+            raise UsageError(
+                f"{entry.place}: {texts[0]} already comes out in {unit}, at {scale} a count. "
+                "Leave out scale and unit, and convert in a formula."
+            )
+        events = tuple(event for part in parts for event in part.events)
+        return SeriesRequest(entry.name, events, unit, scale, entry.mean, entry.description)
+
+    def own_event(self, text: str) -> SeriesRequest:
+        try:
+            return resolve(self.target, text)
+        except UncoreError as error:
+            cause = str(error).removeprefix(f"cannot count {text}: ")
+            obvious = cause == str(self.target.no_uncore())
+            raise MissingError(cause if obvious else f"it needs {text}, and {cause}") from None
+
+    def derived(self, entry: DerivedEntry, names: list[str], available: list[str]) -> Derived | None:
+        """None where it has no formula for this chip, or one of its series is left out."""
+        if not (value := for_chip(entry.formula, self.target.chip)):
+            return None
+        spelled = {name.lower(): name for name in (TIME, *names)}
+        formula = parse_formula(rename_variables(value.text(), lambda name: spelled.get(name.lower(), name)))
+        inputs = {name: name for name in formula.variables if name != TIME}
+        for name in inputs:
+            if name not in names:
+                raise value.error(f"{name} is not a series.{nearest(name, names)}{choices(list(spelled.values()))}")
+        if not inputs:
+            raise value.error(f"the formula of {entry.name} uses no series.")
+        return Derived(entry.name, formula.text, entry.unit, inputs) if set(inputs) <= set(available) else None

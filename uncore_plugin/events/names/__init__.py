@@ -1,0 +1,1 @@
+"""The catalogues of event names: libpfm's and Intel's."""

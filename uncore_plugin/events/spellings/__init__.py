@@ -1,0 +1,1 @@
+"""One event, as perf, libpfm, Intel or LIKWID spell it, to its encoding."""

@@ -1,0 +1,124 @@
+"""perf's spelling: `pmu/alias,term=value,name=text/modifiers`."""
+
+from __future__ import annotations
+
+import re
+from fnmatch import fnmatchcase
+from fractions import Fraction
+
+from uncore_plugin._errors import UsageError
+from uncore_plugin.events.spellings.assemble import assemble
+from uncore_plugin.events.bits import Encoding
+from uncore_plugin.events.spellings.core import with_modes
+from uncore_plugin.events.model import SeriesRequest
+from uncore_plugin.events.text import choices, nearest, parse_number
+from uncore_plugin.events.target import Family, MissingError, Target
+from uncore_plugin.machine.pmus import Alias
+
+_SHAPE = re.compile(r"([^/]+)/(.*)/:?([^/]*)", re.DOTALL)
+_TERM = re.compile(r"""(?:'[^']*'|"[^"]*"|[^,])+""")
+_PATTERN = re.compile(r"(.+?)_?(\d+|[\d*?\[\]!-]*[*?\]][\d*?]*)")
+_UNITS = {"mib": ("B", 1 << 20), "kib": ("B", 1 << 10), "bytes": ("B", 1), "joules": ("J", 1)}
+_ENERGY_DOMAINS = ("energy-pkg", "energy-ram", "energy-cores", "energy-gpu", "energy-psys")
+_SERVER_PMU = re.compile(r"(uncore_|amd_)\w+|(imc|cha|cbox|ha|qpi|upi|pcu|ubox|iio|irp|m2m)(_\d+)?")
+
+
+def from_perf_spelling(target: Target, text: str) -> SeriesRequest:
+    shape = _SHAPE.fullmatch(text)
+    if not shape:
+        raise UsageError("perf's spelling has two slashes, as in uncore_imc/cas_count_read/.")
+    family, instances = find_family(target, shape[1].strip().lower())
+    terms = [tuple(part.strip() for part in term.partition("=")) for term in _TERM.findall(shape[2]) if term.strip()]
+    names = [value.strip("'\"") for key, _, value in terms if key.lower() == "name"]
+    if "" in names:
+        raise UsageError("name= needs a name.")
+    terms = [term for term in terms if term[0].lower() != "name"]
+    bases = [key for key, equals, _ in terms if not equals and key.lower() not in family.terms]
+    if len(bases) > 1:
+        raise UsageError(f"it names both {bases[0]} and {bases[1]}. Give each its own {shape[1]}/.../.")
+    if not terms:
+        raise UsageError(f"it names no event.{choices(sorted(family.aliases))}")
+    settings = [
+        (key.lower(), parse_number(value, key) if equals else 1) for key, equals, value in terms if key not in bases
+    ]
+    if len(dict(settings)) < len(set(settings)):
+        raise UsageError("it gives one term two values.")
+    settings.sort(key=lambda setting: setting[0] in family.terms)  # whole words first, so that terms add to them
+
+    alias = family.aliases.get(bases[0].lower()) if bases else None
+    encoding = Encoding(family.terms)
+    if alias:
+        _apply_alias(family, bases[0].lower(), alias, encoding, dict(settings))
+    elif bases:
+        family, encoding = _named_event(target, family, bases[0])
+    plain = dict(encoding.words)
+    for key, value in settings:
+        if ":" in key:
+            raise UsageError(f"there is no term {key!r}.")
+        encoding.set(key, value)
+    unit, scale = _scaling(alias) if alias else ("events", Fraction(1))
+    if unit != "events" and any(plain.get(word, 0) != value for word, value in encoding.words.items()):
+        encoding.notes.append(f"its terms change what {bases[0]} counts, so it comes out in events, not in {unit}.")
+        unit, scale = "events", Fraction(1)
+    event = assemble(target, text, family, instances, encoding, named=bool(bases and not alias))
+    return SeriesRequest(names[-1] if names else text, (with_modes(event, shape[3]),), unit, scale)
+
+
+def find_family(target: Target, name: str) -> tuple[Family, tuple[int, ...] | None]:
+    """The family and the boxes that a PMU's name means. `uncore_imc` never means `uncore_imc_free_running`."""
+    numbered = _PATTERN.fullmatch(name)
+    for stem, pattern in [(name, "*"), *([numbered.groups()] if numbered else [])]:
+        family = target.families.get(stem) or target.families.get(f"uncore_{stem}")
+        if family and pattern == "*":
+            return family, None
+        if family and pattern.isdigit():
+            return family, (int(pattern),)
+        if family:
+            numbers = tuple(number for number in target.numbers(family) if fnmatchcase(str(number), pattern))
+            if not numbers:
+                raise MissingError(f"no PMU matches {name}.")
+            return family, numbers
+    close = nearest(name, target.families)
+    if name == "cpu":
+        raise MissingError("this machine has no core PMU called cpu.")
+    if name == "power" or (target.lacks_uncore and _SERVER_PMU.fullmatch(name)):
+        raise target.missing(name)
+    raise UsageError(f"there is no PMU {name!r}.{close or choices(sorted(target.families))}")
+
+
+def _apply_alias(family: Family, name: str, alias: Alias, encoding: Encoding, settings: dict[str, int]) -> None:
+    if is_gauge(family, name):
+        raise UsageError("it is a reading, such as a temperature, and uncore-trace records counts.")
+    for term in alias.terms.split(","):
+        key, _, value = term.partition("=")
+        if value == "?" and key not in settings:
+            raise UsageError(f"{name} needs a value for {key}.")
+        if value != "?" and key != "period":
+            encoding.set_terms(term)
+
+
+def is_gauge(family: Family, alias: str) -> bool:
+    return any((pmu.path / f"events/{alias}.snapshot").exists() for pmu in family.pmus[:1])
+
+
+def _named_event(target: Target, family: Family, name: str) -> tuple[Family, Encoding]:
+    if name.lower().startswith("unc_"):
+        from uncore_plugin.events.spellings.named import encode_name
+
+        return encode_name(target, name, [family])
+    if not target.numbers(family):
+        raise target.missing(family.name)
+    if family.name == "power" and name.lower() in _ENERGY_DOMAINS:
+        raise MissingError(f"this machine's power PMU has no {name}.{choices(sorted(family.aliases))}")
+    raise UsageError(
+        f"{family.name} has no event or term {name!r}.{nearest(name, [*family.aliases, *family.terms])}"
+        f"{choices(sorted(family.aliases))}"
+    )
+
+
+def _scaling(alias: Alias) -> tuple[str, Fraction]:
+    unit, factor = _UNITS.get((alias.unit or "").lower(), (alias.unit or "events", 1))
+    scale = Fraction(alias.scale or 1) * factor
+    if unit == "B" and abs(scale - round(scale)) < scale / 10**6:  # sysfs cuts some short: 3.814697266e-6 MiB
+        scale = Fraction(round(scale))
+    return unit, scale

@@ -1,0 +1,1 @@
+"""Opening counters, and wiring them to the sampler."""

@@ -1,0 +1,105 @@
+"""Opens a plan's counters, by whichever back ends it needs, and wires them to sampler lanes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from uncore_plugin._native import sampler
+from uncore_plugin._native.sources import PerfSource, Source
+from uncore_plugin.plan.model import Lane, Plan
+from uncore_plugin.record.counters import perf
+
+if TYPE_CHECKING:
+    from uncore_plugin.record.direct.counters import DirectCounters
+
+FASTEST_RATE = 2**40
+"""Counts a second that no counter reaches: 256 a cycle at 4 GHz. It decides how often to look for wraps."""
+
+RING_SECONDS = 4
+_RING_BYTES = 16 * 2**20
+_FEWEST_ROWS = 1024
+_NEVER_NS = 2**62
+
+
+class Term(NamedTuple):
+    """One of the counters that a series adds up."""
+
+    source: int
+    tally: int
+    where: str
+
+
+@dataclass(frozen=True)
+class WiredLane:
+    planned: Lane
+    native: sampler.SamplerThread
+    sources: Sequence[Source]
+    terms: Sequence[Sequence[Term]]
+    """By member."""
+    ring_ns: int
+
+
+class Hardware:
+    def __init__(self, plan: Plan, cleanup: ExitStack, command: int) -> None:
+        """Nothing counts until `set_counting`. `cleanup` closes and restores."""
+        self._plan, self._leaders = plan, list[int]()
+        perf.make_room(sum(_descriptors(plan, lane) for lane in plan.lanes))
+        self._direct: DirectCounters | None = None
+        if any(lane.boxes for lane in plan.lanes):
+            from uncore_plugin.record.direct import counters as direct
+
+            self._direct = direct.DirectCounters(plan, cleanup)
+        self.lanes = [self._wire(lane, cleanup, command) for lane in plan.lanes]
+
+    def _wire(self, lane: Lane, cleanup: ExitStack, command: int) -> WiredLane:
+        request, sources = self._plan.request, list[Source]()
+        terms: list[list[Term]] = [[] for _ in lane.series]
+        poll_ns = _NEVER_NS
+        if self._direct and lane.boxes:
+            counters = [(planned.box.name, counter) for planned in lane.boxes for counter in planned.counters]
+            for tally, (name, direct_counter) in enumerate(counters):
+                for series in direct_counter.series:
+                    terms[series].append(Term(0, tally, name))
+            terms += [[Term(0, len(counters), "")]] if request.freeze else []
+            sources.append(self._direct.source(lane))
+            poll_ns = min(2 ** (counter.registers.bits - 1) for _, counter in counters) * 10**9 // FASTEST_RATE
+        for planned in lane.groups:
+            for group, leader in perf.open_group(planned, cleanup, self._plan.machine.root, command):
+                where = "the command" if group.cpu is None else f"{group.pmu} on CPU {group.cpu}"
+                for tally, counter in enumerate(group.counters):
+                    for series in counter.series:
+                        terms[series].append(Term(len(sources), tally, where))
+                can_tear = group.pmu.startswith("uncore_")
+                sources.append(PerfSource(leader, len(group.counters), group.cpu is None, can_tear))
+                self._leaders += [] if group.cpu is None else [leader]
+        rows = min(RING_SECONDS * 10**9 // request.interval_ns, _RING_BYTES // (8 * len(terms) + 24))
+        rows = max(rows, min(_FEWEST_ROWS, _RING_BYTES // (8 * len(terms) + 24)))
+        indexes = [[(term.source, term.tally) for term in parts] for parts in terms]
+        native = sampler.SamplerThread(sources, indexes, request.interval_ns, poll_ns, rows, request.spin)
+        return WiredLane(lane, native, sources, terms, rows * request.interval_ns)
+
+    def set_counting(self, counting: bool) -> None:
+        """Counters that follow the command run on, and the sampler leaves out what they gain in a pause."""
+        perf.set_counting(self._leaders, counting)
+        if self._direct:
+            self._direct.set_counting(counting)
+
+    def pin_threads(self) -> None:
+        """Each to a CPU of its package. Where a cpuset allows none, the kernel fetches the counts from there."""
+        everywhere = list(self._plan.machine.topology.places)
+        for lane in self.lanes:
+            for cpus in [*([cpu] for cpu in lane.planned.cpus), everywhere]:
+                try:
+                    os.sched_setaffinity(lane.native.thread_id, cpus)
+                    break
+                except OSError:
+                    continue
+
+
+def _descriptors(plan: Plan, lane: Lane) -> int:
+    boxes = sum(box.package == lane.package for box in plan.machine.boxes) if lane.boxes else 0
+    return sum(len(group.counters) for group in lane.groups) + (0 if plan.machine.simulated else boxes)

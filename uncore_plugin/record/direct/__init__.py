@@ -1,0 +1,1 @@
+"""The direct back end: programming registers, and putting them back."""

@@ -1,0 +1,1 @@
+"""A recording around a command: the election among ranks, the command, and signals."""

@@ -1,0 +1,90 @@
+"""Under mpirun or srun, the ranks of a node elect one collector. The others only run the command."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import os
+import socket
+import struct
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from uncore_plugin._errors import UncoreError, reason
+from uncore_plugin.machine.sysfs import read_optional
+from uncore_plugin.record.job.launchers import Launch
+
+GRACE_SECONDS = 10
+"""How long after its start a collector waits for ranks that have not shown up."""
+
+_GO = b"\0"
+
+
+def _peer(connection: socket.socket) -> tuple[int, int]:
+    pid, user, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return pid, user
+
+
+def _birth(pid: int) -> str | None:
+    """When a process started, which tells it from a later one with its number. None once it has ended."""
+    fields = (read_optional(Path(f"/proc/{pid}/stat")) or "").rpartition(")")[2].split()
+    return fields[19] if fields and fields[0] not in "ZX" else None
+
+
+class Collector:
+    """The rank that won."""
+
+    def __init__(self, listener: socket.socket, launch: Launch) -> None:
+        self._listener, self._verdict = listener, b""
+        self._ranks: list[tuple[int, str | None]] = []
+        self._expected = launch.local_ranks - 1 if launch.local_ranks else None
+        self._patience_ends = time.monotonic() + GRACE_SECONDS
+
+    def announce(self, failure_status: int = 0) -> None:
+        """Lets the other ranks run their commands, or has them exit with a status."""
+        self._verdict = bytes([failure_status])
+        self._patience_ends = time.monotonic() + (1 if failure_status else GRACE_SECONDS)
+        threading.Thread(target=self._serve, name="uncore-election", daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            with suppress(OSError), self._listener.accept()[0] as connection:
+                pid, user = _peer(connection)
+                if user == os.geteuid():
+                    birth = _birth(pid)
+                    connection.send(self._verdict, socket.MSG_NOSIGNAL)
+                    self._ranks.append((pid, birth))
+
+    def all_have_ended(self) -> bool:
+        complete = self._expected is not None and len(self._ranks) >= self._expected
+        if not complete and time.monotonic() < self._patience_ends:
+            return False
+        return self._verdict != _GO or all(birth is None or _birth(pid) != birth for pid, birth in self._ranks)
+
+
+def elect(launch: Launch, purpose: str) -> Collector | int:
+    """A Collector for one rank of the node. The others wait for its verdict, and get 0 or a status to exit with.
+
+    Ranks meet on an abstract socket, which leaves nothing behind, named after the user, host, job and purpose.
+    """
+    identity = "\0".join([str(os.geteuid()), os.uname().nodename, launch.job, purpose])
+    address = f"\0uncore-trace-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]}"
+    for _ in range(1000):
+        link = socket.socket(socket.AF_UNIX)
+        try:
+            link.bind(address)
+            link.listen(4096)
+            return Collector(link, launch)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise UncoreError(f"cannot elect this node's collector: {reason(error)}.") from error
+        with link, suppress(ConnectionError):
+            link.connect(address)
+            if _peer(link)[1] != os.geteuid():
+                raise UncoreError("cannot elect this node's collector: another user has taken its socket's name.")
+            if verdict := link.recv(1):
+                return verdict[0]
+        time.sleep(0.005)  # the winner is not listening yet, or has just gone
+    raise UncoreError("cannot elect this node's collector: the rank that won does not answer.")

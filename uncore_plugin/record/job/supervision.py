@@ -1,0 +1,55 @@
+"""Keeps a recording going until its command, its time or a signal ends it."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from uncore_plugin.record.job.command import Command
+from uncore_plugin.record.recording import Recording
+
+_FROM_KERNEL = 0x80  # si_code of a terminal's signal, which reaches the command by itself
+_POLL_SECONDS = 0.02
+
+
+def block_signals() -> set[signal.Signals]:
+    """To be called before any thread starts. From then on the signals wait for `Supervisor`."""
+    signals = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCHLD}
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # nohup
+        signals.remove(signal.SIGHUP)
+    signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+    return signals
+
+
+@dataclass
+class Supervisor:
+    recording: Recording
+    command: Command | None
+    signals: set[signal.Signals]
+    interrupted: bool = False
+
+    def wait(self, seconds: float | None, others_have_ended: Callable[[], bool] = lambda: True) -> bool:
+        """True if the time ran out, and False if the command ended or, without one, a signal came."""
+        end = None if seconds is None else time.monotonic() + seconds
+        while True:
+            ended = self.command.has_ended() if self.command else self.interrupted
+            if ended and (self.interrupted or others_have_ended()):
+                return False
+            left = 3600.0 if end is None else end - time.monotonic()
+            if left <= 0:
+                return True
+            if received := signal.sigtimedwait(self.signals, min(left, _POLL_SECONDS) if ended else left):
+                self._handle(received)
+
+    def _handle(self, received: signal.struct_siginfo) -> None:
+        if received.si_signo == signal.SIGUSR1:
+            self.recording.pause()
+        elif received.si_signo == signal.SIGUSR2:
+            self.recording.resume()
+        elif received.si_signo in self.signals - {signal.SIGCHLD}:
+            self.interrupted = True
+            from_terminal = received.si_code == _FROM_KERNEL and received.si_signo == signal.SIGINT
+            if self.command and not from_terminal:
+                self.command.send(received.si_signo)

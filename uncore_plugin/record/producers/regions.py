@@ -1,0 +1,248 @@
+"""A session's threads: their region logs, their counters, and the chunks that carry both."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin._native.regions import Recorder, ThreadLog, is_own_thread
+from uncore_plugin.api.decorators import decorate
+from uncore_plugin.api.reading import Count, count_of
+from uncore_plugin.api.setup import Setup
+from uncore_plugin.record.producers.addresses import Profiler
+from uncore_plugin.record.counters.tasks import TaskCounters
+from uncore_plugin.trace.format.chunks import Chunk, ChunkKind
+from uncore_plugin.trace.write.threads import member_to_json
+
+MOST_THREADS = 65_536
+MOST_REGIONS = 100_000
+LONGEST_NAME = 4096
+MOST_WAITING_BYTES = 64 * 2**20
+
+
+class Stopwatch:
+    """Nanoseconds that pass between `run` and `hold`."""
+
+    def __init__(self) -> None:
+        self._sum = 0
+        self._since: int | None = None
+        self.held_at = time.monotonic_ns()
+
+    @property
+    def running(self) -> bool:
+        return self._since is not None
+
+    def read(self) -> int:
+        return self._sum + (0 if self._since is None else time.monotonic_ns() - self._since)
+
+    def run(self) -> None:
+        self._since = self._since or time.monotonic_ns()
+
+    def hold(self) -> None:
+        self._sum, self._since, self.held_at = self.read(), None, time.monotonic_ns()
+
+
+@dataclass
+class _Thread:
+    number: int
+    id: int
+    name: str
+    log: ThreadLog
+    registered: bool = False
+    counters: TaskCounters | None = None
+    """The latest, which keep the totals once they are closed."""
+    watch: Stopwatch = field(default_factory=Stopwatch)
+
+
+class Threads:
+    def __init__(self, setup: Setup, profiler: Profiler | None) -> None:
+        self._setup, self._profiler = setup, profiler
+        self.recorder = Recorder(MOST_WAITING_BYTES, self._check_name, self._attach, self._logs, decorate)
+        self._lock = threading.RLock()
+        self._all: list[_Thread] = []
+        self._alive: dict[int, _Thread] = {}
+        self._ended: list[_Thread] = []
+        """Those whose last records are still to be taken."""
+        self._names: Counter[str] = Counter()
+        self._paused = self._too_many = False
+        self._told_threads = self._told_regions = 0
+        self._unsaid: dict[str, Any] = {"members": [member_to_json(member) for member in setup.thread_members]}
+
+    def start(self, paused: bool) -> None:
+        self._paused, self.recorder.active = paused, True
+        self.register(threading.get_native_id(), threading.current_thread().name)
+
+    def register(self, thread_id: int, name: str) -> None:
+        with self._lock:
+            self._end_exited()
+            thread = self._find(thread_id, name)
+            if thread is None:
+                raise UsageError(f"cannot register {name}: a session takes {MOST_THREADS:,} threads at most.")
+            if thread.registered:
+                return
+            if self._profiler:
+                self._profiler.add_thread(thread_id)
+            try:
+                self._open_counters(thread)
+            except UncoreError:
+                if self._profiler:
+                    self._profiler.remove_thread(thread_id)
+                raise
+            thread.registered = True
+
+    def unregister(self, thread_id: int) -> None:
+        with self._lock:
+            if thread := self._alive.get(thread_id):
+                self._release(thread)
+
+    def pause(self) -> None:
+        with self._lock:
+            self._paused = True
+            for thread in self._alive.values():
+                self._hold(thread)
+
+    def resume(self) -> None:
+        with self._lock:
+            self._paused = False
+            for thread in self._alive.values():
+                thread.log.store_pause(thread.watch.held_at)
+                self._run(thread)
+
+    def close(self) -> None:
+        with self._lock:
+            self.recorder.active = False
+            for thread in list(self._alive.values()):
+                self._end(thread)
+            self._unsaid.update(warnings=self.warnings(), coverage=self._coverage())
+
+    def counts(self) -> list[Count]:
+        with self._lock:
+            return [
+                count_of(member, total, thread.watch.read(), thread.name)
+                for thread in self._all
+                if thread.counters
+                for member, total in zip(self._setup.thread_members, thread.counters.native.values(), strict=True)
+            ]
+
+    def warnings(self) -> list[str]:
+        recorder, found = self.recorder, []
+        if recorder.dropped:
+            found.append(f"{recorder.dropped:,} region visits were dropped, as the disk could not keep up with them.")
+        if recorder.split:
+            found.append(
+                f"{recorder.split:,} region visits were cut in two, as regions did not end in the reverse order of "
+                "their entries. Around `yield` or `await`, use the region as a decorator."
+            )
+        if self._too_many:
+            found.append(f"Only the regions of the first {MOST_THREADS:,} threads were recorded.")
+        missed = [thread.name for thread in self._all if thread.log.uncounted and not thread.counters]
+        if missed and self._setup.thread_members:
+            others = f" and {len(missed) - 1:,} more" if missed[1:] else ""
+            found.append(
+                f"The thread {missed[0]}{others} entered regions but had no counters. "
+                "Call register_thread in each thread that is to be counted."
+            )
+        if failures := sum(thread.counters.native.failures for thread in self._all if thread.counters):
+            found.append(f"{failures:,} reads of threads' counters failed, so regions lack exact counts.")
+        return found
+
+    def poll(self) -> list[Chunk]:
+        """A Recording's source. Definitions go ahead of the records that use them."""
+        with self._lock:
+            self._end_exited()
+            logs = [(thread.number, thread.log.take()) for thread in (*self._ended, *self._alive.values())]
+            threads, regions = self._all[self._told_threads :], self.recorder.names[self._told_regions :]
+            self._told_threads += len(threads)
+            self._told_regions += len(regions)
+            news, self._unsaid, self._ended = self._unsaid, {}, []
+        if threads or regions:
+            news.update(threads=[thread.name for thread in threads], regions=regions)
+        definitions = [Chunk(ChunkKind.THREAD_DEFINITIONS, 0, json.dumps(news).encode())] if news else []
+        return definitions + [Chunk(ChunkKind.THREAD_EVENTS, number, records) for number, records in logs if records]
+
+    def _check_name(self, name: object) -> str:
+        if not isinstance(name, str) or not name or "\0" in name:
+            raise UsageError(f"a region's name is a string that is not empty and has no NUL, and {name!r:.60} is not.")
+        if len(name) > LONGEST_NAME:
+            raise UsageError(f"a region's name has {len(name):,} characters. The limit is {LONGEST_NAME:,}.")
+        if len(self.recorder.names) >= MOST_REGIONS:
+            raise UsageError(f"a session takes {MOST_REGIONS:,} different region names at most. Use fewer names.")
+        return str.__str__(name)
+
+    def _attach(self) -> ThreadLog | None:
+        thread = self._alive.get(threading.get_native_id())
+        if thread is None:
+            with self._lock:
+                if self.recorder.active:
+                    thread = self._find(threading.get_native_id(), threading.current_thread().name)
+        return thread.log if thread else None
+
+    def _logs(self) -> list[ThreadLog]:
+        return [thread.log for thread in list(self._alive.values())]
+
+    def _find(self, thread_id: int, name: str) -> _Thread | None:
+        if thread_id not in self._alive:
+            if len(self._all) >= MOST_THREADS:
+                self._too_many = True
+                return None
+            unique = name = name[:LONGEST_NAME]
+            while self._names[unique]:
+                self._names[name] += 1
+                unique = f"{name} #{self._names[name]}"
+            self._names[unique] = 1
+            self._alive[thread_id] = _Thread(len(self._all), thread_id, unique, self.recorder.new_log())
+            self._all.append(self._alive[thread_id])
+        return self._alive[thread_id]
+
+    def _open_counters(self, thread: _Thread) -> None:
+        if self._setup.thread_lane:
+            thread.counters = TaskCounters(
+                self._setup.plan.machine, self._setup.thread_lane, thread.id, thread.counters
+            )
+            thread.log.counters = thread.counters.native
+            thread.log.store_counts()
+            thread.watch.hold()
+            if not self._paused:
+                self._run(thread)
+
+    def _run(self, thread: _Thread) -> None:
+        if thread.counters and thread.log.counters:
+            thread.watch.run()
+            thread.counters.set_counting(True)
+
+    def _hold(self, thread: _Thread) -> None:
+        if thread.counters and thread.log.counters:
+            thread.counters.set_counting(False)
+            thread.log.store_counts()
+            thread.watch.hold()
+
+    def _release(self, thread: _Thread) -> None:
+        if self._paused:
+            thread.log.store_pause(thread.watch.held_at)
+        else:
+            self._hold(thread)
+        thread.log.counters, thread.registered = None, False
+        if thread.counters:
+            thread.counters.close()
+        if self._profiler:
+            self._profiler.remove_thread(thread.id)
+
+    def _end(self, thread: _Thread) -> None:
+        thread.log.leave_all()
+        self._release(thread)
+        self._ended.append(self._alive.pop(thread.id))
+
+    def _end_exited(self) -> None:
+        """The kernel keeps an ended thread's counts for as long as its counters are open."""
+        for thread in [thread for thread in self._alive.values() if not is_own_thread(thread.id)]:
+            self._end(thread)
+
+    def _coverage(self) -> list[float]:
+        columns = zip(*(thread.counters.times() for thread in self._all if thread.counters), strict=True)
+        sums = [(sum(enabled for enabled, _ in column), sum(running for _, running in column)) for column in columns]
+        return [running / enabled if enabled else 1.0 for enabled, running in sums]

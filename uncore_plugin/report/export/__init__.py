@@ -1,0 +1,1 @@
+"""CSV, Parquet, Perfetto, pandas and Arrow."""

@@ -1,0 +1,47 @@
+"""Samples as CSV, a row each."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, BinaryIO
+
+from numpy.typing import NDArray
+
+from uncore_plugin.analysis.selection import Part
+from uncore_plugin.report.export.pieces import totals_in_pieces
+from uncore_plugin.trace.read.reader import Progress, TraceReader
+from uncore_plugin.trace.read.series_info import SeriesInfo
+
+HEADER = "time_s,host,package,box,location,name,value,unit\n"
+
+
+def cell(text: str) -> str:
+    """Quoted as RFC 4180 asks. An apostrophe keeps a spreadsheet from running the text as a formula."""
+    if text.lstrip()[:1] in ("=", "+", "-", "@") or text[:1] in ("\t", "\r"):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',;"\r\n') else text
+
+
+def _values(info: SeriesInfo, raw: NDArray[Any]) -> list[Any]:
+    """Integers stay exact. What was not counted is empty."""
+    above, below = info.scale.numerator, info.scale.denominator
+    if not info.coverage:
+        return [""] * len(raw)
+    if raw.dtype.kind == "f":
+        return ["" if math.isnan(value) else value for value in (raw * float(info.scale)).tolist()]
+    if below > 1:
+        return [value * above / below for value in raw.tolist()]
+    return [value * above for value in raw.tolist()] if above > 1 else list(raw.tolist())
+
+
+def write_csv(archive: TraceReader, part: Part, out: BinaryIO, progress: Progress) -> None:
+    out.write(HEADER.encode())
+    shared, stamps = None, []
+    for info, time, raw in totals_in_pieces(archive, part, progress):
+        if time is not shared:
+            shared, stamps = time, [f"{moment:.9f}" for moment in time.tolist()]
+        package = "" if info.package is None else str(info.package)
+        middle = ",".join(map(cell, (info.host, package, info.box, info.location, info.name)))
+        unit = cell(info.unit)
+        rows = [f"{stamp},{middle},{value},{unit}\n" for stamp, value in zip(stamps, _values(info, raw), strict=True)]
+        out.write("".join(rows).encode())

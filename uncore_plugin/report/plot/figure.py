@@ -1,0 +1,136 @@
+"""A trace as a picture: regions, each socket's curves and the boxes' heat maps, over one time axis."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from uncore_plugin._errors import UncoreError
+from uncore_plugin.report.export.tables import need
+from uncore_plugin.api.trace import Trace
+from uncore_plugin.report import timeline
+from uncore_plugin.report.units import SIMULATED, prefixed, printable
+
+MOST_PANELS = 16
+_WIDTH_INCHES, _PANEL_INCHES, _ROW_INCHES, _DOTS_PER_INCH = 11.0, 1.55, 0.2, 150
+_STEPS = 1500
+_LONGEST_LABEL = 60
+_STYLE = {
+    "font.size": 9,
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#97a3b3",
+    "axes.titlelocation": "left",
+    "axes.titlesize": 9.5,
+    "axes.titleweight": "bold",
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e2e7ee",
+    "legend.frameon": False,
+}
+
+
+def _label(text: str) -> str:
+    text = printable(text)
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 3] + "..."
+
+
+def _peak(panels: Sequence[timeline.Panel]) -> float:
+    return max(float(np.fmax.reduce(line.high, initial=0)) for panel in panels for line in panel.lines.values())
+
+
+def _legend(axes: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    if any(labels):
+        axes.legend(handles, [_label(label) for label in labels], loc="upper left", bbox_to_anchor=(1, 1.04))
+
+
+def _draw_tracks(axes: Any, view: timeline.View, trace: Trace) -> None:
+    names, colours = trace._archive.region_names, timeline.region_colours(trace)
+    top, middles = 0.0, []
+    for track in view.tracks:
+        for depth in np.unique(track.depth):
+            at = track.depth == depth
+            bars = np.column_stack([track.start[at], track.end[at] - track.start[at]])
+            fill = [colours.get(names[region], timeline.OTHER_REGIONS) for region in track.region[at]]
+            axes.broken_barh(bars, (top + min(depth, track.rows - 1), 0.92), facecolors=fill, linewidth=0)
+        middles.append(top + track.rows / 2)
+        top += track.rows + 0.15
+    axes.set_yticks(middles, [_label(track.label.removesuffix(": Master thread")) for track in view.tracks], fontsize=8)
+    axes.set_ylim(top, 0)
+    axes.set_title(f"regions. {view.note}" if view.note else "regions")
+    axes.spines["left"].set_visible(False)
+    axes.tick_params(axis="y", length=0)
+    patch = need("matplotlib.patches", "plot").Patch
+    handles = [patch(color=colour) for colour in colours.values()]
+    columns = 5 if max(map(len, colours)) < 24 else 2
+    axes.figure.legend(handles, [_label(name) for name in colours], loc="outside lower center", ncols=columns)
+
+
+def _draw_panel(axes: Any, panel: timeline.Panel, peak: float) -> None:
+    factor, unit = prefixed(peak, panel.unit)
+    handles = []
+    for curve, colour in zip(panel.lines.values(), timeline.LINE_COLOURS, strict=False):
+        x = np.repeat(curve.edges, 2)[1:-1]
+        low, mean, high = (np.repeat(values, 2) / factor for values in (curve.low, curve.mean, curve.high))
+        if curve.low is not curve.mean:
+            axes.fill_between(x, low, high, color=colour, alpha=0.45, linewidth=0.4)
+        handles += axes.plot(x, mean, color=colour, linewidth=1.1)
+    lowest = min(float(np.fmin.reduce(curve.low, initial=0)) for curve in panel.lines.values())
+    axes.set_ylim(lowest / factor * 1.06, (peak / factor or 1) * 1.06)
+    axes.set_ylabel(_label(unit))
+    axes.set_title(_label(panel.title))
+    axes.grid(axis="y")
+    _legend(axes, handles, list(panel.lines))
+
+
+def _draw_heat_map(axes: Any, panel: timeline.Panel) -> None:
+    peak = _peak([panel])
+    factor, unit = prefixed(peak, panel.unit)
+    ramp = need("matplotlib.colors", "plot").LinearSegmentedColormap
+    colours = ramp.from_list("heat", np.array(timeline.HEAT_COLOURS) / 255)
+    for row, curve in enumerate(panel.lines.values()):
+        cells = np.ma.masked_invalid([curve.high / factor])
+        scale = {"cmap": colours, "vmin": 0, "vmax": peak / factor or 1}
+        mesh = axes.pcolormesh(curve.edges, [row, row + 0.94], cells, rasterized=True, **scale)
+    every = 1 + len(panel.lines) // 25
+    axes.set_yticks(np.arange(0, len(panel.lines), every) + 0.5, list(map(_label, panel.lines))[::every], fontsize=7)
+    axes.set_ylim(len(panel.lines), 0)
+    axes.set_title(_label(f"{panel.title}, by box"))
+    axes.figure.colorbar(mesh, cax=axes.inset_axes([1.015, 0, 0.014, 1]), label=_label(unit))
+
+
+def write_plot(trace: Trace, out: BinaryIO, kind: str) -> int:
+    """Says how many panels there was no room for."""
+    matplotlib = need("matplotlib", "plot")
+    view = next(timeline.views_of(trace, 10**9, _STEPS), None)
+    if view is None:
+        raise UncoreError(f"{trace.path} has no samples and no regions to draw. {' '.join(trace.warnings)}".strip())
+    heat_maps = view.heat_maps[: MOST_PANELS // 4]
+    panels = sorted(view.panels, key=lambda panel: not _peak([panel]))[: MOST_PANELS - len(heat_maps)]
+    heights = [0.2 + _ROW_INCHES * sum(track.rows for track in view.tracks)] if view.tracks else []
+    heights += [_PANEL_INCHES] * len(panels) + [0.4 + 0.13 * min(24, len(each.lines)) for each in heat_maps]
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        size = _WIDTH_INCHES, sum(heights) + 0.25 * len(heights) + 1.3
+        figure = need("matplotlib.figure", "plot").Figure(size, _DOTS_PER_INCH, layout="constrained")
+        rows = list(figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0])
+        rows[-1].set_xlabel("seconds from the start of the trace")
+        if trace._span[1] > trace._span[0]:
+            rows[-1].set_xlim(trace._span)
+        if view.tracks:
+            _draw_tracks(rows.pop(0), view, trace)
+        for panel in panels:
+            family = [other for other in panels if other is panel or (panel.family and other.family == panel.family)]
+            _draw_panel(rows.pop(0), panel, _peak(family))
+        for panel in heat_maps:
+            _draw_heat_map(rows.pop(0), panel)
+        title = _label(f"{trace.path.resolve().parent.name}, on {view.name}")
+        figure.suptitle(f"{title}\n{SIMULATED}" if trace.simulated else title, fontsize=11)
+        metadata = {"Title": title, "Description": SIMULATED} if trace.simulated else {"Title": title}
+        figure.savefig(out, format=kind, metadata=metadata)
+    return len(view.panels) + len(view.heat_maps) - len(panels) - len(heat_maps)

@@ -1,0 +1,1 @@
+"""What a recording stores. docs/trace-format.md is the specification."""

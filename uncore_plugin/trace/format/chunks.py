@@ -1,0 +1,81 @@
+"""What a recording produces: a header, then chunks. The journal stores them and the writer turns them into OTF2."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+from uncore_plugin.trace.format.members import Member
+
+ABSENT = 2**64 - 1
+"""In a row, in place of a value that could not be read."""
+ROW_AFTER_PAUSE = 1
+"""A row's flag: the counters were paused since the row before."""
+
+
+class ChunkKind(IntEnum):
+    ROWS = 1
+    """Samples of lane `index`. A row is 64-bit words: time, flags, a value a member, then a gap bit a member."""
+    STATUS = 2
+    """JSON: missed and dropped ticks, coverage and warnings so far. It replaces the one before."""
+    THREAD_DEFINITIONS = 3
+    """JSON: threads and regions that later chunks refer to."""
+    THREAD_EVENTS = 4
+    """Region entries, exits and counters of thread `index`."""
+    ADDRESSES = 5
+    """JSON: address samples since the chunk before."""
+
+
+class Chunk(NamedTuple):
+    kind: int
+    stream: int
+    """The index of the lane or thread."""
+    payload: bytes
+
+
+@dataclass(frozen=True)
+class LaneLayout:
+    package: int | None
+    members: tuple[Member, ...]
+
+    @property
+    def row_words(self) -> int:
+        return 2 + len(self.members) + (len(self.members) + 63) // 64
+
+
+@dataclass(frozen=True)
+class Header:
+    host: str
+    lanes: tuple[LaneLayout, ...]
+    monotonic_ns: int
+    """A moment before the first sample, on the clock of all time stamps, CLOCK_MONOTONIC."""
+    realtime_ns: int
+    """The same moment, since 1970."""
+    properties: Mapping[str, str]
+
+
+class Sink(Protocol):
+    """Takes a recording's chunks in order, from one thread at a time."""
+
+    def write(self, chunk: Chunk) -> None: ...
+
+
+@dataclass(frozen=True)
+class Status:
+    missed_ticks: int = 0
+    dropped_samples: int = 0
+    coverage: tuple[tuple[float, ...], ...] = ()
+    """By lane and member: the share of the time in which it had a counter."""
+    warnings: tuple[str, ...] = ()
+
+    def to_chunk(self) -> Chunk:
+        return Chunk(ChunkKind.STATUS, 0, json.dumps(vars(self)).encode())
+
+    @classmethod
+    def from_chunk(cls, chunk: Chunk) -> Status:
+        fields = json.loads(chunk.payload)
+        coverage = tuple(map(tuple, fields["coverage"]))
+        return cls(fields["missed_ticks"], fields["dropped_samples"], coverage, tuple(fields["warnings"]))

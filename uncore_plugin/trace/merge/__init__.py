@@ -1,0 +1,1 @@
+"""From several archives to one."""

@@ -1,0 +1,167 @@
+"""An archive that is being put together from others."""
+
+from __future__ import annotations
+
+import shutil
+from array import array
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from uncore_plugin._errors import UncoreError, reason
+from uncore_plugin._native.otf2_read import ReadError
+from uncore_plugin._native.otf2_read_copy import Copier
+from uncore_plugin.trace.merge.alignment import Placement, same_host
+from uncore_plugin.trace.otf2.archive import PROPERTY_PREFIX, UNDEFINED, Archive
+from uncore_plugin.trace.read.reader import TraceReader
+
+_FORWARDED = """
+    Paradigm ParadigmProperty IoParadigm String Attribute SystemTreeNode LocationGroup Location Region Callsite Callpath
+    Group MetricMember MetricClass MetricInstance Comm Parameter RmaWin MetricClassRecorder SystemTreeNodeProperty
+    SystemTreeNodeDomain LocationGroupProperty LocationProperty CartDimension CartTopology CartCoordinate
+    SourceCodeLocation CallingContext CallingContextProperty InterruptGenerator IoFileProperty IoRegularFile IoDirectory
+    IoHandle IoPreCreatedHandleState CallpathParameter InterComm
+""".split()  # noqa: SIM905
+_ID_SPACES = {
+    "String": ("String",),
+    "SystemTreeNode": ("SystemTreeNode",),
+    "LocationGroup": ("LocationGroup",),
+    "Location": ("Location",),
+    "Region": ("Region",),
+    "MetricMember": ("MetricMember",),
+    "Metric": ("MetricClass", "MetricInstance"),
+}
+_STRING_TYPE, _MACHINE_DOMAIN = 11, 0
+
+
+class _Ids(dict[int, int]):
+    """New ids by old."""
+
+    def __missing__(self, old: int) -> int:
+        if old != UNDEFINED:
+            raise ReadError(f"it refers to the id {old} before defining it")
+        return old
+
+    def as_array(self) -> array[int]:
+        return array("I", (self[old] for old in range(len(self))))
+
+
+class MergedArchive(Archive):
+    """`base` is taken over as it is, with its ids and its files. Recordings get the ids after its own."""
+
+    def __init__(self, folder: Path, base: TraceReader | None, clock: tuple[int, int, int, int]) -> None:
+        super().__init__(folder, *((base.event_chunk, base.definition_chunk) if base else ()))
+        self.define("ClockProperties", *clock)
+        rows = base.definitions.rows if base else {}
+        self._ids: dict[str, Iterator[int]] = {
+            space: count(1 + max((row[0] for kind in kinds for row in rows.get(kind, ())), default=-1))
+            for space, kinds in _ID_SPACES.items()
+        }
+        self._shared: dict[tuple[Any, ...], int] = {}
+        self._base_hosts: dict[str, int] = {}
+        self._base = base
+        if base:
+            self._take_over(base)
+        else:
+            self._root = self._new("SystemTreeNode", "cluster", "machine", UNDEFINED)
+            self.define("SystemTreeNodeDomain", self._root, _MACHINE_DOMAIN)
+
+    def _string(self, text: str) -> int:
+        if text not in self._strings:
+            self._strings[text] = next(self._ids["String"])
+            self._call("GlobalDefWriter_WriteString", "puz", self._definitions, self._strings[text], text.encode())
+        return self._strings[text]
+
+    def _new(self, kind: str, *fields: Any) -> int:
+        number = next(self._ids[kind if kind in self._ids else "Metric"])
+        self.define(kind, number, *fields)
+        return number
+
+    def _once(self, kind: str, *fields: Any) -> int:
+        """Nodes that define the same thing share one definition."""
+        if (kind, *fields) not in self._shared:
+            self._shared[kind, *fields] = self._new(kind, *fields)
+        return self._shared[kind, *fields]
+
+    def _take_over(self, base: TraceReader) -> None:
+        with base.blaming(base.anchor.with_suffix(".def")):
+            base.reader.forward_definitions(_FORWARDED, self._definitions)
+        self._root, definitions = UNDEFINED, base.definitions
+        for node, name, _, parent in definitions.rows["SystemTreeNode"]:
+            if definitions.is_host(node):
+                self._base_hosts[definitions.text(name)], self._root = node, parent
+        files = [(base.anchor.with_suffix(".marker"), self.folder / "traces.marker")]
+        for location in definitions.locations.values():
+            for source in (base.file_of(location, suffix) for suffix in (".evt", ".def")):
+                files.append((source, self.folder / "traces" / source.name))
+        try:
+            for source, target in files:
+                if source.exists():
+                    shutil.copyfile(source, target)
+        except OSError as error:
+            raise UncoreError(f"cannot copy {base.anchor} to {self.folder}: {reason(error)}.") from error
+
+    def _add_tree(self, trace: TraceReader, facts: Mapping[str, str]) -> _Ids:
+        rows, text, nodes = trace.definitions.rows, trace.definitions.text, _Ids({UNDEFINED: self._root})
+        fresh = set()
+        for node, name, kind, parent in rows["SystemTreeNode"]:
+            known, is_host = len(self._shared), trace.definitions.is_host(node)
+            matches = (number for host, number in self._base_hosts.items() if is_host and same_host(host, text(name)))
+            if text(kind) == "machine":
+                nodes[node] = self._root
+            elif (match := self._base_hosts.get(text(name), next(matches, None)) if is_host else None) is not None:
+                nodes[node] = match
+            else:
+                nodes[node] = self._once("SystemTreeNode", text(name), text(kind), nodes[parent])
+            if len(self._shared) > known:
+                fresh.add(node)
+            for fact, value in facts.items() if is_host else ():
+                self.define("SystemTreeNodeProperty", nodes[node], fact, _STRING_TYPE, self._string(value))
+        for node, domain in rows["SystemTreeNodeDomain"]:
+            if node in fresh:
+                self.define("SystemTreeNodeDomain", nodes[node], domain)
+        for node, name, kind, bits in rows["SystemTreeNodeProperty"]:
+            stored = self._string(text(bits & UNDEFINED)) if kind == _STRING_TYPE else bits
+            self.define("SystemTreeNodeProperty", nodes[node], text(name), kind, stored)
+        return nodes
+
+    def add(self, trace: TraceReader, placement: Placement, facts: Mapping[str, str]) -> None:
+        """`facts` become properties of the recording's host."""
+        rows, text = trace.definitions.rows, trace.definitions.text
+        groups, locations, regions, members, metrics = _Ids(), _Ids(), _Ids(), _Ids(), _Ids()
+        with trace.blaming(trace.anchor.with_suffix(".def")):
+            nodes = self._add_tree(trace, facts)
+            for old, name, kind, node, creator in rows["LocationGroup"]:
+                groups[old] = self._new("LocationGroup", text(name), kind, nodes[node], groups[creator])
+            for old, name, kind, events, group in rows["Location"]:
+                locations[old] = self._new("Location", text(name), kind, events, groups[group])
+            for old, *fields in rows["Region"]:
+                regions[old] = self._once("Region", *_with_texts(fields, (0, 1, 2, 6), text))
+            for old, *fields in rows["MetricMember"]:
+                members[old] = self._once("MetricMember", *_with_texts(fields, (0, 1, 7), text))
+            for old, size, parts, *fields in rows["MetricClass"]:
+                metrics[old] = self._once("MetricClass", size, tuple(members[part] for part in parts), *fields)
+            for of, recorder in rows["MetricClassRecorder"]:
+                self.define("MetricClassRecorder", metrics[of], locations[recorder])
+            for old, of, recorder, kind, scope in rows["MetricInstance"]:
+                scope = {0: locations, 1: groups, 2: nodes}.get(kind, _Ids())[scope]
+                metrics[old] = self._new("MetricInstance", metrics[of], locations[recorder], kind, scope)
+            times = placement.origin, placement.target, placement.slope
+            copier = Copier(trace.reader, regions.as_array(), metrics.as_array(), *times)
+        for location in trace.definitions.locations.values():
+            writer = self.open_location(locations[location.id])
+            with trace.blaming(trace.file_of(location, ".evt")):
+                if location.events and copier.copy(location.id, writer) is None:
+                    raise self.failure()
+            self.close_location(locations[location.id])
+
+    def finish(self, properties: Mapping[str, str]) -> None:
+        for name, value in self._base.properties.items() if self._base else ():
+            if not name.startswith(PROPERTY_PREFIX):
+                self._call("Archive_SetProperty", "pzzb", self._handle, name.encode(), value.encode(), 1)
+        self.close("", properties)
+
+
+def _with_texts(fields: list[Any], strings: tuple[int, ...], text: Callable[[int], str]) -> list[Any]:
+    return [text(field) if at in strings else field for at, field in enumerate(fields)]

@@ -1,0 +1,1 @@
+"""The binding of the OTF2 library."""

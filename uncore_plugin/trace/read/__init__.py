@@ -1,0 +1,1 @@
+"""From any OTF2 archive to arrays."""

@@ -1,0 +1,182 @@
+"""An archive's global definitions, resolved to hosts, packages, threads, regions and series."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from uncore_plugin._native.otf2_read import ReadError
+from uncore_plugin.trace.read.series_info import Mode, SeriesInfo, parse_member
+
+UNDEFINED_32 = 2**32 - 1
+UNDEFINED_64 = 2**64 - 1
+_ACCELERATOR_STREAM, _METRIC_LOCATION = 2, 3
+_SHARED_MEMORY, _SOCKET = 1, 3
+_SCOPE_LOCATION, _SCOPE_PROCESS, _SCOPE_NODE = 0, 1, 2
+_LARGEST_EXPONENT = 250
+DTYPES = {4: "u8", 8: "i8", 10: "f8"}
+_MODES = {  # the low half is accumulated, absolute or relative; the high half start, point, last or next
+    0x00: Mode.TOTAL,
+    0x10: Mode.TOTAL,
+    0x20: Mode.SINCE_LAST,
+    0x30: Mode.UNTIL_NEXT,
+    0x01: Mode.LEVEL,
+    0x11: Mode.LEVEL,
+    0x21: Mode.LEVEL_SINCE_LAST,
+    0x31: Mode.LEVEL_UNTIL_NEXT,
+    0x12: Mode.SINCE_LAST,
+    0x22: Mode.SINCE_LAST,
+    0x32: Mode.UNTIL_NEXT,
+}
+
+
+@dataclass(frozen=True)
+class Location:
+    id: int
+    label: str
+    host: str
+    package: int | None
+    process: int
+    kind: int
+    events: int
+
+    @property
+    def holds_only_metrics(self) -> bool:
+        return self.kind == _METRIC_LOCATION
+
+    @property
+    def runs_on_cpu(self) -> bool:
+        return self.kind not in (_ACCELERATOR_STREAM, _METRIC_LOCATION)
+
+
+class _Table(dict[int, Any]):
+    def __init__(self, kind: str, rows: list[Any]) -> None:
+        super().__init__((row[0], row[1:]) for row in rows)
+        self.kind = kind
+
+    def __missing__(self, key: int) -> Any:
+        raise ReadError(f"it refers to {self.kind} {key}, which is not defined")
+
+
+class Definitions:
+    def __init__(self, found: dict[str, list[Any]]) -> None:
+        if not found["ClockProperties"] or not found["ClockProperties"][0][0]:
+            raise ReadError("it does not define its clock")
+        self.rows = found
+        """By kind, with the fields that OTF2 has."""
+        self.resolution, self.offset, self.length, date = map(int, found["ClockProperties"][0])
+        self.realtime_ns = None if date == UNDEFINED_64 else date
+        self._strings = _Table("string", [*found["String"], (UNDEFINED_32, "")])
+        self._nodes = _Table("system tree node", found["SystemTreeNode"])
+        self._domains = set(found["SystemTreeNodeDomain"])
+        self._processes = _Table("location group", [*found["LocationGroup"], (UNDEFINED_32,) * 5])
+        self._members = _Table("metric member", found["MetricMember"])
+        self._classes = _Table("metric", found["MetricClass"])
+        self._instances = _Table("metric instance", found["MetricInstance"])
+        self._parsed: dict[int, dict[str, Any]] = {}
+        self.regions = {region: self.text(name) for region, name, *_ in found["Region"]}
+        self.locations = {location.id: location for location in self._locations(found["Location"])}
+        self._threads_of_process = defaultdict(list)
+        for location in self.locations.values():
+            if not location.holds_only_metrics:
+                self._threads_of_process[location.process].append(location.id)
+
+    def text(self, string: int) -> str:
+        return str(self._strings[string][0])
+
+    def _place(self, node: int) -> tuple[str, int | None]:
+        """The host and the package that a node of the system tree lies in."""
+        name, kind, package = "", "", None
+        for _ in range(len(self._nodes) + 1):
+            if node == UNDEFINED_32:
+                orphan = kind in ("cpu", "core", "package")  # lo2s leaves its CPUs outside the host's tree
+                return self.text(next(iter(self._nodes.values()))[0]) if orphan else name, package
+            name_id, kind_id, parent = self._nodes[node]
+            name, kind = self.text(name_id), self.text(kind_id).lower()
+            if kind in ("package", "socket") or (node, _SOCKET) in self._domains:
+                number = re.search(r"[0-9]{1,9}$", name)
+                package = int(number[0]) if number else None
+            elif kind == "node" or (node, _SHARED_MEMORY) in self._domains:
+                return name, package
+            node = parent
+        raise ReadError("its system tree is a loop")
+
+    def _locations(self, rows: list[Any]) -> Iterator[Location]:
+        seen: Counter[tuple[str, str]] = Counter()
+        for location, name, kind, events, process in rows:
+            if location == UNDEFINED_64:
+                raise ReadError("a location has no id")
+            process_name, _, node, _ = self._processes[process]
+            host, package = self._place(node)
+            label = ": ".join(filter(None, [self.text(process_name), self.text(name)])) or f"location {location}"
+            seen[host, label] += 1
+            label += f" #{seen[host, label]}" if seen[host, label] > 1 else ""
+            yield Location(location, label, host, package, process, kind, events)
+
+    def _location(self, location: int) -> Location:
+        if location not in self.locations:
+            raise ReadError(f"it refers to location {location}, which is not defined")
+        return self.locations[location]
+
+    def _member(self, member: int) -> dict[str, Any]:
+        if member not in self._parsed:
+            name, description, _, mode, value_type, base, exponent, unit = self._members[member]
+            if mode not in _MODES or value_type not in DTYPES or base > 1 or abs(exponent) > _LARGEST_EXPONENT:
+                raise ReadError(f"the metric {self.text(name)!r} has an impossible mode, type or exponent")
+            scale = Fraction(10 if base else 2) ** exponent
+            fields = parse_member(self.text(name), self.text(description), self.text(unit), scale)
+            self._parsed[member] = {**fields, "mode": _MODES[mode], "dtype": DTYPES[value_type]}
+        return self._parsed[member]
+
+    def infos(self, recorder: Location, metric: int) -> list[SeriesInfo]:
+        """The series of a metric class or instance that is recorded on a location, in the order of its values."""
+        kind, scope = _SCOPE_LOCATION, recorder.id
+        if metric in self._instances:
+            metric, _, kind, scope = self._instances[metric]
+        host, package, label = recorder.host, None, ""
+        threads: tuple[int, ...] | None = None
+        if kind == _SCOPE_NODE:
+            scope_host, package = self._place(scope)
+            host = scope_host if package is not None or self.is_host(scope) else host
+        elif kind == _SCOPE_PROCESS:
+            name, _, node, _ = self._processes[scope]
+            host = self._place(node)[0]
+            if scope in self._threads_of_process:
+                label, threads = self.text(name), tuple(self._threads_of_process[scope])
+        elif kind == _SCOPE_LOCATION:
+            owner = self._location(scope)
+            host = owner.host
+            if owner.holds_only_metrics:
+                package = owner.package
+            else:
+                label, threads = owner.label, (owner.id,)
+        place = {"host": host, "location": label, "recorder": recorder.id, "threads": threads}
+        members = [self._member(member) for member in self._classes[metric][1]]
+        return [
+            SeriesInfo(**{**fields, **place, "package": package if fields["package"] is None else fields["package"]})
+            for fields in members
+        ]
+
+    def is_host(self, node: int) -> bool:
+        return node != UNDEFINED_32 and (
+            self.text(self._nodes[node][1]).lower() == "node" or (node, _SHARED_MEMORY) in self._domains
+        )
+
+    def announced(self) -> list[SeriesInfo]:
+        """The series that metric instances promise. Other tools define gauges that they may never use."""
+        found = (
+            info
+            for metric, (_, recorder, _, _) in self._instances.items()
+            for info in self.infos(self._location(recorder), metric)
+            if info.ours or not info.mode.is_gauge
+        )
+        return list(dict.fromkeys(found))
+
+    def member_fields(self) -> list[dict[str, Any]]:
+        """Of the members that can be recorded. Score-P also defines those of its profile, in no class."""
+        used = dict.fromkeys(member for _, members, *_ in self._classes.values() for member in members)
+        return [self._member(member) for member in used]

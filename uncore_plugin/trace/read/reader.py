@@ -1,0 +1,240 @@
+"""Finds, checks and reads any OTF2 archive, a location at a time."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uncore_plugin._errors import UncoreError, reason
+from uncore_plugin._native.otf2_read import Reader, ReadError
+from uncore_plugin._native.otf2_read_events import Cursor, Regions
+from uncore_plugin.trace.read.definitions import DTYPES, Definitions, Location
+from uncore_plugin.trace.read.files import check_anchor, count_records, find_anchor
+from uncore_plugin.trace.otf2.library import symbol
+from uncore_plugin.trace.format.members import FORMAT_VERSION
+from uncore_plugin.trace.read.series_info import SeriesInfo
+
+REGION_EVENT = np.dtype([("time", "f8"), ("region", "i4"), ("parent", "i4"), ("flags", "u1")])
+ENTER, OUTERMOST = 1, 2
+PROPERTY_PREFIX = "UNCORE_TRACE::"
+_TYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
+_STEP_BYTES = 4 << 20
+"""About so much of an event file is read between two reports of progress, or for one batch."""
+
+Progress = Callable[[str, float], None]
+"""Is told what is being done, and what share of that is finished."""
+
+
+def no_progress(task: str, share: float) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Samples:
+    time: NDArray[np.float64]
+    raw: NDArray[Any]
+    positions: NDArray[np.int64]
+    """For a synchronous series, how many of its thread's region events came before each sample."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    location: Location
+    samples: dict[SeriesInfo, Samples]
+    events: NDArray[np.void]
+
+
+def join_samples(parts: list[Samples]) -> Samples:
+    if len(parts) == 1:
+        return parts[0]
+    time = np.concatenate([part.time for part in parts])
+    positions = np.concatenate([part.positions for part in parts])
+    order = np.lexsort((positions, time)) if len(positions) else np.argsort(time, kind="stable")
+    raw = np.concatenate([part.raw for part in parts])
+    return Samples(time[order], raw[order], positions[order] if len(positions) else positions)
+
+
+class TraceReader:
+    """An open trace. Each location can be read once. Times are seconds from the trace's start."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.anchor = find_anchor(Path(path))
+        self.oddities: Counter[str] = Counter()
+        self.lacks_metrics = False
+        """Known once the whole trace was read."""
+        with self.blaming(self.anchor):
+            check_anchor(self.anchor)
+            self.reader = Reader(symbol, os.fsencode(self.anchor))
+        try:
+            self._read_definitions()
+        except BaseException:
+            self.close()
+            raise
+
+    def _read_definitions(self) -> None:
+        with self.blaming(self.anchor):
+            self.event_chunk, self.definition_chunk = self.reader.chunk_sizes()
+            self.properties = self.reader.properties()
+            if not self.reader.has_plain_files():
+                raise ReadError("it is compressed or packed with SIONlib, and only plain files can be read")
+        version = self.own_property("FORMAT_VERSION")
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise UncoreError(
+                f"{self.anchor} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade uncore-trace."
+            )
+        with self.blaming(self.anchor.with_suffix(".def")) as file:
+            count_records(file, self.definition_chunk, events=False)
+            found, self.definition_count = self.reader.definitions()
+            self.definitions = Definitions(found)
+            self.announced = self.definitions.announced()
+            self.members = self.definitions.member_fields()
+        ids = sorted(self.definitions.regions)
+        indices: dict[str, int] = {}
+        names = [indices.setdefault(self.definitions.regions[region], len(indices)) for region in ids]
+        self.region_names = tuple(indices)
+        """Regions of the same name are one."""
+        self._regions = Regions(np.array(ids, np.uint32), np.array(names, np.int32), np.zeros(len(indices), np.uint32))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.reader.close()
+
+    @contextmanager
+    def blaming(self, file: Path) -> Iterator[Path]:
+        try:
+            yield file
+        except ReadError as error:
+            raise UncoreError(f"cannot read {file}: {error}. The trace is damaged: copy or record it again.") from error
+        except MemoryError as error:
+            raise UncoreError(
+                f"cannot read {file}: out of memory. Read part of the trace, with --series, --start and --end."
+            ) from error
+        except OSError as error:
+            raise UncoreError(
+                f"cannot read {file}: {reason(error)}. A trace needs its .otf2 file, its .def file and their folder."
+            ) from error
+
+    def own_property(self, name: str) -> Any:
+        """One of our archive properties, decoded if it is JSON. None if it is absent."""
+        text = self.properties.get(PROPERTY_PREFIX + name)
+        try:
+            return None if text is None else json.loads(text)
+        except (ValueError, RecursionError):
+            return text
+
+    @property
+    def simulated(self) -> bool:
+        return self.own_property("SIMULATED") is True or any(each["details"].get("simulated") for each in self.members)
+
+    def file_of(self, location: Location, suffix: str) -> Path:
+        return self.anchor.parent / self.anchor.name.removesuffix(".otf2") / f"{location.id}{suffix}"
+
+    def count_events(self, location: Location) -> int:
+        """Also checks that the location's file is whole."""
+        if not location.events and not self.file_of(location, ".evt").exists():
+            return 0
+        with self.blaming(self.file_of(location, ".evt")) as file:
+            events = count_records(file, self.event_chunk, events=True)
+            if events < location.events:
+                raise ReadError(f"it holds {events} of {location.events} events")
+            return events
+
+    def read_local_definitions(self, location: Location) -> list[tuple[int, int]]:
+        """Must come before the location's events. Gives its clock offsets, as pairs of its own time and offset."""
+        with self.blaming(self.file_of(location, ".def")) as file:
+            if (file.exists() or self._has_local_definitions()) and count_records(
+                file, self.definition_chunk, events=False
+            ):
+                return self.reader.read_local_definitions(location.id)
+            return []
+
+    def _has_local_definitions(self) -> bool:
+        """Some writers make none. Score-P always does, and its events mean something else without them."""
+        return "OTF2::MPI_COMMUNICATION_COMPLETE" in self.properties
+
+    def batches(
+        self,
+        wanted: Callable[[SeriesInfo], bool] = lambda info: True,
+        *,
+        start: float = -math.inf,
+        end: float = math.inf,
+        regions: bool = True,
+        whole: bool = False,
+        progress: Progress = no_progress,
+    ) -> Iterator[Batch]:
+        """Every location's samples and region events: in pieces of bounded size, or `whole`."""
+        total, done = sum(location.events for location in self.definitions.locations.values()), 0
+        clock = self.definitions.offset, self.definitions.resolution
+        self.lacks_metrics = not self.members or (start, end) == (-math.inf, math.inf)
+        for location in self.definitions.locations.values():
+            if not (events := self.count_events(location)):
+                continue
+            self.read_local_definitions(location)
+            with self.blaming(self.file_of(location, ".evt")) as file:
+                step = max(1, _STEP_BYTES * events // file.stat().st_size)
+                columns = _Columns(self.definitions, location, wanted)
+                cursor = Cursor(
+                    self.reader,
+                    location.id,
+                    columns.plan,
+                    self._regions if regions else None,
+                    *clock,
+                    start,
+                    end,
+                )
+                try:
+                    while not cursor.finished:
+                        done += cursor.advance(step)
+                        progress("Reading", done / max(total, done, 1))
+                        if cursor.finished or not whole:
+                            yield columns.batch(cursor)
+                    self.lacks_metrics &= not columns.kept
+                    self.oddities.update(open=cursor.left_open, unentered=cursor.left_unentered)
+                    self.oddities.update(late=cursor.left_late, unknown=cursor.unknown)
+                finally:
+                    cursor.close()
+
+
+class _Columns:
+    """Which series each column of a location's tables holds."""
+
+    def __init__(self, definitions: Definitions, location: Location, wanted: Callable[[SeriesInfo], bool]) -> None:
+        self.definitions, self.location, self.wanted = definitions, location, wanted
+        self.kept: dict[int, list[SeriesInfo]] = {}
+
+    def plan(self, metric: int) -> tuple[bytes, bytes, bool]:
+        infos = self.definitions.infos(self.location, metric)
+        columns = [column for column, info in enumerate(infos) if self.wanted(info)]
+        self.kept[metric] = [infos[column] for column in columns]
+        types = bytes(_TYPE_CODES[info.dtype] for info in infos)
+        return types, bytes(columns), any(info.synchronous for info in infos)
+
+    def batch(self, cursor: Cursor) -> Batch:
+        tables, events = cursor.take()
+        parts: dict[SeriesInfo, list[Samples]] = {}
+        for metric, times, values, places in tables:
+            time, positions = np.frombuffer(times, np.float64), np.frombuffer(places, np.int64)
+            rows = np.frombuffer(values, np.uint64).reshape(len(time), -1)
+            columns: dict[SeriesInfo, int] = {}
+            for column, info in enumerate(self.kept[metric]):
+                columns.setdefault(info, column)  # Score-P lists a member twice if it was asked for twice
+            for info, column in columns.items():
+                parts.setdefault(info, []).append(Samples(time, rows[:, column].view(info.dtype), positions))
+        samples = {info: join_samples(pieces) for info, pieces in parts.items()}
+        return Batch(self.location, samples, np.frombuffer(events, REGION_EVENT))

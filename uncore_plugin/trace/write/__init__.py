@@ -1,0 +1,1 @@
+"""From a recording's chunks to an OTF2 archive."""

@@ -1,0 +1,130 @@
+"""A session's threads as OTF2 locations. docs/python.md specifies the chunks and the result."""
+
+from __future__ import annotations
+
+import json
+import struct
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import IO, Any
+
+from uncore_plugin._native.otf2_write import ThreadWriter
+from uncore_plugin.trace.otf2.archive import UNDEFINED, Archive
+from uncore_plugin.trace.otf2.library import symbol
+from uncore_plugin.trace.format.members import Member
+from uncore_plugin.trace.write.metrics import Classes, Metrics
+
+_MOST_OPEN = 8
+"""OTF2 takes a file and over 4 MiB for each open location, and cannot open one again. Other threads wait in a file."""
+_LINK = struct.Struct("=qQ")  # where the thread's previous piece is, and this one's length
+_PROCESS_GROUP, _CPU_THREAD = 1, 1
+_FUNCTION_ROLE, _USER_PARADIGM = 1, 1
+
+
+def member_to_json(member: Member) -> dict[str, Any]:
+    return vars(member) | {"scale": str(member.scale)}
+
+
+class _Spool:
+    """Threads' records in a nameless file."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._file: IO[bytes] | None = None
+        self._last: dict[int, int] = {}
+
+    def add(self, thread: int, records: bytes) -> None:
+        import tempfile
+
+        try:
+            self._file = self._file or tempfile.TemporaryFile(dir=self._archive.folder)  # noqa: SIM115
+            place = self._file.tell()
+            self._file.writelines((_LINK.pack(self._last.get(thread, -1), len(records)), records))
+            self._file.flush()
+        except OSError as error:
+            raise self._archive.failure(error) from error
+        self._last[thread] = place
+
+    def read(self, thread: int) -> Iterator[bytes]:
+        pieces, place = [], self._last.get(thread, -1)
+        while self._file and place >= 0:
+            self._file.seek(place)
+            previous, length = _LINK.unpack(self._file.read(_LINK.size))
+            pieces.append((place + _LINK.size, length))
+            place = previous
+        while self._file and pieces:
+            place, length = pieces.pop()
+            self._file.seek(place)
+            yield self._file.read(length)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+class ThreadLocations:
+    """Thread `i` is location `first + i`, and all are in the location group `first`."""
+
+    def __init__(self, archive: Archive, metrics: Metrics, first: int) -> None:
+        self._archive, self._metrics, self._first = archive, metrics, first
+        self._classes = Classes(metrics, (), None, None)
+        self._threads: list[str] = []
+        self._regions: list[str] = []
+        self._coverage: list[float] = []
+        self._open: dict[int, ThreadWriter] = {}
+        self._spool = _Spool(archive)
+        self._events: dict[int, int] = {}
+        self.warnings: list[str] = []
+        self.last_time = 0
+
+    def add_definitions(self, payload: bytes) -> None:
+        news = json.loads(payload)
+        if "members" in news:
+            members = [Member(**fields | {"scale": Fraction(fields["scale"])}) for fields in news["members"]]
+            self._classes = Classes(self._metrics, members, None, None)
+        self._threads += news.get("threads", ())
+        self._regions += news.get("regions", ())
+        self._coverage = news.get("coverage", self._coverage)
+        self.warnings = news.get("warnings", self.warnings)
+
+    def add_records(self, thread: int, records: bytes) -> None:
+        if thread >= _MOST_OPEN:
+            self._spool.add(thread, records)
+        else:
+            self._write(thread, records)
+
+    def close_locations(self, end: int) -> None:
+        """Regions that are still open, as after a kill, are left at the last time that is known."""
+        if not self._first and not self._threads:  # an archive needs a location
+            self._threads.append("MainThread")
+        for thread in range(len(self._threads)):
+            self._write(thread, b"")
+            for records in self._spool.read(thread):
+                self._write(thread, records)
+            writer = self._open.pop(thread)
+            if not writer.leave_all(max(end, self.last_time)):
+                raise self._archive.failure()
+            self._events[thread], self.last_time = writer.events, max(self.last_time, writer.last_time)
+            self._archive.close_location(self._first + thread)
+        self._spool.close()
+        self._classes.finish(self._coverage)
+
+    def define(self, host_node: int) -> None:
+        define = self._archive.define
+        if self._threads:
+            define("LocationGroup", self._first, "process", _PROCESS_GROUP, host_node, UNDEFINED)
+        for thread, name in enumerate(self._threads):
+            define("Location", self._first + thread, name, _CPU_THREAD, self._events[thread], self._first)
+        for number, name in enumerate(self._regions):
+            define("Region", number, name, name, "", _FUNCTION_ROLE, _USER_PARADIGM, 0, "", 0, 0)
+
+    def _write(self, thread: int, records: bytes) -> None:
+        if thread not in self._open:
+            location = self._archive.open_location(self._first + thread)
+            writer = ThreadWriter(
+                symbol("OTF2_EvtWriter_Metric"), location, len(self._classes.members), self._classes.get
+            )
+            writer.use(symbol("OTF2_EvtWriter_Enter"), symbol("OTF2_EvtWriter_Leave"))
+            self._open[thread] = writer
+        self._archive.write(self._open[thread], records)
+        self.last_time = max(self.last_time, self._open[thread].last_time)

@@ -1,0 +1,83 @@
+"""Chunks to an OTF2 archive. docs/trace-format.md is the specification."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from itertools import count, zip_longest
+from pathlib import Path
+
+from uncore_plugin._native.otf2_write import RowWriter
+from uncore_plugin.trace.otf2.archive import UNDEFINED, Archive
+from uncore_plugin.trace.write.hotspots import Hotspots
+from uncore_plugin.trace.otf2.library import symbol
+from uncore_plugin.trace.write.metrics import Classes, Metrics
+from uncore_plugin.trace.format.chunks import Chunk, Header, ChunkKind, Status
+from uncore_plugin.trace.write.threads import ThreadLocations
+
+_HOST_NODE = 0
+_SHARED_MEMORY_DOMAIN, _SOCKET_DOMAIN = 1, 3
+_PROCESS_GROUP, _METRIC_LOCATION = 1, 3
+
+
+class TraceWriter:
+    """Lane `i` is location `i`. Definitions are written at the end, when it is known which were used."""
+
+    def __init__(self, folder: Path, header: Header) -> None:
+        self._header, self._archive, self._status = header, Archive(folder), Status()
+        self._metrics, self._hotspots, package_nodes = Metrics(), Hotspots(), count(_HOST_NODE + 1)
+        self._nodes = [_HOST_NODE if layout.package is None else next(package_nodes) for layout in header.lanes]
+        self._classes = [
+            Classes(self._metrics, layout.members, layout.package, (lane, self._nodes[lane]))
+            for lane, layout in enumerate(header.lanes)
+        ]
+        self._rows = [
+            RowWriter(symbol("OTF2_EvtWriter_Metric"), self._archive.open_location(lane), len(each.members), each.get)
+            for lane, each in enumerate(self._classes)
+        ]
+        self._threads = ThreadLocations(self._archive, self._metrics, len(header.lanes))
+
+    def write(self, chunk: Chunk) -> None:
+        match chunk.kind:
+            case ChunkKind.ROWS:
+                self._archive.write(self._rows[chunk.stream], chunk.payload)
+            case ChunkKind.STATUS:
+                self._status = Status.from_chunk(chunk)
+            case ChunkKind.THREAD_DEFINITIONS:
+                self._threads.add_definitions(chunk.payload)
+            case ChunkKind.THREAD_EVENTS:
+                self._threads.add_records(chunk.stream, chunk.payload)
+            case ChunkKind.ADDRESSES:
+                self._hotspots.add(chunk.payload)
+
+    def close(self, properties: Mapping[str, str] | None = None) -> None:
+        header, archive, threads = self._header, self._archive, self._threads
+        for lane, (classes, coverage) in enumerate(zip_longest(self._classes, self._status.coverage)):
+            archive.close_location(lane)
+            classes.finish(coverage or ())
+        end = max([header.monotonic_ns, *(rows.last_time for rows in self._rows)])
+        threads.close_locations(end)
+        length = max(end, threads.last_time) - header.monotonic_ns
+        archive.define("ClockProperties", 10**9, header.monotonic_ns, length, header.realtime_ns)
+        self._define_places()
+        threads.define(_HOST_NODE)
+        self._metrics.define(archive)
+        self._hotspots.save(archive)
+        outcome = {
+            "MISSED_TICKS": str(self._status.missed_ticks),
+            "DROPPED_SAMPLES": str(self._status.dropped_samples),
+            "WARNINGS": json.dumps([*self._status.warnings, *threads.warnings]),
+        }
+        archive.close(header.host, {**header.properties, **outcome, **(properties or {})})
+
+    def _define_places(self) -> None:
+        archive = self._archive
+        archive.define("SystemTreeNode", _HOST_NODE, self._header.host, "node", UNDEFINED)
+        archive.define("SystemTreeNodeDomain", _HOST_NODE, _SHARED_MEMORY_DOMAIN)
+        for lane, (layout, node) in enumerate(zip(self._header.lanes, self._nodes, strict=True)):
+            name = "command" if layout.package is None else f"package {layout.package}"
+            if layout.package is not None:
+                archive.define("SystemTreeNode", node, name, "package", _HOST_NODE)
+                archive.define("SystemTreeNodeDomain", node, _SOCKET_DOMAIN)
+            archive.define("LocationGroup", lane, f"uncore-trace {name}", _PROCESS_GROUP, node, UNDEFINED)
+            archive.define("Location", lane, name, _METRIC_LOCATION, self._rows[lane].events, lane)
