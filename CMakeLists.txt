@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18...3.30)
+cmake_minimum_required(VERSION 3.21...3.30)
 project(uncore_trace LANGUAGES C)
 
 set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
@@ -16,20 +16,34 @@ foreach(header IN LISTS headers)
   configure_file("${header}" "${declarations}/uncore_plugin/_native/" COPYONLY)
 endforeach()
 
+function(add_native name)
+  python_add_library("native_${name}" MODULE WITH_SOABI "${name}.c")
+  set_target_properties("native_${name}" PROPERTIES OUTPUT_NAME "${name}")
+  target_include_directories("native_${name}" PRIVATE cython/sampling)
+  target_link_libraries("native_${name}" PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  install(TARGETS "native_${name}" DESTINATION uncore_plugin/_native)
+endfunction()
+
+# Cython's own code for memory views is most of a small module, so it is compiled once for all.
+add_custom_command(
+  OUTPUT cython_shared.c
+  COMMAND Python::Interpreter -m cython -3 "--generate-shared=${CMAKE_CURRENT_BINARY_DIR}/cython_shared.c"
+  VERBATIM)
+add_native(cython_shared)
+
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS cython/*.pyx)
 foreach(source IN LISTS modules)
   get_filename_component(name "${source}" NAME_WE)
   add_custom_command(
     OUTPUT "${name}.c"
     COMMAND Python::Interpreter -m cython -3 -I "${declarations}" --module-name "uncore_plugin._native.${name}"
-            -X boundscheck=False,wraparound=False,cdivision=True,auto_pickle=False "${source}" -o "${name}.c"
-    DEPENDS "${source}" ${headers}
+            --shared uncore_plugin._native.cython_shared --depfile
+            -X boundscheck=False,wraparound=False,cdivision=True,auto_pickle=False,binding=False
+            "${source}" -o "${name}.c"
+    DEPENDS "${source}"
+    DEPFILE "${name}.c.dep"
     VERBATIM)
-  python_add_library("native_${name}" MODULE WITH_SOABI "${name}.c")
-  set_target_properties("native_${name}" PROPERTIES OUTPUT_NAME "${name}")
-  target_include_directories("native_${name}" PRIVATE cython/sampling)
-  target_link_libraries("native_${name}" PRIVATE Threads::Threads)
-  install(TARGETS "native_${name}" DESTINATION uncore_plugin/_native)
+  add_native("${name}")
 endforeach()
 
 add_subdirectory(scorep_glue)

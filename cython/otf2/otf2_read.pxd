@@ -1,12 +1,10 @@
+cdef int check(bint failed) except -1
+
+
 cdef class Reader:
     cdef void *handle
-    cdef object symbol
-    cdef void *previous_error_callback
     cdef bint files_open
 
-    cdef void *function(self, str name) except NULL
-    cdef int listen(self) except -1
-    cdef int verdict(self, bint failed) except -1
     cdef int attach(self, str family, void *reader, dict addresses, void *data) except -1
     cdef object read_definitions(self, dict addresses, void *data)
     cdef int open_files(self) except -1

@@ -2,37 +2,18 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport free
-from libc.string cimport strlen
 
-from uncore_plugin._native cimport otf2_read_calls as calls
-
-cdef extern from "<stdarg.h>":
-    ctypedef struct va_list:
-        pass
-
-cdef extern from "<stdio.h>":
-    int vsnprintf(char *, size_t, const char *, va_list) nogil
+from uncore_plugin._native cimport otf2_calls as calls
+from uncore_plugin._native.otf2_library cimport complaint, function, listening, text
 
 
 class ReadError(Exception):
     """What OTF2 said, or what is wrong with a record."""
 
 
-cdef char complaint[400]
-cdef int complaint_code = 0
-
-
-cdef int on_error(void *data, const char *file, uint64_t line, const char *function, int code, const char *message,
-                  va_list arguments) noexcept nogil:
-    global complaint_code
-    if complaint_code == 0 and code > 0:  # the first names the cause, and the rest are its callers
-        complaint_code = code
-        vsnprintf(complaint, sizeof(complaint), message, arguments)
-    return code
-
-
-cdef str text(const char *string):
-    return string[:strlen(string)].decode("utf-8", "replace") if string else ""
+cdef int check(bint failed) except -1:
+    if failed:
+        raise ReadError(f"OTF2 says: {complaint()}" if complaint() else "OTF2 cannot read it")
 
 
 cdef int keep(void *data, str kind, tuple fields) except 1:
@@ -113,52 +94,29 @@ cdef dict DEFINITIONS = {
 
 
 cdef class Reader:
-    """OTF2's error callback belongs to the process, so each use of the library lies between `listen` and `verdict`."""
-
-    def __init__(self, symbol, bytes anchor):
-        self.symbol = symbol
-        cdef calls.Open open_reader = <calls.Open>self.function("Reader_Open")
-        cdef calls.Act serial = <calls.Act>self.function("Reader_SetSerialCollectiveCallbacks")
-        self.listen()
-        self.handle = open_reader(anchor)
-        self.verdict(self.handle == NULL or serial(self.handle))
-
-    cdef void *function(self, str name) except NULL:
-        return <void *><uintptr_t>self.symbol("OTF2_" + name)
-
-    cdef int listen(self) except -1:
-        global complaint_code
-        complaint_code = 0
-        self.previous_error_callback = (<calls.SetErrorCallback>self.function("Error_RegisterCallback"))(
-            <void *>on_error, NULL)
-
-    cdef int verdict(self, bint failed) except -1:
-        (<calls.SetErrorCallback>self.function("Error_RegisterCallback"))(self.previous_error_callback, NULL)
-        if failed and complaint_code:
-            kind = text((<calls.Describe>self.function("Error_GetDescription"))(complaint_code))
-            raise ReadError(f"OTF2 says: {kind}: {text(complaint).rstrip('.!')}")
-        if failed:
-            raise ReadError("OTF2 cannot read it")
+    def __init__(self, bytes anchor):
+        with listening():
+            self.handle = (<calls.Open>function("Reader_Open"))(anchor)
+            check(self.handle == NULL or (<calls.Act>function("Reader_SetSerialCollectiveCallbacks"))(self.handle))
 
     def close(self):
         if self.handle:
-            self.listen()
-            (<calls.Act>self.function("Reader_Close"))(self.handle)
+            with listening():
+                (<calls.Act>function("Reader_Close"))(self.handle)
             self.handle = NULL
-            self.verdict(False)
 
     def chunk_sizes(self):
         cdef uint64_t events = 0, definitions = 0
-        self.listen()
-        self.verdict((<calls.GetSizes>self.function("Reader_GetChunkSize"))(self.handle, &events, &definitions))
+        with listening():
+            check((<calls.GetSizes>function("Reader_GetChunkSize"))(self.handle, &events, &definitions))
         return events, definitions
 
     def has_plain_files(self):
         """Whether each location has its own uncompressed files."""
         cdef uint8_t substrate = 0, compression = 0
-        self.listen()
-        self.verdict((<calls.ActOn>self.function("Reader_GetFileSubstrate"))(self.handle, &substrate)
-                     or (<calls.ActOn>self.function("Reader_GetCompression"))(self.handle, &compression))
+        with listening():
+            check((<calls.ActOn>function("Reader_GetFileSubstrate"))(self.handle, &substrate)
+                  or (<calls.ActOn>function("Reader_GetCompression"))(self.handle, &compression))
         return substrate == 1 and compression == 1
 
     def properties(self):
@@ -166,35 +124,37 @@ cdef class Reader:
         cdef char **names = NULL
         cdef char *value
         found = {}
-        self.listen()
-        cdef bint failed = (<calls.GetNames>self.function("Reader_GetPropertyNames"))(self.handle, &count, &names)
-        for i in range(0 if failed else count):
-            if (<calls.GetProperty>self.function("Reader_GetProperty"))(self.handle, names[i], &value) == 0:
-                found[text(names[i])] = text(value)
-                free(value)
-        free(names)
-        self.verdict(failed)
+        cdef bint failed
+        with listening():
+            failed = (<calls.GetNames>function("Reader_GetPropertyNames"))(self.handle, &count, &names)
+            for i in range(0 if failed else count):
+                if (<calls.GetProperty>function("Reader_GetProperty"))(self.handle, names[i], &value) == 0:
+                    found[text(names[i])] = text(value)
+                    free(value)
+            free(names)
+            check(failed)
         return found
 
     cdef int attach(self, str family, void *reader, dict addresses, void *data) except -1:
         """Gives a reader of a family such as EvtReader its callbacks, by kind of record."""
-        cdef void *table = (<calls.Make>self.function(f"{family}Callbacks_New"))()
+        cdef void *table = (<calls.Make>function(f"{family}Callbacks_New"))()
         for kind, address in addresses.items():
-            (<calls.ActOn>self.function(f"{family}Callbacks_Set{kind}Callback"))(table, <void *><uintptr_t>address)
-        (<calls.Register>self.function(f"{family}_SetCallbacks"))(reader, table, data)
-        (<calls.Delete>self.function(f"{family}Callbacks_Delete"))(table)
+            (<calls.ActOn>function(f"{family}Callbacks_Set{kind}Callback"))(table, <void *><uintptr_t>address)
+        (<calls.Register>function(f"{family}_SetCallbacks"))(reader, table, data)
+        (<calls.Delete>function(f"{family}Callbacks_Delete"))(table)
 
     cdef object read_definitions(self, dict addresses, void *data):
         cdef uint64_t read = 0, announced = 0
-        self.listen()
-        cdef void *reader = (<calls.Get>self.function("Reader_GetGlobalDefReader"))(self.handle)
-        self.verdict(
-            reader == NULL
-            or self.attach("GlobalDefReader", reader, addresses, data)
-            or (<calls.ReadAll>self.function("Reader_ReadAllGlobalDefinitions"))(self.handle, reader, &read)
-            or (<calls.ActOn>self.function("Reader_CloseGlobalDefReader"))(self.handle, reader)
-            or (<calls.ActOn>self.function("Reader_GetNumberOfGlobalDefinitions"))(self.handle, &announced)
-        )
+        cdef void *reader
+        with listening():
+            reader = (<calls.Get>function("Reader_GetGlobalDefReader"))(self.handle)
+            check(
+                reader == NULL
+                or self.attach("GlobalDefReader", reader, addresses, data)
+                or (<calls.ReadAll>function("Reader_ReadAllGlobalDefinitions"))(self.handle, reader, &read)
+                or (<calls.ActOn>function("Reader_CloseGlobalDefReader"))(self.handle, reader)
+                or (<calls.ActOn>function("Reader_GetNumberOfGlobalDefinitions"))(self.handle, &announced)
+            )
         if read < announced:
             raise ReadError(f"it holds {read} of {announced} definitions")
         return read
@@ -206,7 +166,7 @@ cdef class Reader:
 
     def forward_definitions(self, kinds, uintptr_t writer):
         """OTF2's function that writes a definition has the signature of its callback, so it can serve as one."""
-        addresses = {kind: self.symbol(f"OTF2_GlobalDefWriter_Write{kind}") for kind in kinds}
+        addresses = {kind: <uintptr_t>function(f"GlobalDefWriter_Write{kind}") for kind in kinds}
         self.read_definitions(addresses, <void *>writer)
 
     def read_local_definitions(self, uint64_t location):
@@ -214,31 +174,33 @@ cdef class Reader:
         cdef uint64_t read
         offsets = []
         self.open_files()
-        self.listen()
-        cdef void *reader = (<calls.GetFor>self.function("Reader_GetDefReader"))(self.handle, location)
-        self.verdict(
-            reader == NULL
-            or self.attach("DefReader", reader, {"ClockOffset": <uintptr_t>on_clock_offset}, <void *>offsets)
-            or (<calls.ReadAll>self.function("Reader_ReadAllLocalDefinitions"))(self.handle, reader, &read)
-            or (<calls.ActOn>self.function("Reader_CloseDefReader"))(self.handle, reader)
-        )
+        cdef void *reader
+        with listening():
+            reader = (<calls.GetFor>function("Reader_GetDefReader"))(self.handle, location)
+            check(
+                reader == NULL
+                or self.attach("DefReader", reader, {"ClockOffset": <uintptr_t>on_clock_offset}, <void *>offsets)
+                or (<calls.ReadAll>function("Reader_ReadAllLocalDefinitions"))(self.handle, reader, &read)
+                or (<calls.ActOn>function("Reader_CloseDefReader"))(self.handle, reader)
+            )
         return offsets
 
     cdef int open_files(self) except -1:
         if not self.files_open:
             self.files_open = True
-            self.listen()
-            self.verdict((<calls.Act>self.function("Reader_OpenDefFiles"))(self.handle)
-                         or (<calls.Act>self.function("Reader_OpenEvtFiles"))(self.handle))
+            with listening():
+                check((<calls.Act>function("Reader_OpenDefFiles"))(self.handle)
+                  or (<calls.Act>function("Reader_OpenEvtFiles"))(self.handle))
 
     cdef void *open_events(self, unsigned long long location, dict addresses, void *data) except NULL:
         self.open_files()
-        self.listen()
-        cdef void *events = (<calls.GetFor>self.function("Reader_GetEvtReader"))(self.handle, location)
-        self.verdict(events == NULL or self.attach("EvtReader", events, addresses, data))
+        cdef void *events
+        with listening():
+            events = (<calls.GetFor>function("Reader_GetEvtReader"))(self.handle, location)
+            check(events == NULL or self.attach("EvtReader", events, addresses, data))
         return events
 
     cdef int close_events(self, void *events) except -1:
         if self.handle:
-            self.listen()
-            self.verdict((<calls.ActOn>self.function("Reader_CloseEvtReader"))(self.handle, events))
+            with listening():
+                check((<calls.ActOn>function("Reader_CloseEvtReader"))(self.handle, events))

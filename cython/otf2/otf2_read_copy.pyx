@@ -4,13 +4,12 @@ cimport cython
 from libc.math cimport llround
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 
-from uncore_plugin._native cimport otf2_read_calls as calls
-from uncore_plugin._native.otf2_read cimport Reader
+from uncore_plugin._native cimport otf2_calls as calls
+from uncore_plugin._native.otf2_calls cimport WriteMetric, WriteRegion
+from uncore_plugin._native.otf2_library cimport function, listening
+from uncore_plugin._native.otf2_read cimport Reader, check
 
 from uncore_plugin._native.otf2_read import ReadError
-
-ctypedef int (*WriteRegion)(void *, void *, uint64_t, uint32_t) noexcept
-ctypedef int (*WriteMetric)(void *, void *, uint64_t, uint32_t, uint8_t, const void *, const void *) noexcept
 
 
 @cython.final
@@ -29,9 +28,9 @@ cdef class Copier:
     def __init__(self, Reader reader, regions, metrics, origin, target, slope):
         self.reader, self.regions, self.metrics = reader, regions, metrics
         self.origin, self.target, self.slope = origin, target, slope
-        self.enter = <WriteRegion>reader.function("EvtWriter_Enter")
-        self.leave = <WriteRegion>reader.function("EvtWriter_Leave")
-        self.metric = <WriteMetric>reader.function("EvtWriter_Metric")
+        self.enter = <WriteRegion>function("EvtWriter_Enter")
+        self.leave = <WriteRegion>function("EvtWriter_Leave")
+        self.metric = <WriteMetric>function("EvtWriter_Metric")
 
     def copy(self, uint64_t location, uintptr_t writer):
         """How many events there were. None if they could not be written."""
@@ -39,9 +38,10 @@ cdef class Copier:
         self.writer, self.copied, self.refused = <void *>writer, 0, False
         addresses = {"Enter": <uintptr_t>on_enter, "Leave": <uintptr_t>on_leave, "Metric": <uintptr_t>on_metric}
         cdef void *events = self.reader.open_events(location, addresses, <void *>self)
-        self.reader.listen()
-        cdef bint failed = (<calls.ReadSome>self.reader.function("EvtReader_ReadEvents"))(events, <uint64_t>-1, &read)
-        self.reader.verdict(failed and not self.refused)
+        cdef bint failed
+        with listening():
+            failed = (<calls.ReadSome>function("EvtReader_ReadEvents"))(events, <uint64_t>-1, &read)
+            check(failed and not self.refused)
         self.reader.close_events(events)
         if not self.refused and self.copied != read:
             raise ReadError("it has events that uncore-trace does not write, or whose definitions are missing")

@@ -6,8 +6,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcmp, memcpy
 
-from uncore_plugin._native cimport otf2_read_calls as calls
-from uncore_plugin._native.otf2_read cimport Reader
+from uncore_plugin._native cimport otf2_calls as calls
+from uncore_plugin._native.otf2_library cimport function, listening
+from uncore_plugin._native.otf2_read cimport Reader, check
 from uncore_plugin._native.region_event cimport ENTER, NO_REGION, OUTERMOST, RegionEvent
 
 from uncore_plugin._native.otf2_read import ReadError
@@ -150,10 +151,11 @@ cdef class Cursor:
     def advance(self, uint64_t wanted):
         """Read so many events, and say how many there were."""
         cdef uint64_t read = 0
-        cdef calls.ReadSome read_events = <calls.ReadSome>self.reader.function("EvtReader_ReadEvents")
-        self.reader.listen()
-        cdef bint failed = read_events(self.handle, wanted, &read)
-        self.reader.verdict(failed and not self.past and self.error is None)
+        cdef calls.ReadSome read_events = <calls.ReadSome>function("EvtReader_ReadEvents")
+        cdef bint failed
+        with listening():
+            failed = read_events(self.handle, wanted, &read)
+            check(failed and not self.past and self.error is None)
         if self.error is not None:
             raise self.error
         self.finished = self.past or read < wanted

@@ -1,26 +1,17 @@
-"""Rows and threads' records to OTF2 events, and the callbacks that make OTF2 stream."""
+"""Rows and threads' records to OTF2 events."""
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t, uintptr_t
-from libc.stdlib cimport free, malloc, realloc
+from libc.stdlib cimport free, realloc
 from libc.string cimport memset
 
+from uncore_plugin._native.otf2_calls cimport WriteMetric, WriteRegion
+from uncore_plugin._native.otf2_library cimport function, listening
 from uncore_plugin._native.system cimport allocate
 from uncore_plugin._native.thread_records cimport (
     ARGUMENT_SHIFT, COUNTS_RECORD, ENTER_RECORD, LEAVE_RECORD, PAUSE_RECORD, RECORD_WORDS,
 )
 
-cdef extern from "<stdbool.h>":
-    ctypedef bint c_bool "bool"
-
-ctypedef int (*WriteMetric)(
-    void *writer, void *attributes, uint64_t time, uint32_t metric, uint8_t count, const uint8_t *types,
-    const uint64_t *values,
-) noexcept nogil
-ctypedef void *(*SetErrorCallback)(void *callback, void *data) noexcept nogil
-ctypedef int (*WriteRegion)(void *writer, void *attributes, uint64_t time, uint32_t region) noexcept nogil
-
 cdef enum:
-    OTF2_FLUSH = 1
     OTF2_TYPE_UINT64 = 4
     CLASS_SIZE = 255
     AFTER_PAUSE = 1
@@ -34,70 +25,6 @@ cpdef enum Slot:
 cdef uint64_t ABSENT = <uint64_t>-1
 cdef uint32_t UNDEFINED = <uint32_t>-1
 
-cdef struct Chunk:
-    void *memory
-    bint in_use
-
-
-cdef uint8_t always_flush(void *data, uint8_t file_type, uint64_t location, void *caller, c_bool final) noexcept nogil:
-    return OTF2_FLUSH
-
-
-cdef void *lend_chunk(void *data, uint8_t file_type, uint64_t location, void **own, uint64_t size) noexcept nogil:
-    """Each buffer gets one chunk. Refusing it a second makes OTF2 flush the first."""
-    if own[0] == NULL:
-        own[0] = malloc(sizeof(Chunk) + size)
-        if own[0] == NULL:
-            return NULL
-        (<Chunk *>own[0])[0] = Chunk(<Chunk *>own[0] + 1, False)
-    cdef Chunk *chunk = <Chunk *>own[0]
-    if chunk.in_use:
-        return NULL
-    chunk.in_use = True
-    return chunk.memory
-
-
-cdef void return_chunk(void *data, uint8_t file_type, uint64_t location, void **own, c_bool final) noexcept nogil:
-    if final:
-        free(own[0])
-        own[0] = NULL
-    elif own[0] != NULL:
-        (<Chunk *>own[0]).in_use = False
-
-
-cdef void *flush_table[2]
-cdef void *memory_table[2]
-flush_table[0], flush_table[1] = <void *>always_flush, NULL
-memory_table[0], memory_table[1] = <void *>lend_chunk, <void *>return_chunk
-
-FLUSH_CALLBACKS = <uintptr_t>flush_table
-MEMORY_CALLBACKS = <uintptr_t>memory_table
-
-
-cdef int say_nothing(void *data, char *file, uint64_t line, char *function, int code, char *text, void *rest) noexcept nogil:
-    return code
-
-
-cdef class Silence:
-    """Keeps OTF2's messages off standard error while any thread is inside it. The process has one error callback."""
-
-    cdef SetErrorCallback set_callback
-    cdef void *previous
-    cdef int depth
-
-    def __cinit__(self, uintptr_t set_callback):
-        self.set_callback = <SetErrorCallback>set_callback
-
-    def __enter__(self):
-        self.depth += 1
-        if self.depth == 1:
-            self.previous = self.set_callback(<void *>say_nothing, NULL)
-
-    def __exit__(self, kind, error, traceback):
-        self.depth -= 1
-        if self.depth == 0:
-            self.set_callback(self.previous, NULL)
-
 
 cdef class RowWriter:
     """Writes one lane's rows to one location."""
@@ -110,9 +37,9 @@ cdef class RowWriter:
     cdef uint8_t types[CLASS_SIZE]
     cdef readonly uint64_t last_time, events
 
-    def __cinit__(self, uintptr_t write_metric, uintptr_t writer, int members, define):
+    def __cinit__(self, uintptr_t writer, int members, define):
         """`define(slot, index)` gives a metric's id. It is called when a record first needs that metric."""
-        self.write_metric, self.writer = <WriteMetric>write_metric, <void *>writer
+        self.write_metric, self.writer = <WriteMetric>function("EvtWriter_Metric"), <void *>writer
         self.define, self.members, self.row_words = define, members, 2 + members + (members + 63) // 64
         self.metrics = <uint32_t *>allocate(4 * members, sizeof(uint32_t))
         memset(self.metrics, 0xFF, (4 * members + 1) * sizeof(uint32_t))
@@ -169,7 +96,7 @@ cdef class RowWriter:
         """False if OTF2 failed. The writer must not be used after that."""
         cdef const uint64_t *row = <const uint64_t *><const char *>rows
         cdef Py_ssize_t done = 0, count = len(rows) // (8 * self.row_words)
-        with nogil:
+        with listening(), nogil:
             while done < count and self.write_row(row + done * self.row_words):
                 done += 1
         return done == count
@@ -185,8 +112,9 @@ cdef class ThreadWriter(RowWriter):
     def __dealloc__(self):
         free(self.stack)
 
-    def use(self, uintptr_t write_enter, uintptr_t write_leave):
-        self.write_enter, self.write_leave = <WriteRegion>write_enter, <WriteRegion>write_leave
+    def __cinit__(self):
+        self.write_enter = <WriteRegion>function("EvtWriter_Enter")
+        self.write_leave = <WriteRegion>function("EvtWriter_Leave")
 
     cdef bint enter(self, uint32_t region) noexcept nogil:
         cdef void *larger
@@ -219,7 +147,7 @@ cdef class ThreadWriter(RowWriter):
         cdef const uint64_t *end = record + len(records) // 8
         cdef uint64_t kind, argument
         cdef bint good = True
-        with nogil:
+        with listening(), nogil:
             while good and record + RECORD_WORDS <= end:
                 self.last_time = max(record[0], self.last_time)
                 kind, argument = record[1] % (1 << ARGUMENT_SHIFT), record[1] >> ARGUMENT_SHIFT
@@ -239,4 +167,5 @@ cdef class ThreadWriter(RowWriter):
     def leave_all(self, uint64_t time):
         if self.depth:
             self.last_time = max(time, self.last_time)
-        return self.unwind(0)
+        with listening():
+            return self.unwind(0)

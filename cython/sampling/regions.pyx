@@ -1,4 +1,4 @@
-"""Records region entries and exits, a log a thread. docs/python.md specifies the records.
+"""Records region entries and exits, a log a thread. docs/trace-format.md specifies the records.
 
 The GIL is the only lock: nothing between taking a time stamp and storing its record can run Python code.
 """

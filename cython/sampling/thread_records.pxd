@@ -1,4 +1,4 @@
-# A thread's records, as docs/python.md specifies them: a time, then a kind and its argument in one word.
+# A thread's records, as docs/trace-format.md specifies them: a time, then a kind and its argument in one word.
 
 cdef enum:
     ENTER_RECORD = 1

@@ -1,22 +1,14 @@
 from collections.abc import Callable
 from enum import IntEnum
 
-FLUSH_CALLBACKS: int
-MEMORY_CALLBACKS: int
-
 class Slot(IntEnum):
     WIDE = 0
     SINGLE = 1
     GAP = 2
     PAUSE = 3
 
-class Silence:
-    def __init__(self, set_callback: int) -> None: ...
-    def __enter__(self) -> None: ...
-    def __exit__(self, kind: object, error: object, traceback: object) -> None: ...
-
 class RowWriter:
-    def __init__(self, write_metric: int, writer: int, members: int, define: Callable[[Slot, int], int]) -> None: ...
+    def __init__(self, writer: int, members: int, define: Callable[[Slot, int], int]) -> None: ...
     @property
     def last_time(self) -> int: ...
     @property
@@ -24,5 +16,4 @@ class RowWriter:
     def write(self, rows: bytes) -> bool: ...
 
 class ThreadWriter(RowWriter):
-    def use(self, write_enter: int, write_leave: int) -> None: ...
     def leave_all(self, time: int) -> bool: ...

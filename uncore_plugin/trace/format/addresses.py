@@ -1,4 +1,4 @@
-"""An address profile, and its file beside the trace. docs/python.md specifies that file."""
+"""An address profile, and its file beside the trace. docs/trace-format.md specifies that file."""
 
 from __future__ import annotations
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from uncore_plugin._errors import UncoreError, UsageError, reason
 from uncore_plugin.trace.format.journal import JOURNAL, RESERVE, is_unfinished, try_lock
 
-DEFAULT_OUTPUT = "uncore-trace-{DATE}"
 ANCHOR = "traces.otf2"
 ARCHIVE_PARTS = (ANCHOR, "traces.def", "traces", "addresses.json")
 DAMAGED_JOURNAL = "journal.damaged"

@@ -6,7 +6,6 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from fractions import Fraction
 from typing import Any
 
 from uncore_plugin import __version__
@@ -14,16 +13,19 @@ from uncore_plugin._errors import UsageError
 from uncore_plugin.events.model import Event
 from uncore_plugin.machine.sysfs import read_optional
 from uncore_plugin.plan.model import Lane, Plan
-from uncore_plugin.trace.format.clocks import read_clocks
-from uncore_plugin.trace.format.members import FORMAT_VERSION, Member
 from uncore_plugin.trace.format.chunks import Header, LaneLayout
+from uncore_plugin.trace.format.clocks import read_clocks
+from uncore_plugin.trace.format.members import FORMAT_VERSION, NANOSECOND, Member, Role
 
-NANOSECOND = Fraction(1, 10**9)
 _LONGEST_DESCRIPTION = 10**6  # it must fit one chunk of OTF2 definitions
 
 
+def lanes_of(plan: Plan) -> tuple[LaneLayout, ...]:
+    return tuple(LaneLayout(lane.package, tuple(_members(plan, lane))) for lane in plan.lanes)
+
+
 def header_of(plan: Plan) -> Header:
-    lanes = tuple(LaneLayout(lane.package, tuple(_members(plan, lane))) for lane in plan.lanes)
+    """It holds the present moment, as the recording's start."""
     properties = {
         "FORMAT_VERSION": str(FORMAT_VERSION),
         "VERSION": __version__,
@@ -36,7 +38,7 @@ def header_of(plan: Plan) -> Header:
         "CLOCKS": read_clocks(),
     }
     before, realtime, after = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
-    return Header(plan.machine.host, lanes, (before + after) // 2, realtime, properties)
+    return Header(plan.machine.host, lanes_of(plan), (before + after) // 2, realtime, properties)
 
 
 def _members(plan: Plan, lane: Lane) -> Iterator[Member]:
@@ -62,7 +64,7 @@ def _members(plan: Plan, lane: Lane) -> Iterator[Member]:
         yield Member(series.name, series.package, series.box, series.unit, series.scale, series.description, details)
     if plan.request.freeze and lane.boxes:
         description = "Time for which the package's uncore counters were frozen"
-        yield Member("frozen_time", lane.package, "", "s", NANOSECOND, description, {"role": "frozen"})
+        yield Member("frozen_time", lane.package, "", "s", NANOSECOND, description, {"role": Role.FROZEN.value})
 
 
 def _machine(plan: Plan) -> dict[str, Any]:

@@ -13,13 +13,12 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from fractions import Fraction
 from pathlib import Path
 from typing import BinaryIO
 
 from uncore_plugin._errors import UncoreError
-from uncore_plugin.trace.format.members import Member
 from uncore_plugin.trace.format.chunks import Chunk, Header, LaneLayout
+from uncore_plugin.trace.format.members import Member
 
 JOURNAL = "journal"
 RESERVE = "journal.reserve"
@@ -95,8 +94,7 @@ class Journal:
 
 def _header_chunk(header: Header) -> Chunk:
     lanes = [
-        {"package": lane.package, "members": [vars(member) | {"scale": str(member.scale)} for member in lane.members]}
-        for lane in header.lanes
+        {"package": lane.package, "members": [member.as_json() for member in lane.members]} for lane in header.lanes
     ]
     return Chunk(_HEADER_KIND, 0, json.dumps(vars(header) | {"lanes": lanes}).encode())
 
@@ -104,8 +102,7 @@ def _header_chunk(header: Header) -> Chunk:
 def _parse_header(payload: bytes) -> Header:
     fields = json.loads(payload)
     lanes = tuple(
-        LaneLayout(lane["package"], tuple(Member(**m | {"scale": Fraction(m["scale"])}) for m in lane["members"]))
-        for lane in fields["lanes"]
+        LaneLayout(lane["package"], tuple(map(Member.from_json, lane["members"]))) for lane in fields["lanes"]
     )
     return Header(**fields | {"lanes": lanes})
 

@@ -6,16 +6,38 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from fractions import Fraction
 from typing import Any
 
 from uncore_plugin._errors import UncoreError
 
 FORMAT_VERSION = 1
+NANOSECOND = Fraction(1, 10**9)
 
 _NAME = re.compile(r"(.*) \[package (\d{1,9})(?:, ([^\]]+))?\]", re.DOTALL)
 _DETAILS = re.compile(r"(.*?) ?\[uncore-trace:(\d{1,9}) (\{.*\})\]", re.DOTALL)
 _SCALED_UNIT = re.compile(r"([1-9]\d{0,80}(?:/[1-9]\d{0,80})?) (.+)")
+
+
+class Role(Enum):
+    """What a member is, where it is no series but describes one."""
+
+    FROZEN = "frozen"
+    PAUSE = "pause"
+    GAP = "gap"
+    UNKNOWN = "unknown"
+    """From a later release."""
+
+    @classmethod
+    def of(cls, details: Mapping[str, Any]) -> Role | None:
+        stored = details.get("role")
+        return next((role for role in cls if role.value == stored), cls.UNKNOWN) if stored else None
+
+    @property
+    def holds_lengths(self) -> bool:
+        """Each value is the length of a stretch that ends at its sample."""
+        return self in (Role.PAUSE, Role.GAP)
 
 
 @dataclass(frozen=True)
@@ -28,6 +50,17 @@ class Member:
     description: str = ""
     details: Mapping[str, Any] = field(default_factory=dict)
     """What the reader needs beyond OTF2's own fields: role, formulas, coverage and so on."""
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Member:
+        return cls(**{**fields, "scale": Fraction(fields["scale"])})
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"scale": str(self.scale)}
+
+    @property
+    def role(self) -> Role | None:
+        return Role.of(self.details)
 
     @property
     def otf2_name(self) -> str:

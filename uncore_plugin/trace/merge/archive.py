@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.otf2_read import ReadError
 from uncore_plugin._native.otf2_read_copy import Copier
 from uncore_plugin.trace.merge.alignment import Placement, same_host
-from uncore_plugin.trace.otf2.archive import PROPERTY_PREFIX, UNDEFINED, Archive
+from uncore_plugin.trace.otf2.archive import Archive
+from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX, STRING_FIELDS, UNDEFINED, Domain, ValueType
 from uncore_plugin.trace.read.reader import TraceReader
 
 _FORWARDED = """
@@ -32,7 +33,6 @@ _ID_SPACES = {
     "MetricMember": ("MetricMember",),
     "Metric": ("MetricClass", "MetricInstance"),
 }
-_STRING_TYPE, _MACHINE_DOMAIN = 11, 0
 
 
 class _Ids(dict[int, int]):
@@ -51,13 +51,15 @@ class MergedArchive(Archive):
     """`base` is taken over as it is, with its ids and its files. Recordings get the ids after its own."""
 
     def __init__(self, folder: Path, base: TraceReader | None, clock: tuple[int, int, int, int]) -> None:
-        super().__init__(folder, *((base.event_chunk, base.definition_chunk) if base else ()))
-        self.define("ClockProperties", *clock)
         rows = base.definitions.rows if base else {}
-        self._ids: dict[str, Iterator[int]] = {
-            space: count(1 + max((row[0] for kind in kinds for row in rows.get(kind, ())), default=-1))
+        firsts = {
+            space: 1 + max((row[0] for kind in kinds for row in rows.get(kind, ())), default=-1)
             for space, kinds in _ID_SPACES.items()
         }
+        chunks = {"event_chunk": base.event_chunk, "definition_chunk": base.definition_chunk} if base else {}
+        super().__init__(folder, first_string=firsts["String"], **chunks)
+        self.define("ClockProperties", *clock)
+        self._ids: dict[str, Iterator[int]] = {space: count(first) for space, first in firsts.items()}
         self._shared: dict[tuple[Any, ...], int] = {}
         self._base_hosts: dict[str, int] = {}
         self._base = base
@@ -65,13 +67,7 @@ class MergedArchive(Archive):
             self._take_over(base)
         else:
             self._root = self._new("SystemTreeNode", "cluster", "machine", UNDEFINED)
-            self.define("SystemTreeNodeDomain", self._root, _MACHINE_DOMAIN)
-
-    def _string(self, text: str) -> int:
-        if text not in self._strings:
-            self._strings[text] = next(self._ids["String"])
-            self._call("GlobalDefWriter_WriteString", "puz", self._definitions, self._strings[text], text.encode())
-        return self._strings[text]
+            self.define("SystemTreeNodeDomain", self._root, Domain.MACHINE)
 
     def _new(self, kind: str, *fields: Any) -> int:
         number = next(self._ids[kind if kind in self._ids else "Metric"])
@@ -86,7 +82,7 @@ class MergedArchive(Archive):
 
     def _take_over(self, base: TraceReader) -> None:
         with base.blaming(base.anchor.with_suffix(".def")):
-            base.reader.forward_definitions(_FORWARDED, self._definitions)
+            base.reader.forward_definitions(_FORWARDED, self.definition_writer())
         self._root, definitions = UNDEFINED, base.definitions
         for node, name, _, parent in definitions.rows["SystemTreeNode"]:
             if definitions.is_host(node):
@@ -117,12 +113,12 @@ class MergedArchive(Archive):
             if len(self._shared) > known:
                 fresh.add(node)
             for fact, value in facts.items() if is_host else ():
-                self.define("SystemTreeNodeProperty", nodes[node], fact, _STRING_TYPE, self._string(value))
+                self.define("SystemTreeNodeProperty", nodes[node], fact, ValueType.STRING, self.string(value))
         for node, domain in rows["SystemTreeNodeDomain"]:
             if node in fresh:
                 self.define("SystemTreeNodeDomain", nodes[node], domain)
         for node, name, kind, bits in rows["SystemTreeNodeProperty"]:
-            stored = self._string(text(bits & UNDEFINED)) if kind == _STRING_TYPE else bits
+            stored = self.string(text(bits & UNDEFINED)) if kind == ValueType.STRING else bits
             self.define("SystemTreeNodeProperty", nodes[node], text(name), kind, stored)
         return nodes
 
@@ -136,10 +132,10 @@ class MergedArchive(Archive):
                 groups[old] = self._new("LocationGroup", text(name), kind, nodes[node], groups[creator])
             for old, name, kind, events, group in rows["Location"]:
                 locations[old] = self._new("Location", text(name), kind, events, groups[group])
-            for old, *fields in rows["Region"]:
-                regions[old] = self._once("Region", *_with_texts(fields, (0, 1, 2, 6), text))
-            for old, *fields in rows["MetricMember"]:
-                members[old] = self._once("MetricMember", *_with_texts(fields, (0, 1, 7), text))
+            for row in rows["Region"]:
+                regions[row[0]] = self._once("Region", *_with_texts("Region", row, text))
+            for row in rows["MetricMember"]:
+                members[row[0]] = self._once("MetricMember", *_with_texts("MetricMember", row, text))
             for old, size, parts, *fields in rows["MetricClass"]:
                 metrics[old] = self._once("MetricClass", size, tuple(members[part] for part in parts), *fields)
             for of, recorder in rows["MetricClassRecorder"]:
@@ -159,9 +155,10 @@ class MergedArchive(Archive):
     def finish(self, properties: Mapping[str, str]) -> None:
         for name, value in self._base.properties.items() if self._base else ():
             if not name.startswith(PROPERTY_PREFIX):
-                self._call("Archive_SetProperty", "pzzb", self._handle, name.encode(), value.encode(), 1)
+                self.set_property(name, value)
         self.close("", properties)
 
 
-def _with_texts(fields: list[Any], strings: tuple[int, ...], text: Callable[[int], str]) -> list[Any]:
-    return [text(field) if at in strings else field for at, field in enumerate(fields)]
+def _with_texts(kind: str, row: Sequence[Any], text: Callable[[int], str]) -> list[Any]:
+    """A definition's fields after its id."""
+    return [text(field) if at in STRING_FIELDS[kind] else field for at, field in enumerate(row)][1:]

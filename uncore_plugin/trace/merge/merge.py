@@ -13,14 +13,13 @@ from typing import Any
 from uncore_plugin import __version__
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.trace.format.addresses import FILE_NAME as ADDRESSES
-from uncore_plugin.trace.merge.alignment import Base, Placement, Timing, among_themselves, describe, timing_of
-from uncore_plugin.trace.otf2.archive import PROPERTY_PREFIX
-from uncore_plugin.trace.read.definitions import UNDEFINED_64
-from uncore_plugin.trace.read.files import find_anchor
+from uncore_plugin.trace.format.folder import ARCHIVE_PARTS, claim_folder, remove_parts
 from uncore_plugin.trace.format.journal import is_unfinished
 from uncore_plugin.trace.format.members import FORMAT_VERSION
+from uncore_plugin.trace.merge.alignment import Base, Placement, Timing, among_themselves, describe, timing_of
 from uncore_plugin.trace.merge.archive import MergedArchive
-from uncore_plugin.trace.format.folder import ARCHIVE_PARTS, claim_folder, remove_parts
+from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX, UNDEFINED_64
+from uncore_plugin.trace.read.files import find_anchor
 from uncore_plugin.trace.read.reader import Progress, TraceReader, no_progress
 
 _SUMMED = ("MISSED_TICKS", "DROPPED_SAMPLES")

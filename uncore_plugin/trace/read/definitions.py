@@ -5,20 +5,16 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
 from uncore_plugin._native.otf2_read import ReadError
+from uncore_plugin.trace.otf2.constants import UNDEFINED, UNDEFINED_64, Domain, LocationType, MetricScope, ValueType
 from uncore_plugin.trace.read.series_info import Mode, SeriesInfo, parse_member
 
-UNDEFINED_32 = 2**32 - 1
-UNDEFINED_64 = 2**64 - 1
-_ACCELERATOR_STREAM, _METRIC_LOCATION = 2, 3
-_SHARED_MEMORY, _SOCKET = 1, 3
-_SCOPE_LOCATION, _SCOPE_PROCESS, _SCOPE_NODE = 0, 1, 2
 _LARGEST_EXPONENT = 250
-DTYPES = {4: "u8", 8: "i8", 10: "f8"}
+DTYPES = {ValueType.UINT64: "u8", ValueType.INT64: "i8", ValueType.DOUBLE: "f8"}
 _MODES = {  # the low half is accumulated, absolute or relative; the high half start, point, last or next
     0x00: Mode.TOTAL,
     0x10: Mode.TOTAL,
@@ -46,11 +42,11 @@ class Location:
 
     @property
     def holds_only_metrics(self) -> bool:
-        return self.kind == _METRIC_LOCATION
+        return self.kind == LocationType.METRIC
 
     @property
     def runs_on_cpu(self) -> bool:
-        return self.kind not in (_ACCELERATOR_STREAM, _METRIC_LOCATION)
+        return self.kind not in (LocationType.ACCELERATOR_STREAM, LocationType.METRIC)
 
 
 class _Table(dict[int, Any]):
@@ -70,14 +66,14 @@ class Definitions:
         """By kind, with the fields that OTF2 has."""
         self.resolution, self.offset, self.length, date = map(int, found["ClockProperties"][0])
         self.realtime_ns = None if date == UNDEFINED_64 else date
-        self._strings = _Table("string", [*found["String"], (UNDEFINED_32, "")])
+        self._strings = _Table("string", [*found["String"], (UNDEFINED, "")])
         self._nodes = _Table("system tree node", found["SystemTreeNode"])
         self._domains = set(found["SystemTreeNodeDomain"])
-        self._processes = _Table("location group", [*found["LocationGroup"], (UNDEFINED_32,) * 5])
+        self._processes = _Table("location group", [*found["LocationGroup"], (UNDEFINED,) * 5])
         self._members = _Table("metric member", found["MetricMember"])
         self._classes = _Table("metric", found["MetricClass"])
         self._instances = _Table("metric instance", found["MetricInstance"])
-        self._parsed: dict[int, dict[str, Any]] = {}
+        self._parsed: dict[int, SeriesInfo] = {}
         self.regions = {region: self.text(name) for region, name, *_ in found["Region"]}
         self.locations = {location.id: location for location in self._locations(found["Location"])}
         self._threads_of_process = defaultdict(list)
@@ -92,15 +88,15 @@ class Definitions:
         """The host and the package that a node of the system tree lies in."""
         name, kind, package = "", "", None
         for _ in range(len(self._nodes) + 1):
-            if node == UNDEFINED_32:
+            if node == UNDEFINED:
                 orphan = kind in ("cpu", "core", "package")  # lo2s leaves its CPUs outside the host's tree
                 return self.text(next(iter(self._nodes.values()))[0]) if orphan else name, package
             name_id, kind_id, parent = self._nodes[node]
             name, kind = self.text(name_id), self.text(kind_id).lower()
-            if kind in ("package", "socket") or (node, _SOCKET) in self._domains:
+            if kind in ("package", "socket") or (node, Domain.SOCKET) in self._domains:
                 number = re.search(r"[0-9]{1,9}$", name)
                 package = int(number[0]) if number else None
-            elif kind == "node" or (node, _SHARED_MEMORY) in self._domains:
+            elif kind == "node" or (node, Domain.SHARED_MEMORY) in self._domains:
                 return name, package
             node = parent
         raise ReadError("its system tree is a loop")
@@ -122,48 +118,61 @@ class Definitions:
             raise ReadError(f"it refers to location {location}, which is not defined")
         return self.locations[location]
 
-    def _member(self, member: int) -> dict[str, Any]:
+    def _member(self, member: int) -> SeriesInfo:
         if member not in self._parsed:
             name, description, _, mode, value_type, base, exponent, unit = self._members[member]
             if mode not in _MODES or value_type not in DTYPES or base > 1 or abs(exponent) > _LARGEST_EXPONENT:
                 raise ReadError(f"the metric {self.text(name)!r} has an impossible mode, type or exponent")
             scale = Fraction(10 if base else 2) ** exponent
-            fields = parse_member(self.text(name), self.text(description), self.text(unit), scale)
-            self._parsed[member] = {**fields, "mode": _MODES[mode], "dtype": DTYPES[value_type]}
+            self._parsed[member] = parse_member(
+                name=self.text(name),
+                description=self.text(description),
+                unit=self.text(unit),
+                scale=scale,
+                mode=_MODES[mode],
+                dtype=DTYPES[value_type],
+            )
         return self._parsed[member]
 
-    def infos(self, recorder: Location, metric: int) -> list[SeriesInfo]:
+    def series_of(self, recorder: Location, metric: int) -> list[SeriesInfo]:
         """The series of a metric class or instance that is recorded on a location, in the order of its values."""
-        kind, scope = _SCOPE_LOCATION, recorder.id
+        kind, scope = MetricScope.LOCATION, recorder.id
         if metric in self._instances:
             metric, _, kind, scope = self._instances[metric]
-        host, package, label = recorder.host, None, ""
+        host = recorder.host
+        package = None
+        label = ""
         threads: tuple[int, ...] | None = None
-        if kind == _SCOPE_NODE:
+        if kind == MetricScope.SYSTEM_TREE_NODE:
             scope_host, package = self._place(scope)
             host = scope_host if package is not None or self.is_host(scope) else host
-        elif kind == _SCOPE_PROCESS:
+        elif kind == MetricScope.LOCATION_GROUP:
             name, _, node, _ = self._processes[scope]
             host = self._place(node)[0]
             if scope in self._threads_of_process:
                 label, threads = self.text(name), tuple(self._threads_of_process[scope])
-        elif kind == _SCOPE_LOCATION:
+        elif kind == MetricScope.LOCATION:
             owner = self._location(scope)
             host = owner.host
             if owner.holds_only_metrics:
                 package = owner.package
             else:
                 label, threads = owner.label, (owner.id,)
-        place = {"host": host, "location": label, "recorder": recorder.id, "threads": threads}
-        members = [self._member(member) for member in self._classes[metric][1]]
         return [
-            SeriesInfo(**{**fields, **place, "package": package if fields["package"] is None else fields["package"]})
-            for fields in members
+            replace(
+                member,
+                host=host,
+                package=package if member.package is None else member.package,
+                location=label,
+                recorder=recorder.id,
+                threads=threads,
+            )
+            for member in map(self._member, self._classes[metric][1])
         ]
 
     def is_host(self, node: int) -> bool:
-        return node != UNDEFINED_32 and (
-            self.text(self._nodes[node][1]).lower() == "node" or (node, _SHARED_MEMORY) in self._domains
+        return node != UNDEFINED and (
+            self.text(self._nodes[node][1]).lower() == "node" or (node, Domain.SHARED_MEMORY) in self._domains
         )
 
     def announced(self) -> list[SeriesInfo]:
@@ -171,12 +180,12 @@ class Definitions:
         found = (
             info
             for metric, (_, recorder, _, _) in self._instances.items()
-            for info in self.infos(self._location(recorder), metric)
+            for info in self.series_of(self._location(recorder), metric)
             if info.ours or not info.mode.is_gauge
         )
         return list(dict.fromkeys(found))
 
-    def member_fields(self) -> list[dict[str, Any]]:
-        """Of the members that can be recorded. Score-P also defines those of its profile, in no class."""
+    def members(self) -> list[SeriesInfo]:
+        """Those that can be recorded. Score-P also defines those of its profile, in no class."""
         used = dict.fromkeys(member for _, members, *_ in self._classes.values() for member in members)
         return [self._member(member) for member in used]

@@ -18,15 +18,16 @@ from numpy.typing import NDArray
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.otf2_read import Reader, ReadError
 from uncore_plugin._native.otf2_read_events import Cursor, Regions
+from uncore_plugin.trace.format.members import FORMAT_VERSION
+from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX
 from uncore_plugin.trace.read.definitions import DTYPES, Definitions, Location
 from uncore_plugin.trace.read.files import check_anchor, count_records, find_anchor
-from uncore_plugin.trace.otf2.library import symbol
-from uncore_plugin.trace.format.members import FORMAT_VERSION
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 REGION_EVENT = np.dtype([("time", "f8"), ("region", "i4"), ("parent", "i4"), ("flags", "u1")])
 ENTER, OUTERMOST = 1, 2
-PROPERTY_PREFIX = "UNCORE_TRACE::"
+Events = NDArray[np.void]
+"""One thread's entries and exits, properly nested, as `REGION_EVENT`s."""
 _TYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
 _STEP_BYTES = 4 << 20
 """About so much of an event file is read between two reports of progress, or for one batch."""
@@ -51,7 +52,7 @@ class Samples:
 class Batch:
     location: Location
     samples: dict[SeriesInfo, Samples]
-    events: NDArray[np.void]
+    events: Events
 
 
 def join_samples(parts: list[Samples]) -> Samples:
@@ -61,7 +62,10 @@ def join_samples(parts: list[Samples]) -> Samples:
     positions = np.concatenate([part.positions for part in parts])
     order = np.lexsort((positions, time)) if len(positions) else np.argsort(time, kind="stable")
     raw = np.concatenate([part.raw for part in parts])
-    return Samples(time[order], raw[order], positions[order] if len(positions) else positions)
+    joined = time[order], raw[order], positions[order] if len(positions) else positions
+    for array in joined:
+        array.flags.writeable = False
+    return Samples(*joined)
 
 
 class TraceReader:
@@ -74,7 +78,7 @@ class TraceReader:
         """Known once the whole trace was read."""
         with self.blaming(self.anchor):
             check_anchor(self.anchor)
-            self.reader = Reader(symbol, os.fsencode(self.anchor))
+            self.reader = Reader(os.fsencode(self.anchor))
         try:
             self._read_definitions()
         except BaseException:
@@ -98,7 +102,7 @@ class TraceReader:
             found, self.definition_count = self.reader.definitions()
             self.definitions = Definitions(found)
             self.announced = self.definitions.announced()
-            self.members = self.definitions.member_fields()
+            self.members = self.definitions.members()
         ids = sorted(self.definitions.regions)
         indices: dict[str, int] = {}
         names = [indices.setdefault(self.definitions.regions[region], len(indices)) for region in ids]
@@ -138,9 +142,13 @@ class TraceReader:
         except (ValueError, RecursionError):
             return text
 
+    def own_properties(self) -> dict[str, Any]:
+        names = (name.removeprefix(PROPERTY_PREFIX) for name in self.properties if name.startswith(PROPERTY_PREFIX))
+        return {name: self.own_property(name) for name in names}
+
     @property
     def simulated(self) -> bool:
-        return self.own_property("SIMULATED") is True or any(each["details"].get("simulated") for each in self.members)
+        return self.own_property("SIMULATED") is True or any(each.details.get("simulated") for each in self.members)
 
     def file_of(self, location: Location, suffix: str) -> Path:
         return self.anchor.parent / self.anchor.name.removesuffix(".otf2") / f"{location.id}{suffix}"
@@ -180,7 +188,6 @@ class TraceReader:
     ) -> Iterator[Batch]:
         """Every location's samples and region events: in pieces of bounded size, or `whole`."""
         total, done = sum(location.events for location in self.definitions.locations.values()), 0
-        clock = self.definitions.offset, self.definitions.resolution
         self.lacks_metrics = not self.members or (start, end) == (-math.inf, math.inf)
         for location in self.definitions.locations.values():
             if not (events := self.count_events(location)):
@@ -194,9 +201,10 @@ class TraceReader:
                     location.id,
                     columns.plan,
                     self._regions if regions else None,
-                    *clock,
-                    start,
-                    end,
+                    offset=self.definitions.offset,
+                    resolution=self.definitions.resolution,
+                    start=start,
+                    end=end,
                 )
                 try:
                     while not cursor.finished:
@@ -215,11 +223,13 @@ class _Columns:
     """Which series each column of a location's tables holds."""
 
     def __init__(self, definitions: Definitions, location: Location, wanted: Callable[[SeriesInfo], bool]) -> None:
-        self.definitions, self.location, self.wanted = definitions, location, wanted
+        self.definitions = definitions
+        self.location = location
+        self.wanted = wanted
         self.kept: dict[int, list[SeriesInfo]] = {}
 
     def plan(self, metric: int) -> tuple[bytes, bytes, bool]:
-        infos = self.definitions.infos(self.location, metric)
+        infos = self.definitions.series_of(self.location, metric)
         columns = [column for column, info in enumerate(infos) if self.wanted(info)]
         self.kept[metric] = [infos[column] for column in columns]
         types = bytes(_TYPE_CODES[info.dtype] for info in infos)

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any
 
 from uncore_plugin.events.model import Derived
-from uncore_plugin.trace.format.members import split_description, split_name, split_unit
+from uncore_plugin.trace.format.members import Member, Role, split_description, split_name, split_unit
 
 _OLD_PLUGIN_NAME = re.compile(r"Package: (\d{1,9}) Event: (.+)", re.DOTALL)
 
@@ -54,6 +54,19 @@ class SeriesInfo:
     description: str = field(default="", compare=False)
     details: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
+    @classmethod
+    def of_member(cls, member: Member, host: str, coverage: float = 1.0) -> SeriesInfo:
+        """As the trace of a running recording will have it."""
+        return cls(
+            name=member.name,
+            host=host,
+            package=member.package,
+            box=member.box,
+            unit=member.unit,
+            scale=member.scale,
+            details={**member.details, "coverage": coverage},
+        )
+
     @property
     def synchronous(self) -> bool:
         """Its records lie among the region events of the thread that it belongs to."""
@@ -74,8 +87,8 @@ class SeriesInfo:
         return bool(self.details.get("mean"))
 
     @property
-    def role(self) -> str:
-        return str(self.details.get("role") or "")
+    def role(self) -> Role | None:
+        return Role.of(self.details)
 
     @property
     def coverage(self) -> float:
@@ -100,8 +113,8 @@ def place_label(package: int | None, box: str = "", location: str = "") -> str:
     return ", ".join(filter(None, ["" if package is None else f"package {package}", box, location]))
 
 
-def parse_member(name: str, description: str, unit: str, scale: Fraction) -> dict[str, Any]:
-    """The fields of a SeriesInfo that a metric member's texts hold."""
+def parse_member(*, name: str, description: str, unit: str, scale: Fraction, mode: Mode, dtype: str) -> SeriesInfo:
+    """What a metric member says by itself, before its place is known."""
     words, details = split_description(description)
     name, package, box = split_name(name)
     if details is not None:
@@ -109,13 +122,16 @@ def parse_member(name: str, description: str, unit: str, scale: Fraction) -> dic
         scale *= factor
     if old := _OLD_PLUGIN_NAME.fullmatch(name):
         name, package, unit = old[2], int(old[1]), "events" if unit == "#" else unit
-    return {
-        "name": name,
-        "package": package,
-        "box": box,
-        "unit": unit,
-        "scale": scale,
-        "ours": details is not None,
-        "description": words,
-        "details": details or {},
-    }
+    return SeriesInfo(
+        name=name,
+        host="",
+        package=package,
+        box=box,
+        unit=unit,
+        scale=scale,
+        mode=mode,
+        dtype=dtype,
+        ours=details is not None,
+        description=words,
+        details=details or {},
+    )

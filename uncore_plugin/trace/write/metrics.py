@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from uncore_plugin._native.otf2_write import Slot
+from uncore_plugin.trace.format.members import NANOSECOND, Member, Role
 from uncore_plugin.trace.otf2.archive import Archive
-from uncore_plugin.trace.format.header import NANOSECOND
-from uncore_plugin.trace.format.members import Member
+from uncore_plugin.trace.otf2.constants import MetricScope, ValueType
 
 _CLASS_SIZE = 255
-_OTHER_METRIC, _UINT64 = 0, 4
+_OTHER_METRIC = 0
 _ACCUMULATED_START, _ABSOLUTE_POINT = 0x00, 0x11
 _SYNCHRONOUS, _ASYNCHRONOUS = 1, 2
-_ABSTRACT_RECORDER, _CPU_RECORDER, _NODE_SCOPE = 1, 2, 2
+_ABSTRACT_RECORDER, _CPU_RECORDER = 1, 2
 
 
 class Metrics:
@@ -31,7 +31,9 @@ class Metrics:
         kind = (_ASYNCHRONOUS, _ABSTRACT_RECORDER) if place else (_SYNCHRONOUS, _CPU_RECORDER)
         self._metrics.append(("MetricClass", (len(numbers), list(numbers), *kind)))
         if place:
-            self._metrics.append(("MetricInstance", (len(self._metrics) - 1, place[0], _NODE_SCOPE, place[1])))
+            self._metrics.append(
+                ("MetricInstance", (len(self._metrics) - 1, place[0], MetricScope.SYSTEM_TREE_NODE, place[1]))
+            )
         return len(self._metrics) - 1
 
     def set_coverage(self, numbers: range, shares: Sequence[float]) -> None:
@@ -43,11 +45,10 @@ class Metrics:
     def define(self, archive: Archive) -> None:
         for number, member in enumerate(self._members):
             base, exponent, unit = member.otf2_scaling
-            mode = _ABSOLUTE_POINT if member.details.get("role") in ("gap", "pause") else _ACCUMULATED_START
-            archive.define(
-                "MetricMember", number, member.otf2_name, member.otf2_description, _OTHER_METRIC, mode, _UINT64,
-                int(base == 10), exponent, unit,
-            )  # fmt: skip
+            mode = _ABSOLUTE_POINT if member.role and member.role.holds_lengths else _ACCUMULATED_START
+            texts = member.otf2_name, member.otf2_description
+            scaling = int(base == 10), exponent, unit
+            archive.define("MetricMember", number, *texts, _OTHER_METRIC, mode, ValueType.UINT64, *scaling)
         for number, (kind, arguments) in enumerate(self._metrics):
             archive.define(kind, number, *arguments)
 
@@ -84,9 +85,11 @@ class Classes:
 
 def _gap_marker(member: Member) -> Member:
     description = "The length of an interval in which a counter of the series failed"
-    details = {"role": "gap", "of": member.name}
+    details = {"role": Role.GAP.value, "of": member.name}
     return Member(f"{member.name} (gap)", member.package, member.box, "s", NANOSECOND, description, details)
 
 
 def _pause_marker(package: int | None) -> Member:
-    return Member("paused", package, "", "s", NANOSECOND, "The length of a pause that ends here", {"role": "pause"})
+    return Member(
+        "paused", package, "", "s", NANOSECOND, "The length of a pause that ends here", {"role": Role.PAUSE.value}
+    )

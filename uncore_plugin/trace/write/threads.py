@@ -1,28 +1,22 @@
-"""A session's threads as OTF2 locations. docs/python.md specifies the chunks and the result."""
+"""A session's threads as OTF2 locations. docs/trace-format.md specifies the chunks and the result."""
 
 from __future__ import annotations
 
 import json
 import struct
 from collections.abc import Iterator
-from fractions import Fraction
-from typing import IO, Any
+from typing import IO
 
 from uncore_plugin._native.otf2_write import ThreadWriter
-from uncore_plugin.trace.otf2.archive import UNDEFINED, Archive
-from uncore_plugin.trace.otf2.library import symbol
 from uncore_plugin.trace.format.members import Member
+from uncore_plugin.trace.otf2.archive import Archive
+from uncore_plugin.trace.otf2.constants import PROCESS_GROUP, UNDEFINED, LocationType
 from uncore_plugin.trace.write.metrics import Classes, Metrics
 
 _MOST_OPEN = 8
 """OTF2 takes a file and over 4 MiB for each open location, and cannot open one again. Other threads wait in a file."""
 _LINK = struct.Struct("=qQ")  # where the thread's previous piece is, and this one's length
-_PROCESS_GROUP, _CPU_THREAD = 1, 1
 _FUNCTION_ROLE, _USER_PARADIGM = 1, 1
-
-
-def member_to_json(member: Member) -> dict[str, Any]:
-    return vars(member) | {"scale": str(member.scale)}
 
 
 class _Spool:
@@ -80,7 +74,7 @@ class ThreadLocations:
     def add_definitions(self, payload: bytes) -> None:
         news = json.loads(payload)
         if "members" in news:
-            members = [Member(**fields | {"scale": Fraction(fields["scale"])}) for fields in news["members"]]
+            members = [Member.from_json(fields) for fields in news["members"]]
             self._classes = Classes(self._metrics, members, None, None)
         self._threads += news.get("threads", ())
         self._regions += news.get("regions", ())
@@ -112,19 +106,15 @@ class ThreadLocations:
     def define(self, host_node: int) -> None:
         define = self._archive.define
         if self._threads:
-            define("LocationGroup", self._first, "process", _PROCESS_GROUP, host_node, UNDEFINED)
+            define("LocationGroup", self._first, "process", PROCESS_GROUP, host_node, UNDEFINED)
         for thread, name in enumerate(self._threads):
-            define("Location", self._first + thread, name, _CPU_THREAD, self._events[thread], self._first)
+            define("Location", self._first + thread, name, LocationType.CPU_THREAD, self._events[thread], self._first)
         for number, name in enumerate(self._regions):
             define("Region", number, name, name, "", _FUNCTION_ROLE, _USER_PARADIGM, 0, "", 0, 0)
 
     def _write(self, thread: int, records: bytes) -> None:
         if thread not in self._open:
             location = self._archive.open_location(self._first + thread)
-            writer = ThreadWriter(
-                symbol("OTF2_EvtWriter_Metric"), location, len(self._classes.members), self._classes.get
-            )
-            writer.use(symbol("OTF2_EvtWriter_Enter"), symbol("OTF2_EvtWriter_Leave"))
-            self._open[thread] = writer
+            self._open[thread] = ThreadWriter(location, len(self._classes.members), self._classes.get)
         self._archive.write(self._open[thread], records)
         self.last_time = max(self.last_time, self._open[thread].last_time)

@@ -8,31 +8,33 @@ from itertools import count, zip_longest
 from pathlib import Path
 
 from uncore_plugin._native.otf2_write import RowWriter
-from uncore_plugin.trace.otf2.archive import UNDEFINED, Archive
+from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Header, Status
+from uncore_plugin.trace.otf2.archive import Archive
+from uncore_plugin.trace.otf2.constants import PROCESS_GROUP, UNDEFINED, Domain, LocationType
 from uncore_plugin.trace.write.hotspots import Hotspots
-from uncore_plugin.trace.otf2.library import symbol
 from uncore_plugin.trace.write.metrics import Classes, Metrics
-from uncore_plugin.trace.format.chunks import Chunk, Header, ChunkKind, Status
 from uncore_plugin.trace.write.threads import ThreadLocations
 
 _HOST_NODE = 0
-_SHARED_MEMORY_DOMAIN, _SOCKET_DOMAIN = 1, 3
-_PROCESS_GROUP, _METRIC_LOCATION = 1, 3
 
 
 class TraceWriter:
     """Lane `i` is location `i`. Definitions are written at the end, when it is known which were used."""
 
     def __init__(self, folder: Path, header: Header) -> None:
-        self._header, self._archive, self._status = header, Archive(folder), Status()
-        self._metrics, self._hotspots, package_nodes = Metrics(), Hotspots(), count(_HOST_NODE + 1)
+        self._header = header
+        self._archive = Archive(folder)
+        self._status = Status()
+        self._metrics = Metrics()
+        self._hotspots = Hotspots()
+        package_nodes = count(_HOST_NODE + 1)
         self._nodes = [_HOST_NODE if layout.package is None else next(package_nodes) for layout in header.lanes]
         self._classes = [
             Classes(self._metrics, layout.members, layout.package, (lane, self._nodes[lane]))
             for lane, layout in enumerate(header.lanes)
         ]
         self._rows = [
-            RowWriter(symbol("OTF2_EvtWriter_Metric"), self._archive.open_location(lane), len(each.members), each.get)
+            RowWriter(self._archive.open_location(lane), len(each.members), each.get)
             for lane, each in enumerate(self._classes)
         ]
         self._threads = ThreadLocations(self._archive, self._metrics, len(header.lanes))
@@ -73,11 +75,11 @@ class TraceWriter:
     def _define_places(self) -> None:
         archive = self._archive
         archive.define("SystemTreeNode", _HOST_NODE, self._header.host, "node", UNDEFINED)
-        archive.define("SystemTreeNodeDomain", _HOST_NODE, _SHARED_MEMORY_DOMAIN)
+        archive.define("SystemTreeNodeDomain", _HOST_NODE, Domain.SHARED_MEMORY)
         for lane, (layout, node) in enumerate(zip(self._header.lanes, self._nodes, strict=True)):
             name = "command" if layout.package is None else f"package {layout.package}"
             if layout.package is not None:
                 archive.define("SystemTreeNode", node, name, "package", _HOST_NODE)
-                archive.define("SystemTreeNodeDomain", node, _SOCKET_DOMAIN)
-            archive.define("LocationGroup", lane, f"uncore-trace {name}", _PROCESS_GROUP, node, UNDEFINED)
-            archive.define("Location", lane, name, _METRIC_LOCATION, self._rows[lane].events, lane)
+                archive.define("SystemTreeNodeDomain", node, Domain.SOCKET)
+            archive.define("LocationGroup", lane, f"uncore-trace {name}", PROCESS_GROUP, node, UNDEFINED)
+            archive.define("Location", lane, name, LocationType.METRIC, self._rows[lane].events, lane)

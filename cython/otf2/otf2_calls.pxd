@@ -1,22 +1,22 @@
-# The shapes of the OTF2 functions that reading calls. Every handle is a plain pointer, and 0 is success.
+# The shapes of the OTF2 functions that we call. Every handle is a plain pointer, and 0 is success.
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 ctypedef void *(*Make)() noexcept
 ctypedef void *(*Open)(const char *) noexcept
 ctypedef void (*Delete)(void *) noexcept
-ctypedef int (*Act)(void *) noexcept
-ctypedef int (*ActOn)(void *, void *) noexcept
+ctypedef int (*Act)(void *) noexcept nogil
+ctypedef int (*ActOn)(void *, void *) noexcept nogil
 ctypedef void *(*Get)(void *) noexcept
-ctypedef void *(*GetFor)(void *, uint64_t) noexcept
+ctypedef void *(*GetFor)(void *, uint64_t) noexcept nogil
 ctypedef int (*Register)(void *, void *, void *) noexcept
 ctypedef int (*ReadAll)(void *, void *, uint64_t *) noexcept
 ctypedef int (*ReadSome)(void *, uint64_t, uint64_t *) noexcept
 ctypedef int (*GetSizes)(void *, uint64_t *, uint64_t *) noexcept
 ctypedef int (*GetNames)(void *, uint32_t *, char ***) noexcept
 ctypedef int (*GetProperty)(void *, const char *, char **) noexcept
-ctypedef void *(*SetErrorCallback)(void *, void *) noexcept
-ctypedef const char *(*Describe)(int) noexcept
+ctypedef int (*WriteRegion)(void *, void *, uint64_t, uint32_t) noexcept nogil
+ctypedef int (*WriteMetric)(void *, void *, uint64_t, uint32_t, uint8_t, const void *, const void *) noexcept nogil
 
 cdef enum:
     GO_ON = 0

@@ -1,0 +1,37 @@
+"""What a reader of a trace must be told about the archive itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from uncore_plugin._words import counted
+from uncore_plugin.trace.read.reader import TraceReader
+
+_NO_METRICS = (
+    "The trace has no metrics. If Score-P wrote it: profiling, which is on by default, drops asynchronous metrics. "
+    "Run with SCOREP_ENABLE_PROFILING=false SCOREP_ENABLE_TRACING=true, as `uncore-trace env` sets them."
+)
+
+
+def about_archive(archive: TraceReader) -> Iterator[str]:
+    """To be asked after the events were read."""
+    stored = archive.own_property("WARNINGS")
+    yield from map(str, stored if isinstance(stored, list) else ())
+    if archive.own_property("RECOVERED") is True:
+        yield "The recording did not finish. This trace was recovered from its journal, and may lack its last second."
+    dropped = archive.own_property("DROPPED_SAMPLES")
+    if isinstance(dropped, int) and dropped > 0:
+        yield f"{counted(dropped, 'sample')} could not be stored. Totals are right, but peaks may be flattened."
+    if archive.lacks_metrics and not archive.own_property("FORMAT_VERSION"):
+        yield _NO_METRICS
+    if count := archive.oddities["open"]:
+        yield (
+            f"Unmatched Enter events: {counted(count, 'region entry', 'region entries')} had no Leave. Each ends with "
+            "the region around it, or at its thread's last region event or sample."
+        )
+    if count := archive.oddities["unentered"]:
+        yield f"Unmatched Leave events: {counted(count, 'region exit')} had no Enter, and counted for nothing."
+    if count := archive.oddities["late"]:
+        yield f"Regions overlap without nesting. {counted(count, 'call')} had to end early, with the region around."
+    if count := archive.oddities["unknown"]:
+        yield f"Skipped {counted(count, 'event')} of an unknown kind: the trace is damaged, or from a newer OTF2."
