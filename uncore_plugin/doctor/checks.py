@@ -12,6 +12,7 @@ from uncore_plugin.events.names.intel_files import HOW_TO_GET, intel_files
 from uncore_plugin.events.names.libpfm import MISSING, pfm_pmus
 from uncore_plugin.events.target import Target
 from uncore_plugin.machine import access
+from uncore_plugin.machine.boxes import direct_chips
 from uncore_plugin.machine.sysfs import read_optional
 
 OK, NOTE, PROBLEM = "ok", "note", "problem"
@@ -44,9 +45,7 @@ def _uncore(target: Target) -> Iterator[Finding]:
         yield Finding("uncore", PROBLEM, f"The kernel offers no uncore PMU.\n{access.why_no_uncore(target.machine)}")
         return
     families = target.families.values()
-    found = (
-        f"{len(one.pmus)} {one.label}" for one in families if one.pmus and one.name.startswith(("uncore_", "amd_"))
-    )
+    found = (f"{len(one.pmus)} {one.label}" for one in families if one.pmus and one.vendor.prefix)
     yield Finding("uncore", OK, f"The kernel offers {', '.join(found)}.")
     if absent := [family.label for family in families if family.box and not family.pmus]:
         cause = "This model lacks them, the kernel is older than the CPU, or the firmware hides them (see its set-up)."
@@ -89,7 +88,8 @@ def _direct(target: Target) -> Iterator[Finding]:
     if not target.has_registers:
         mode = access.lockdown_mode(root)
         lockdown = f" The kernel's lockdown ({mode}) does not keep perf from counting." if mode else ""
-        yield Finding("direct", NOTE, f"The direct back end is for Haswell-EP and Broadwell-EP only.{lockdown}")
+        chips = " and ".join(direct_chips().values())
+        yield Finding("direct", NOTE, f"The direct back end is for {chips} only.{lockdown}")
     elif not target.machine.boxes:
         yield Finding("direct", NOTE, "No box's registers were found.")
     elif obstacles := dict.fromkeys(access.msr_obstacles(root) + access.pci_obstacles(root)):

@@ -17,6 +17,7 @@ from uncore_plugin.machine.machine import Machine
 from uncore_plugin.machine.sysfs import read_optional
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
+from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.recording import Recording
 from uncore_plugin.report.units import quantity
 from uncore_plugin.trace.format.chunks import ABSENT
@@ -59,11 +60,13 @@ class Comparison:
 
 
 def run_self_test(machine: Machine, backend: str) -> None:
-    recording = Recording(make_plan(Request(metrics=("memory",), backend=backend, interval_ns=10**8), machine))
+    plan = make_plan(Request(metrics=("memory",), backend=backend, interval_ns=10**8), machine)
+    counters = CounterProducer(plan)
+    recording = Recording(plan, [counters])
     size = buffer_size(machine.root)
     recording.start()
     try:
-        comparisons = compare(lambda: _totals(recording), size)
+        comparisons = compare(lambda: _totals(counters), size)
     finally:
         recording.stop()
     for comparison in comparisons:
@@ -112,10 +115,10 @@ def _measure(totals: Callable[[], dict[str, float]], step: Callable[[], object])
     return {name: after[name] - before[name] for name in after}, time.monotonic() - start, passes
 
 
-def _totals(recording: Recording) -> dict[str, float]:
-    members = [member for lane in recording.header.lanes for member in lane.members]
+def _totals(counters: CounterProducer) -> dict[str, float]:
+    members = counters.members
     raw = array("Q", [0]) * len(members)
-    recording.read_into(raw)
+    counters.read_into(raw)
     totals: dict[str, float] = defaultdict(float)
     for member, count in zip(members, raw, strict=True):
         if count == ABSENT:

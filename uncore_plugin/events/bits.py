@@ -12,8 +12,6 @@ from uncore_plugin.events.text import choices, nearest
 from uncore_plugin.machine.sysfs import parse_ranges
 
 PERF_WORDS = ("config", "config1", "config2")
-FIXED_COUNTER = 0xFF
-"""The `config` by which Linux and libpfm mean a box's fixed counter."""
 
 
 @dataclass(frozen=True)

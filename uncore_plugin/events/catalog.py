@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uncore_plugin._errors import UncoreError
-from uncore_plugin.events.spellings.core import SOFTWARE, builtin_event, builtin_events, portable_events
-from uncore_plugin.events.metrics.toml_file import for_chip
 from uncore_plugin.events.metrics.select import builtin_metric, metric_names, select_metric
+from uncore_plugin.events.metrics.toml_file import for_chip
 from uncore_plugin.events.model import Derived, Selection
+from uncore_plugin.events.spellings.core import SOFTWARE, builtin_event, builtin_events, portable_events
 from uncore_plugin.events.spellings.named import sources
 from uncore_plugin.events.spellings.perf import is_gauge
 from uncore_plugin.events.spellings.resolve import resolve

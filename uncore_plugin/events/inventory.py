@@ -23,7 +23,7 @@ class FoundBox:
 
     @property
     def name(self) -> str:
-        return box_name(self.family.box, self.number) if self.family.box else (self.pmu or "").removeprefix("uncore_")
+        return box_name(self.family.box, self.number) if self.family.box else self.family.vendor.label(self.pmu or "")
 
 
 def found_boxes(target: Target) -> list[FoundBox]:

@@ -10,8 +10,8 @@ from uncore_plugin._errors import UsageError
 from uncore_plugin.events.metrics.select import combine, select_metric, split_metrics
 from uncore_plugin.events.model import Selection
 from uncore_plugin.events.spellings.resolve import resolve
-from uncore_plugin.events.text import split_events
 from uncore_plugin.events.target import MissingError, Target
+from uncore_plugin.events.text import split_events
 from uncore_plugin.machine.machine import Machine
 
 __all__ = ["select", "split_events", "split_metrics"]

@@ -9,17 +9,16 @@ from functools import cached_property
 from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin.events.bits import Encoding
 from uncore_plugin.events.model import Scope
 from uncore_plugin.machine.access import has_uncore, why_no_uncore
 from uncore_plugin.machine.boxes import register_map
 from uncore_plugin.machine.chips import BoxType, Chip
 from uncore_plugin.machine.machine import Machine
 from uncore_plugin.machine.pmus import Alias, Pmu
+from uncore_plugin.machine.vendors import Vendor, is_uncore_pmu, vendor_of_pmu, vendors
 
 EVENT_DIR_VARIABLE = "UNCORE_EVENT_DIR"
-
-_WRONG_IN_SYSFS = {"occ_edge": "config:14-51"}
-"""Linux lays this term over the occupancy select. The hardware's bit, which Linux passes on, is in our tables."""
 
 
 class MissingError(UncoreError):
@@ -39,6 +38,10 @@ class Family:
     table: BoxType | None
 
     @property
+    def vendor(self) -> Vendor:
+        return vendor_of_pmu(self.name)
+
+    @property
     def box(self) -> BoxType | None:
         """Its box type, if it has general counters."""
         return self.table if self.table and self.table.counters else None
@@ -46,13 +49,13 @@ class Family:
     @property
     def label(self) -> str:
         """`cbo` for `uncore_cbox`, and `power` for `power`."""
-        return self.table.name if self.table else self.name.removeprefix("uncore_")
+        return self.table.name if self.table else self.vendor.label(self.name)
 
     @cached_property
     def terms(self) -> Mapping[str, str]:
         ours = {**self.table.filters, **self.table.terms} if self.table else {}
         kernel = self.pmus[0].formats if self.pmus else {}
-        wrong = {name for name in ours if name in kernel and kernel[name] == _WRONG_IN_SYSFS.get(name)}
+        wrong = {name for name in ours if name in kernel and kernel[name] == self.vendor.wrong_terms.get(name)}
         return ours | {name.lower(): bits for name, bits in kernel.items() if name not in wrong}
 
     @cached_property
@@ -61,6 +64,11 @@ class Family:
         known = self.box if self.pmus else self.table
         aliases = {name: Alias(*entry) for name, entry in known.aliases.items()} if known else {}
         return aliases | {name.lower(): alias for pmu in self.pmus[:1] for name, alias in pmu.aliases.items()}
+
+    def fixed_counter_encoding(self) -> Encoding:
+        encoding = Encoding(self.terms)
+        encoding.set("config", self.vendor.fixed_counter_config or 0)
+        return encoding
 
     @cached_property
     def scope(self) -> Scope:
@@ -85,7 +93,7 @@ class Target:
     def chip(self) -> Chip | None:
         """None also where sysfs has an uncore and none of it is this chip's: what exists counts more than the model."""
         chip, pmus = self.machine.chip, self.machine.pmus.values()
-        if chip and any(pmu.name.startswith("uncore_") for pmu in pmus):
+        if chip and any(is_uncore_pmu(pmu.name) for pmu in pmus):
             return chip if any(chip.box_of(pmu.family) for pmu in pmus) else None
         return chip
 
@@ -113,9 +121,10 @@ class Target:
 
     @cached_property
     def core_pmus(self) -> tuple[Family, ...]:
-        others = (family for family in self.families.values() if not family.name.startswith("uncore_"))
+        others = (family for family in self.families.values() if not is_uncore_pmu(family.name))
         cores = (family for family in others if family.scope is Scope.CORE)
-        return tuple(sorted(cores, key=lambda family: family.name == "cpu_atom"))
+        minor = [name for vendor in vendors().values() for name in vendor.minor_core_pmus]
+        return tuple(sorted(cores, key=lambda family: family.name in minor))
 
     def numbers(self, family: Family) -> tuple[int, ...]:
         """The numbers of the family's boxes that the chosen route can reach."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from uncore_plugin.machine.machine import Machine
 from uncore_plugin.machine.sysfs import read_optional
+from uncore_plugin.machine.vendors import is_uncore_pmu, vendor_of_cpu, vendors
 
 CAP_SYS_RAWIO, CAP_SYS_ADMIN, CAP_PERFMON = 17, 21, 38
 SIMULATE_HINT = "To try uncore-trace without the hardware, add --simulate haswell-ep."
@@ -75,14 +76,15 @@ def perf_permission_advice(root: Path, system_wide: bool) -> str:
 
 def has_uncore(machine: Machine) -> bool:
     """Whether the kernel offers any uncore PMU."""
-    return any(name.startswith(("uncore_", "amd_df", "amd_l3", "amd_umc")) for name in machine.pmus)
+    return any(map(is_uncore_pmu, machine.pmus))
 
 
 def why_no_uncore(machine: Machine) -> str:
     """The cause and the remedy, for a machine whose kernel offers no uncore PMU."""
     if machine.cpu.virtual:
         cause = "This is a virtual machine, and hypervisors keep the uncore from their guests. Use a bare-metal node."
-    elif driver := {"GenuineIntel": "intel_uncore", "AuthenticAMD": "amd_uncore"}.get(machine.cpu.vendor):
+    elif vendor := vendor_of_cpu(machine.cpu.vendor):
+        driver = vendor.driver
         if (machine.root / "sys/module" / driver).exists():
             cause = f"The {driver} driver is loaded but offers no PMU. The kernel is probably older than this CPU."
         else:
@@ -90,7 +92,8 @@ def why_no_uncore(machine: Machine) -> str:
         if machine.boxes:
             cause += "\nAs root, --backend direct works without the driver."
     else:
-        cause = "The kernel has no driver for an Intel or AMD uncore here. `uncore-trace list` shows what it offers."
+        known = " or ".join(vendor.title for vendor in vendors().values())
+        cause = f"The kernel has no driver for an {known} uncore here. `uncore-trace list` shows what it offers."
     return f"{cause}\n{SIMULATE_HINT}"
 
 
@@ -131,11 +134,6 @@ def pci_obstacles(root: Path) -> list[str]:
     if not has_capability(root, CAP_SYS_ADMIN):
         obstacles.append("The PCI boxes (HA, IMC, IRP, QPI, R2PCIe, R3QPI) take root. Run as root, or use perf.")
     return obstacles
-
-
-def direct_obstacles(root: Path) -> list[str]:
-    """What keeps the direct back end from starting. With msr-safe it can, though only on the MSR boxes."""
-    return list(dict.fromkeys(_lockdown(root) + msr_obstacles(root)))
 
 
 def _lockdown(root: Path) -> list[str]:

@@ -7,16 +7,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from uncore_plugin.machine.chips import BoxType, Chip, eventdb, read_table
+from uncore_plugin.machine.chips import BoxType, Chip, chip_names
 from uncore_plugin.machine.pci import PciFunction, find_functions, package_of
 from uncore_plugin.machine.pmus import Pmu
+from uncore_plugin.machine.tables import eventdb, read_table
 from uncore_plugin.machine.topology import Package, Topology
 
 MSR = "msr"
 """The address space of a package's model-specific registers. Any other space is a PCI address."""
 
-_CAPID4 = 0x94
-_SIMULATED = {"cbo": range(8), "imc": (0, 1, 4, 5), "qpi": range(2), "r3qpi": range(2)}
+
+class ControlBits(NamedTuple):
+    """Masks: `enable` in a counter's control, and the others in a box's."""
+
+    enable: int
+    reset_controls: int
+    reset_counters: int
+    freeze: int
+    run: int
 
 
 class Counter(NamedTuple):
@@ -47,6 +55,7 @@ class Box:
     filters: Mapping[str, Filter]
     event_bits: int
     """The bits of a counter's control that an event may set."""
+    bits: ControlBits
 
     @property
     def name(self) -> str:
@@ -76,7 +85,8 @@ class RegisterMap:
 
     def box(self, kind: str, instance: int, package: Package | None, space: str, matcher: str | None = None) -> Box:
         entry, box_type = self.table["boxes"][kind], self.chip.boxes[kind]
-        base, step = entry.get("stride", 0) * instance, (1, 1) if space == MSR else (4, 8)
+        base = entry.get("stride", 0) * instance
+        step = self.table["steps"]["msr" if space == MSR else "pci"]
         counters = tuple(
             Counter(base + entry["counter_control"] + step[0] * i, base + entry["counter"] + step[1] * i, entry["bits"])
             for i in range(box_type.counters)
@@ -91,9 +101,19 @@ class RegisterMap:
         fixed = Counter(*entry["fixed"]) if "fixed" in entry else None
         start_values = tuple(entry.get("start_values", self.table["start_values"]))
         return Box(
-            box_type, instance, package, space, control, start_values, status, counters, fixed, filters,
-            entry["event_bits"],
-        )  # fmt: skip
+            type=box_type,
+            instance=instance,
+            package=package,
+            space=space,
+            control=control,
+            start_values=start_values,
+            status=status,
+            counters=counters,
+            fixed=fixed,
+            filters=filters,
+            event_bits=entry["event_bits"],
+            bits=ControlBits(**{name: 1 << bit for name, bit in self.table["bits"].items()}),
+        )
 
 
 def box_name(box_type: BoxType, instance: int) -> str:
@@ -107,12 +127,18 @@ def register_map(chip: Chip) -> RegisterMap | None:
     return RegisterMap(chip, read_table(f"registers/{chip.name}")) if known else None
 
 
+def direct_chips() -> dict[str, str]:
+    """The titles of the chips that have a register table, by name."""
+    names = (name for name in chip_names() if (eventdb() / f"registers/{name}.toml").exists())
+    return {name: read_table(f"registers/{name}")["title"] for name in names}
+
+
 def find_boxes(root: Path, registers: RegisterMap, topology: Topology, pmus: Mapping[str, Pmu]) -> tuple[Box, ...]:
     table = registers.table
     ids = {table["ubox_id"], table["capid_id"]}
     for entry in table["boxes"].values():
         ids.update(entry.get("device_ids", ()), entry.get("matcher_ids", ()))
-    functions = find_functions(root, ids)
+    functions = find_functions(root, table["pci_vendor"], ids)
     uboxes = [function for function in functions if function.device_id == table["ubox_id"]]
     boxes: list[Box] = []
     for kind, entry in table["boxes"].items():
@@ -137,7 +163,7 @@ def _pci_boxes(
             instance = entry["device_ids"].index(function.device_id)
             matchers = (f for f in functions if f.device_id == matcher_ids.get(instance) and f.bus == function.bus)
             matcher = next((found.path.name for found in matchers), None)
-            package = package_of(function, uboxes, topology)
+            package = package_of(function, uboxes, topology, registers.table["node_id"], registers.table["node_map"])
             yield registers.box(kind, instance, package, function.path.name, matcher)
 
 
@@ -149,19 +175,20 @@ def _msr_box_count(
     if entry.get("one_per_core"):  # the box of an offline core still holds its part of the cache
         return min(max(cores, in_kernel), box_type.instances)
     if "count_without_capid4" in entry:
-        capid4 = next((f.read(_CAPID4) for f in functions if f.device_id == registers.table["capid_id"]), None)
+        field = registers.table["capid4"]
+        capid4 = next((f.read(field["offset"]) for f in functions if f.device_id == registers.table["capid_id"]), None)
         if capid4 is None:
             return in_kernel
-        return box_type.instances if capid4 >> 6 & 3 else int(entry["count_without_capid4"])
+        return box_type.instances if capid4 & field["mask"] else int(entry["count_without_capid4"])
     return box_type.instances
 
 
 def simulated_boxes(registers: RegisterMap) -> tuple[Box, ...]:
-    """Two sockets of an eight-core part with four memory channels and two links."""
+    """Two sockets."""
     boxes = []
     for package in (Package(0), Package(1)):
         for kind, entry in registers.table["boxes"].items():
-            for instance in _SIMULATED.get(kind, range(registers.chip.boxes[kind].instances)):
+            for instance in registers.table["simulated"].get(kind, range(registers.chip.boxes[kind].instances)):
                 space = f"package{package}/{kind}{instance}" if "device_ids" in entry else MSR
                 boxes.append(registers.box(kind, instance, package, space, f"{space}-matcher"))
     return tuple(boxes)

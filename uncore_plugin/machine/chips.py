@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from uncore_plugin._errors import UsageError
+from uncore_plugin.machine.tables import read_table
+from uncore_plugin.machine.vendors import Vendor, vendor_of_cpu
 
 
 @dataclass(frozen=True)
@@ -86,18 +86,6 @@ class Chip:
         return next((box for box in self.boxes.values() if box.kernel_pmu == family), None)
 
 
-def eventdb() -> Path:
-    """The folder of the tables. Extension modules rule out zipped installs, so it is a real one."""
-    return Path(str(import_module("uncore_plugin.eventdb").__file__)).parent
-
-
-@cache
-def read_table(name: str) -> dict[str, Any]:
-    """One of our own TOML files, such as `chips/haswell-ep`."""
-    with open(eventdb() / f"{name}.toml", "rb") as file:
-        return tomllib.load(file)
-
-
 def chip_names() -> list[str]:
     return list(read_table("models"))
 
@@ -111,7 +99,8 @@ def load_chip(name: str) -> Chip:
     base = read_table(f"chips/{own['like']}") if "like" in own else {}
     table = base | own
     entries = {box: base.get("boxes", {}).get(box, {}) | entry for box, entry in own.get("boxes", {}).items()}
-    boxes = [_box_type(box, entry, table["terms"]) for box, entry in (base.get("boxes", {}) | entries).items()]
+    vendor = vendor_of_cpu(read_table("models")[key]["vendor"]) or Vendor()
+    boxes = [_box_type(box, entry, table["terms"], vendor) for box, entry in (base.get("boxes", {}) | entries).items()]
     return Chip(
         key,
         table["title"],
@@ -121,8 +110,8 @@ def load_chip(name: str) -> Chip:
     )
 
 
-def _box_type(name: str, entry: Mapping[str, Any], common_terms: Mapping[str, str]) -> BoxType:
-    defaults = {"kernel_pmu": f"uncore_{name}", "instances": 1, "counters": 0, "fixed_counter": False}
+def _box_type(name: str, entry: Mapping[str, Any], common_terms: Mapping[str, str], vendor: Vendor) -> BoxType:
+    defaults = {"kernel_pmu": vendor.pmu_of(name), "instances": 1, "counters": 0, "fixed_counter": False}
     parsed: dict[str, Any] = {
         "constraints": {int(code, 16): tuple(counters) for code, counters in entry.get("constraints", {}).items()},
         "terms": {**common_terms, **entry.get("terms", {})},

@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.machine.boxes import Box, find_boxes, register_map, simulated_boxes
-from uncore_plugin.machine.chips import Chip, CpuIdentity, chip_names, identify_chip, load_chip, read_cpu_identity
+from uncore_plugin.machine.boxes import Box, direct_chips, find_boxes, register_map, simulated_boxes
+from uncore_plugin.machine.chips import Chip, CpuIdentity, identify_chip, load_chip, read_cpu_identity
 from uncore_plugin.machine.pmus import Pmu, read_pmus
 from uncore_plugin.machine.topology import Topology, read_topology
 
@@ -52,7 +52,7 @@ def simulate(machine: Machine, chip_name: str) -> Machine:
     """`machine` with a simulated two-socket uncore in place of whatever it has."""
     chip = load_chip(chip_name)
     if register_map(chip) is None:
-        choices = " and ".join(name for name in chip_names() if register_map(load_chip(name)))
+        choices = " and ".join(direct_chips())
         raise UsageError(f"cannot simulate {chip.name}. The simulator knows {choices}.")
     per_cpu = {name: pmu for name, pmu in machine.pmus.items() if pmu.cpumask is None}
     return replace(machine, chip=chip, pmus=per_cpu, simulated=True)

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from uncore_plugin.machine.sysfs import parse_ranges, read_optional, read_text
 from uncore_plugin.machine.topology import Cpu
+from uncore_plugin.machine.vendors import vendor_of_pmu
 
-_NUMBERED = re.compile(r"((?:uncore|amd)_.+)_(\d+)")
+_NUMBERED = re.compile(r"(.+_.+)_(\d+)")
 _ALIAS_DETAILS = (".scale", ".unit", ".per-pkg", ".snapshot")
 
 
@@ -76,7 +77,7 @@ def read_pmus(root: Path) -> dict[str, Pmu]:
     folder = root / "sys/bus/event_source/devices"
     pmus = []
     for name in _list(folder):
-        numbered = _NUMBERED.fullmatch(name)
+        numbered = _NUMBERED.fullmatch(name) if vendor_of_pmu(name).prefix else None
         family, instance = (numbered[1], int(numbered[2])) if numbered else (name, 0)
         pmus.append(Pmu(name, family, instance, folder / name))
     return {pmu.name: pmu for pmu in sorted(pmus, key=lambda pmu: (pmu.family, pmu.instance))}

@@ -45,7 +45,17 @@ def plan_selection(request: Request, machine: Machine, selection: Selection) -> 
             scale = wanted.scale / boxes if wanted.mean else wanted.scale
             frozen = request.freeze and isinstance(parts[0][0], BoxSite)
             draft.series.append(
-                PlannedSeries(wanted.name, package, box, wanted.unit, scale, wanted.description, boxes, wanted.mean, frozen)
+                PlannedSeries(
+                    name=wanted.name,
+                    package=package,
+                    box=box,
+                    unit=wanted.unit,
+                    scale=scale,
+                    description=wanted.description,
+                    boxes=boxes,
+                    mean=wanted.mean,
+                    frozen=frozen,
+                )
             )
             counters += len(parts)
         if counters > MOST_COUNTERS:

@@ -1,18 +1,18 @@
-"""Where an event is counted: its boxes, PMUs or CPUs on each package."""
+"""Where an event is counted: its boxes, PMUs or CPUs on each package. Resolving it has checked that they exist."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.model import Event, Scope
 from uncore_plugin.machine.access import why_no_uncore
-from uncore_plugin.machine.boxes import Box, box_name
+from uncore_plugin.machine.boxes import Box, box_name, direct_chips
 from uncore_plugin.machine.machine import Machine
 from uncore_plugin.machine.pmus import Pmu
 from uncore_plugin.machine.topology import Cpu, Package
+from uncore_plugin.machine.vendors import vendor_of_pmu
 from uncore_plugin.plan.request import Request
 
 
@@ -38,7 +38,7 @@ class Sites:
         self._boxes: dict[int, BoxSite] = {}
 
     def of(self, event: Event) -> list[PerfSite] | list[BoxSite]:
-        if self._request.direct and event.pmu.startswith("uncore_") and not event.pmu.endswith("_free_running"):
+        if self._request.direct and vendor_of_pmu(event.pmu).is_programmable(event.pmu):
             return self._box_sites(event)
         if event.perf_refusal:
             raise UsageError(f"cannot count {event.name} through perf. {event.perf_refusal}")
@@ -53,9 +53,6 @@ class Sites:
 
     def _pmus(self, event: Event) -> list[Pmu]:
         family = self._machine.family(event.pmu)
-        if not family:
-            raise UncoreError(f"cannot count {event.name}: the kernel has no {event.pmu} PMU.{self._explanation()}")
-        _check_instances(event, [pmu.instance for pmu in family])
         return [pmu for pmu in family if event.instances is None or pmu.instance in event.instances]
 
     def _package_sites(self, event: Event) -> list[PerfSite]:
@@ -81,11 +78,6 @@ class Sites:
             cause = event.direct_refusal or "Its box has no register table. Use the perf back end."
             raise UsageError(f"cannot count {event.name} through the registers. {cause}")
         boxes = [box for box in self._machine.boxes if box.type.name == event.box]
-        if not boxes:
-            raise UncoreError(
-                f"cannot count {event.name}: this machine has no {event.box} box, or its firmware hides them."
-            )
-        _check_instances(event, {box.instance for box in boxes})
         sites = []
         for box in boxes:
             if box.package is None:
@@ -97,28 +89,13 @@ class Sites:
                 sites.append(self._boxes.setdefault(id(box), BoxSite(box.package, box.name, box)))
         return sites
 
-    def _explanation(self) -> str:
-        if self._machine.simulated:
-            return " The simulator has only the uncore boxes."
-        if any(name.startswith("uncore_") for name in self._machine.pmus):
-            return " Firmware may hide it: `uncore-trace list boxes` shows what there is."
-        return f"\n{why_no_uncore(self._machine)}"
-
     def _why_no_boxes(self) -> str:
         if self._machine.cpu.virtual:
             return why_no_uncore(self._machine)
-        return "The direct back end knows Haswell-EP and Broadwell-EP only. Use the perf back end, or try --simulate."
+        chips = " and ".join(direct_chips().values())
+        return f"The direct back end knows {chips} only. Use the perf back end, or try --simulate."
 
 
 def _short_name(pmu: Pmu) -> str:
-    family = pmu.family.removeprefix("uncore_").removeprefix("amd_")
+    family = pmu.family.removeprefix(vendor_of_pmu(pmu.name).prefix)
     return family if pmu.name == pmu.family else f"{family}{pmu.instance}"
-
-
-def _check_instances(event: Event, present: Collection[int]) -> None:
-    missing = [number for number in event.instances or () if number not in present]
-    if missing:
-        raise UsageError(
-            f"cannot count {event.name}: this machine has no {event.box or event.pmu} box number {missing[0]}. "
-            f"It has {', '.join(map(str, sorted(present)))}."
-        )

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.events.metrics.formula import MAX_LENGTH, TIME, Formula, parse_formula, rename_variables
-from uncore_plugin.events.spellings.likwid import COUNTER
 from uncore_plugin.events.model import Derived, Selection, SeriesRequest
+from uncore_plugin.events.spellings.likwid import COUNTER
 from uncore_plugin.events.spellings.resolve import explained, resolve
-from uncore_plugin.events.text import MAX_EVENTS, has_control_character, nearest
 from uncore_plugin.events.target import MissingError, Target
+from uncore_plugin.events.text import MAX_EVENTS, has_control_character, nearest
 
 _SECTIONS = ("SHORT", "EVENTSET", "METRICS", "LONG", "REQUIRE_NOHT")
 _OTHER_COUNTER = re.compile(

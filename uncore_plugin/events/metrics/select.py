@@ -22,10 +22,10 @@ from uncore_plugin.events.metrics.toml_file import (
 )
 from uncore_plugin.events.model import Derived, Selection, SeriesRequest
 from uncore_plugin.events.spellings.resolve import explained, resolve
-from uncore_plugin.events.text import MAX_EVENTS, choices, nearest
 from uncore_plugin.events.target import MissingError, Target
+from uncore_plugin.events.text import MAX_EVENTS, choices, nearest
 from uncore_plugin.events.user_files import read_user_file
-from uncore_plugin.machine.chips import eventdb
+from uncore_plugin.machine.tables import eventdb
 
 
 def metric_names() -> list[str]:

@@ -10,11 +10,12 @@ from functools import partial
 from pathlib import Path
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.events.bits import FIXED_COUNTER, Encoding
+from uncore_plugin.events.bits import Encoding
 from uncore_plugin.events.names.known import KnownEvent
-from uncore_plugin.events.text import choices
 from uncore_plugin.events.target import EVENT_DIR_VARIABLE, Family, MissingError, Target
+from uncore_plugin.events.text import choices
 from uncore_plugin.events.user_files import read_user_file
+from uncore_plugin.machine.vendors import vendors
 
 MAX_FILE_BYTES = 64 << 20
 HOW_TO_GET = (
@@ -23,7 +24,6 @@ HOW_TO_GET = (
 )
 
 _Row = Mapping[str, str]
-_BOX_OF_UNIT = {"sbo": "sbox", "qpi ll": "qpi", "upi ll": "upi"}
 
 
 def intel_files(target: Target) -> list[Path]:
@@ -85,10 +85,11 @@ def intel_events(target: Target) -> Iterator[KnownEvent]:
 
 
 def _family(target: Target, unit: str) -> Family:
-    box = _BOX_OF_UNIT.get(unit, unit)
+    intel = vendors()["intel"]
+    box = intel.box_of_unit.get(unit, unit)
     if target.chip and box in target.chip.boxes:
         return target.families[target.chip.boxes[box].kernel_pmu]
-    name = f"uncore_{'cbox' if box == 'cbo' else box}"
+    name = intel.pmu_of(box)
     return target.families.get(name) or Family(name, (), None)
 
 
@@ -103,8 +104,7 @@ def _encode(
         return _free_running(target, family, row)
     encoding = Encoding(family.terms)
     if row.get("Counter", "").upper() == "FIXED":
-        encoding.set("config", FIXED_COUNTER)
-        return family, encoding
+        return family, family.fixed_counter_encoding()
     code, umask, extension, select, ports, classes, filter1 = (
         _number(row, key) for key in ("EventCode", "UMask", "UMaskExt", "ExtSel", "PortMask", "FCMask", "FILTER_VALUE")
     )
@@ -128,7 +128,7 @@ def _number(row: _Row, key: str) -> int:
 
 def _free_running(target: Target, box: Family, row: _Row) -> tuple[Family, Encoding]:
     """Intel numbers these counters in its own way, so they are found by the kernel's aliases."""
-    name = f"{box.name}_free_running"
+    name = f"{box.name}{box.vendor.free_running_suffix}"
     family = target.families.get(name)
     if family is None:
         raise target.missing(name)

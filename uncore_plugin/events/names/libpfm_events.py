@@ -13,9 +13,10 @@ from uncore_plugin._errors import UsageError
 from uncore_plugin.events.bits import Encoding
 from uncore_plugin.events.names.known import KnownEvent
 from uncore_plugin.events.names.libpfm import PfmError, PfmEvent, PfmPmu, pfm_pmus
-from uncore_plugin.events.text import choices
 from uncore_plugin.events.target import Family
-from uncore_plugin.machine.chips import Chip, eventdb, read_table
+from uncore_plugin.events.text import choices
+from uncore_plugin.machine.chips import Chip
+from uncore_plugin.machine.tables import eventdb, read_table
 
 _STAND_INS = ("", ":nf=1", ":ff=1", ":OPC_RFO", ":OPC_RFO:nf=1")
 """Filters without which libpfm refuses some events. Only the control is kept of such an answer."""
@@ -26,7 +27,6 @@ _MASK_FIELDS = {
     "OPC1_": ("filter_opc1",),
 }
 """Unit masks that set a filter instead of the control."""
-_INTEL_PREFIXES = {"cha": ("UNC_C_", "UNC_CHA_"), "iio": ("UNC_IO_", "UNC_IIO_")}
 
 
 @dataclass
@@ -63,7 +63,8 @@ def libpfm_events(chip: Chip, family: Family) -> Iterator[KnownEvent]:
         added = (mask for mask, value in correction.masks.items() if isinstance(value, int)) if correction else ()
         masks = dict.fromkeys(added, description) | (event.unit_masks if event else {})
         encoder = _Encoder(family, name, pmu, event, correction)
-        synonym = name.replace(*_INTEL_PREFIXES[family.box.name]) if family.box.name in _INTEL_PREFIXES else ""
+        prefixes = family.vendor.event_prefixes.get(family.box.name)
+        synonym = name.replace(prefixes[0], prefixes[1]) if prefixes else ""
         yield KnownEvent(name, family, description, masks or {"": description}, encoder.encode, synonym)
 
 

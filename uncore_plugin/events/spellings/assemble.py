@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.events.bits import FIXED_COUNTER, PERF_WORDS, Encoding
+from uncore_plugin.events.bits import PERF_WORDS, Encoding
 from uncore_plugin.events.model import Event
 from uncore_plugin.events.target import Family, MissingBoxError, Target
 from uncore_plugin.machine.chips import BoxType
-
-_ENABLE = 1 << 22
+from uncore_plugin.machine.vendors import vendor_of_pmu
 
 
 def assemble(
@@ -24,8 +23,9 @@ def assemble(
         raise MissingBoxError(
             f"there is no {family.name}_{absent[0]}. The boxes are numbered {', '.join(map(str, present))}."
         )
-    if family.name.startswith("uncore_"):
-        encoding.words["config"] &= ~_ENABLE if family.box else ~0
+    if family.box and family.vendor.enable_bit is not None:
+        encoding.words["config"] &= ~(1 << family.vendor.enable_bit)
+    if family.vendor.drops_unknown_bits:
         _check_control(family, encoding)
     event = Event(name, family.scope, family.name, instances)
     if family.box:
@@ -55,10 +55,11 @@ def _on_box(target: Target, event: Event, box: BoxType, encoding: Encoding, name
         perf_refusal=_perf_refusal(target, box, encoding, watched),
         direct_refusal=_direct_refusal(target, box, encoding, watched),
     )
-    if encoding.config & 0xFF == FIXED_COUNTER and box.kernel_pmu.startswith("uncore_"):
+    fixed = vendor_of_pmu(box.kernel_pmu).fixed_counter_config
+    if encoding.config & 0xFF == fixed:
         if not box.fixed_counter:
-            raise UsageError(f"event 0xff means the fixed counter, and the {box.name} box has none.")
-        if encoding.config != FIXED_COUNTER:
+            raise UsageError(f"event {fixed:#x} means the fixed counter, and the {box.name} box has none.")
+        if encoding.config != fixed:
             raise UsageError("it uses a fixed counter, which takes no unit mask or modifier.")
         return replace(event, fixed=True)
     allowed = box.constraints.get(encoding.config & 0xFF, tuple(range(box.counters)))

@@ -11,8 +11,8 @@ from uncore_plugin._errors import UsageError
 from uncore_plugin.events.bits import PERF_WORDS, Encoding
 from uncore_plugin.events.model import Event, Scope
 from uncore_plugin.events.target import Family, MissingError, Target
-from uncore_plugin.machine.chips import read_table
 from uncore_plugin.machine.sysfs import read_optional
+from uncore_plugin.machine.tables import read_table
 
 HARDWARE, SOFTWARE, TRACEPOINT, CACHE, RAW = range(5)
 

@@ -6,15 +6,14 @@ import re
 from collections.abc import Iterator
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.events.spellings.assemble import assemble
-from uncore_plugin.events.bits import FIXED_COUNTER, Encoding
+from uncore_plugin.events.model import SeriesRequest
 from uncore_plugin.events.names.known import KnownEvent
 from uncore_plugin.events.names.libpfm import pfm_pmus
-from uncore_plugin.events.model import SeriesRequest
+from uncore_plugin.events.spellings.assemble import assemble
 from uncore_plugin.events.spellings.named import encode_event, more_names, sources
 from uncore_plugin.events.spellings.perf import from_perf_spelling
-from uncore_plugin.events.text import choices, nearest
 from uncore_plugin.events.target import Family, MissingError, Target
+from uncore_plugin.events.text import choices, nearest
 
 COUNTER = re.compile(
     r"([A-Z]{1,2}BOX|UPI|M2M|IIO|IRP|MDF|PWR)(?:(\d{1,3}|\*)?(?:C(\d)|(FIX)\d?)|(\d)|\*)", re.IGNORECASE
@@ -57,8 +56,7 @@ def from_likwid_spelling(target: Target, text: str) -> SeriesRequest:
             raise MissingError(f"{counter} is not a counter of the {family.box.name} box, so neither route reads it.")
         if options or "CLOCK" not in name:
             raise UsageError(f"{counter} counts only its clock, and takes no options.")
-        encoding = Encoding(family.terms)
-        encoding.set("config", FIXED_COUNTER)
+        encoding = family.fixed_counter_encoding()
     else:
         family, encoding = encode_event(*_find(target, family, name), options)
     if family.box and family.box.halves and number in (0, 1):

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin.events.spellings.assemble import assemble
 from uncore_plugin.events.bits import PERF_WORDS, Encoding
-from uncore_plugin.events.spellings.core import builtin_events, portable_events
+from uncore_plugin.events.model import Event
 from uncore_plugin.events.names.intel_files import HOW_TO_GET, intel_events, intel_files
 from uncore_plugin.events.names.known import KnownEvent
 from uncore_plugin.events.names.libpfm import MISSING, pfm_pmus
 from uncore_plugin.events.names.libpfm_events import correction_tables, libpfm_events
-from uncore_plugin.events.model import Event
-from uncore_plugin.events.text import choices, nearest, parse_number
+from uncore_plugin.events.spellings.assemble import assemble
+from uncore_plugin.events.spellings.core import builtin_events, portable_events
 from uncore_plugin.events.target import Family, Target, paper_target
+from uncore_plugin.events.text import choices, nearest, parse_number
 from uncore_plugin.machine.chips import Chip, chip_names, load_chip
 
 _MODIFIERS = {
@@ -38,7 +38,6 @@ _MODIFIERS = {
     **{f"{kind}{number + 2}": (f"tx_{kind}{number}",) for kind in ("match", "mask") for number in (0, 1)},
 }
 """libpfm's, Intel's and LIKWID's modifiers, and the terms that they may stand for. Any term is a modifier too."""
-_FIRST_BAND = 0x0B
 _OCCUPANCY = {"edge": "occ_edge", "inv": "occ_invert"}
 _PMU = re.compile(r"([a-z]+)_unc_(\w*?[a-z])_?(\d*|\*)")
 
@@ -162,16 +161,17 @@ def encode_event(event: KnownEvent, masks: Sequence[str], modifiers: Sequence[st
         masks = [next(iter(event.masks))]  # any mask gives the event's code
     family, encoding = event.encode([mask for mask in masks if mask])
     for name, value in settings.items():
-        encoding.set(_term_for(name, encoding), value, typed_as=name)
+        encoding.set(_term_for(name, family, encoding), value, typed_as=name)
     if "tid_en" in encoding.terms and "filter_tid" in encoding.terms and "tid_en" not in settings:
         encoding.set("tid_en", encoding.sets("filter_tid") or encoding.sets("tid_en"))
     return family, encoding
 
 
-def _term_for(name: str, encoding: Encoding) -> str:
+def _term_for(name: str, family: Family, encoding: Encoding) -> str:
     if name in ("u", "k"):
         raise UsageError("the uncore cannot tell user mode from kernel mode. Leave out u and k.")
-    terms = (f"filter_band{(encoding.config & 0xFF) - _FIRST_BAND}",) if name == "ff" else _MODIFIERS.get(name, (name,))
+    band = (encoding.config & 0xFF) - family.vendor.first_band_event
+    terms = (f"filter_band{band}",) if name == "ff" else _MODIFIERS.get(name, (name,))
     term = next((term for term in terms if term in encoding.terms or term in PERF_WORDS), None)
     if term is None:
         usable = [short for short, terms in _MODIFIERS.items() if len(short) < 5 and terms[0] in encoding.terms]

@@ -7,20 +7,20 @@ from fnmatch import fnmatchcase
 from fractions import Fraction
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.events.spellings.assemble import assemble
 from uncore_plugin.events.bits import Encoding
-from uncore_plugin.events.spellings.core import with_modes
 from uncore_plugin.events.model import SeriesRequest
-from uncore_plugin.events.text import choices, nearest, parse_number
+from uncore_plugin.events.spellings.assemble import assemble
+from uncore_plugin.events.spellings.core import with_modes
 from uncore_plugin.events.target import Family, MissingError, Target
+from uncore_plugin.events.text import choices, nearest, parse_number
 from uncore_plugin.machine.pmus import Alias
+from uncore_plugin.machine.vendors import vendor_of_pmu, vendors
 
 _SHAPE = re.compile(r"([^/]+)/(.*)/:?([^/]*)", re.DOTALL)
 _TERM = re.compile(r"""(?:'[^']*'|"[^"]*"|[^,])+""")
 _PATTERN = re.compile(r"(.+?)_?(\d+|[\d*?\[\]!-]*[*?\]][\d*?]*)")
 _UNITS = {"mib": ("B", 1 << 20), "kib": ("B", 1 << 10), "bytes": ("B", 1), "joules": ("J", 1)}
 _ENERGY_DOMAINS = ("energy-pkg", "energy-ram", "energy-cores", "energy-gpu", "energy-psys")
-_SERVER_PMU = re.compile(r"(uncore_|amd_)\w+|(imc|cha|cbox|ha|qpi|upi|pcu|ubox|iio|irp|m2m)(_\d+)?")
 
 
 def from_perf_spelling(target: Target, text: str) -> SeriesRequest:
@@ -68,7 +68,8 @@ def find_family(target: Target, name: str) -> tuple[Family, tuple[int, ...] | No
     """The family and the boxes that a PMU's name means. `uncore_imc` never means `uncore_imc_free_running`."""
     numbered = _PATTERN.fullmatch(name)
     for stem, pattern in [(name, "*"), *([numbered.groups()] if numbered else [])]:
-        family = target.families.get(stem) or target.families.get(f"uncore_{stem}")
+        shortened = (family for family in target.families.values() if family.vendor.label(family.name.lower()) == stem)
+        family = target.families.get(stem) or next(shortened, None)
         if family and pattern == "*":
             return family, None
         if family and pattern.isdigit():
@@ -81,9 +82,14 @@ def find_family(target: Target, name: str) -> tuple[Family, tuple[int, ...] | No
     close = nearest(name, target.families)
     if name == "cpu":
         raise MissingError("this machine has no core PMU called cpu.")
-    if name == "power" or (target.lacks_uncore and _SERVER_PMU.fullmatch(name)):
+    if name == "power" or (target.lacks_uncore and _is_server_pmu(name)):
         raise target.missing(name)
     raise UsageError(f"there is no PMU {name!r}.{close or choices(sorted(target.families))}")
+
+
+def _is_server_pmu(name: str) -> bool:
+    stem = re.sub(r"_\d+$", "", name)
+    return bool(vendor_of_pmu(name).prefix) or any(stem in vendor.short_pmus for vendor in vendors().values())
 
 
 def _apply_alias(family: Family, name: str, alias: Alias, encoding: Encoding, settings: dict[str, int]) -> None:

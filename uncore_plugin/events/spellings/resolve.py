@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin.events.spellings.core import builtin_event, libpfm_event, tracepoint
 from uncore_plugin.events.model import SeriesRequest
+from uncore_plugin.events.spellings.core import builtin_event, libpfm_event, tracepoint
 from uncore_plugin.events.spellings.perf import from_perf_spelling
-from uncore_plugin.events.text import MAX_SPELLING, has_control_character
 from uncore_plugin.events.target import Target
+from uncore_plugin.events.text import MAX_SPELLING, has_control_character
 
 _RAPL = re.compile(r"(?:(?:amd64_)?rapl::)?RAPL_ENERGY_(PKG|DRAM|CORES|GPU|PSYS)", re.IGNORECASE)
 """libpfm's names for the power PMU's events."""
@@ -50,8 +50,10 @@ def _resolve(target: Target, text: str) -> SeriesRequest:
     if owners:
         return _renamed(from_perf_spelling(target, f"{owners[0]}/{text}/"), text)
 
-    from uncore_plugin.events.spellings import likwid
-    from uncore_plugin.events.spellings import named  # these load libpfm, which the spellings above do without
+    from uncore_plugin.events.spellings import (
+        likwid,
+        named,  # these load libpfm, which the spellings above do without
+    )
 
     if likwid.is_likwid_spelling(text):
         return _renamed(likwid.from_likwid_spelling(target, text), text)
