@@ -11,11 +11,10 @@ from importlib import import_module
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from uncore_plugin._errors import UncoreError, UncoreWarning, UsageError
-    from uncore_plugin.analysis.series import Series
-    from uncore_plugin.api.trace import Trace, read_trace
     from uncore_plugin.api.counters import Counters
     from uncore_plugin.api.reading import Reading
     from uncore_plugin.api.session import Session
+    from uncore_plugin.api.trace import Series, Trace, read_trace
     from uncore_plugin.trace.format.addresses import AddressProfile
 
 __version__ = "0.1.0"
@@ -36,7 +35,7 @@ _HOMES = {
     "AddressProfile": "trace.format.addresses",
     "Counters": "api.counters",
     "Reading": "api.reading",
-    "Series": "analysis.series",
+    "Series": "api.trace",
     "Session": "api.session",
     "Trace": "api.trace",
     "UncoreError": "_errors",

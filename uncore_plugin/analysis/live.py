@@ -4,23 +4,28 @@ from __future__ import annotations
 
 from array import array
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from uncore_plugin.analysis.running import RunningTotals
+from uncore_plugin.analysis.metrics import bind, metrics_of
+from uncore_plugin.analysis.running import RunningSums
 from uncore_plugin.analysis.summary import Summary
-from uncore_plugin.analysis.totals import Count, summarize_counts
+from uncore_plugin.analysis.totals import Sums, summarize
 from uncore_plugin.plan.model import Plan
-from uncore_plugin.trace.format.header import header_of
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Status
+from uncore_plugin.trace.format.header import lanes_of
+from uncore_plugin.trace.read.series_info import SeriesInfo
 
 
 class LiveTotals:
     """A sink. `on_interval` gets a summary, and the seconds since the start, whenever all lanes have a new row."""
 
     def __init__(self, plan: Plan, on_interval: Callable[[Summary, float], None] | None) -> None:
-        self._plan, self._layouts, self._on_interval = plan, header_of(plan).lanes, on_interval
-        self._lanes = [RunningTotals(layout, plan.request.interval_ns) for layout in self._layouts]
+        self._plan = plan
+        self._layouts = lanes_of(plan)
+        self._on_interval = on_interval
+        self._lanes = [RunningSums(layout, plan.request.interval_ns) for layout in self._layouts]
         self._rows: list[deque[Sequence[int]]] = [deque() for _ in self._layouts]
         self._coverage: Sequence[Sequence[float]] = [[1.0] * len(layout.members) for layout in self._layouts]
 
@@ -39,23 +44,39 @@ class LiveTotals:
                 while rows and rows[0][0] < until:
                     lane.add(rows.popleft())
             if self._on_interval and self._lanes[0].last_ns > self._lanes[0].first_ns:
-                counts = [lane.recent(shares) for lane, shares in zip(self._lanes, self._coverage, strict=True)]
                 with suppress(BrokenPipeError):  # the last print will meet it again
-                    self._on_interval(self._summary(counts, ()), self._seconds())
+                    self._on_interval(self._of_interval(), self._seconds())
 
     def _seconds(self) -> float:
         return (max(lane.last_ns for lane in self._lanes) - min(lane.first_ns for lane in self._lanes)) / 1e9
 
-    def _summary(self, lanes: Sequence[Sequence[Count]], warnings: Sequence[str]) -> Summary:
-        counts = [count for lane in lanes for count in lane]
-        order = {name: place for place, name in enumerate(dict.fromkeys(count.member.name for count in counts))}
-        counts.sort(key=lambda count: order[count.member.name])
-        machine = self._plan.machine
-        return summarize_counts(machine.host, counts, self._seconds(), simulated=machine.simulated, warnings=warnings)
+    def _summary(self, lanes: Sequence[Mapping[int, Sums]], warnings: Sequence[str]) -> Summary:
+        found = [
+            (SeriesInfo.of_member(layout.members[index], self._plan.machine.host, coverage[index]), sums)
+            for layout, coverage, lane in zip(self._layouts, self._coverage, lanes, strict=True)
+            for index, sums in lane.items()
+        ]
+        order = {name: place for place, name in enumerate(dict.fromkeys(info.name for info, _ in found))}
+        found.sort(key=lambda pair: order[pair[0].name])
+        infos = [info for info, _ in found]
+        all_sums = [sums if info.coverage else Sums(samples=sums.samples) for info, sums in found]
+        bindings, unbound = bind(infos, [sums.counted_s for sums in all_sums])
+        return Summary(
+            simulated=self._plan.machine.simulated,
+            series=list(map(summarize, infos, all_sums)),
+            metrics=metrics_of(bindings, all_sums),
+            warnings=[*warnings, *unbound],
+            duration_s=self._seconds(),
+        )
+
+    def _of_interval(self) -> Summary:
+        """One interval has no peak."""
+        summary = self._summary([lane.recent() for lane in self._lanes], ())
+        return replace(summary, series=[replace(each, peak_rate=None) for each in summary.series])
 
     def total(self, status: Status) -> Summary:
         for lane, rows in zip(self._lanes, self._rows, strict=True):
             while rows:
                 lane.add(rows.popleft())
-        counts = [lane.whole(shares) for lane, shares in zip(self._lanes, status.coverage, strict=True)]
-        return self._summary(counts, status.warnings)
+        self._coverage = status.coverage
+        return self._summary([lane.whole() for lane in self._lanes], status.warnings)

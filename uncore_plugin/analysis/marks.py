@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from uncore_plugin.trace.format.members import Role
 from uncore_plugin.trace.read.reader import Samples
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
@@ -51,15 +52,15 @@ class MarkIndex:
             if info.role:
                 own = info.recorder in with_series
                 place = info.recorder if own else (info.host, info.package, info.location)
-                subject = (str(info.details.get("of")), info.box) if info.role == "gap" else None
-                package = info.package if info.role != "pause" else None
+                subject = (str(info.details.get("of")), info.box) if info.role is Role.GAP else None
+                package = info.package if info.role is not Role.PAUSE else None
                 self.marks[place, info.role, subject, package].append(samples)
 
     def of(self, info: SeriesInfo) -> Marks:
-        def find(role: str, subject: object, package: int | None) -> tuple[Samples, ...]:
+        def find(role: Role, subject: object, package: int | None) -> tuple[Samples, ...]:
             places = info.recorder, (info.host, info.package, info.location)
             return next((tuple(m) for place in places if (m := self.marks.get((place, role, subject, package)))), ())
 
-        frozen = find("frozen", None, info.package) if info.details.get("frozen") else ()
-        gaps = find("gap", (info.name, info.box), info.package)
-        return Marks(find("pause", None, None), gaps, frozen[0] if frozen else None)
+        frozen = find(Role.FROZEN, None, info.package) if info.details.get("frozen") else ()
+        gaps = find(Role.GAP, (info.name, info.box), info.package)
+        return Marks(find(Role.PAUSE, None, None), gaps, frozen[0] if frozen else None)

@@ -5,15 +5,39 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.analysis.summary import Metric, SeriesSummary
+from uncore_plugin.analysis.summary import Metric
+from uncore_plugin.analysis.totals import Sums, Tally, add_up
 from uncore_plugin.events.metrics.formula import TIME, Formula, parse_formula
 from uncore_plugin.events.model import Derived
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
-Tally = tuple[float | None, float]
-"""A series' increase, and the seconds in which it arose."""
+
+class Term(NamedTuple):
+    """The series that add up to one variable."""
+
+    tallies: Sequence[Tally]
+    averaged: bool
+    of_threads: bool
+    """Threads count for times of their own, which say nothing about their rates together."""
+
+
+def evaluate(formula: Formula, terms: Mapping[str, Term]) -> float | None:
+    """Freezing and gaps give series different times. Beside `time`, each enters with its own rate."""
+    longest = max(tally.seconds for term in terms.values() for tally in term.tallies)
+
+    def value_of(tally: Tally, of_threads: bool) -> float | None:
+        if tally.amount is None or of_threads or TIME not in formula.variables:
+            return None if tally.amount is None else tally.amount + tally.stray
+        return tally.amount * (longest / tally.seconds) if tally.seconds > 0 else None
+
+    sums = {
+        variable: add_up([value_of(tally, term.of_threads) for tally in term.tallies], term.averaged)
+        for variable, term in terms.items()
+    }
+    return formula.evaluate({TIME: longest} | {name: value for name, value in sums.items() if value is not None})
 
 
 @dataclass(frozen=True)
@@ -33,19 +57,14 @@ class Binding:
         return [index for indices in self.inputs.values() for index in indices]
 
     def evaluate(self, tallies: Mapping[int, Tally]) -> float | None:
-        """Freezing and gaps give series different times. Beside `time`, each enters with its own rate."""
-        longest = max(tallies[index][1] for index in self.series)
-        values = {TIME: longest}
+        """None also if a series that is shared by threads counted for no time."""
+        if any(tallies[index].seconds <= 0 and not self.infos[index].location for index in self.series):
+            return None
+        terms = {}
         for variable, indices in self.inputs.items():
-            total = 0.0
-            for index in indices:
-                amount, seconds = tallies[index]
-                if amount is None or (seconds <= 0 and not self.infos[index].location):
-                    return None
-                stretch = TIME in self.formula.variables and not self.infos[index].location
-                total += amount * (longest / seconds) if stretch else amount
-            values[variable] = total / len(indices) if self.infos[indices[0]].averaged else total
-        return self.formula.evaluate(values)
+            info = self.infos[indices[0]]
+            terms[variable] = Term([tallies[index] for index in indices], info.averaged, bool(info.location))
+        return evaluate(self.formula, terms)
 
 
 def addable(infos: Sequence[SeriesInfo], indices: Iterable[int], seconds: Sequence[float]) -> list[int]:
@@ -65,8 +84,9 @@ def addable(infos: Sequence[SeriesInfo], indices: Iterable[int], seconds: Sequen
     return [index for index in chosen if not infos[index].box] or chosen
 
 
-def bind(infos: Sequence[SeriesInfo], seconds: Sequence[float], warnings: list[str]) -> list[Binding]:
-    """A formula holds wherever all its series were counted, or else for the whole host."""
+def bind(infos: Sequence[SeriesInfo], seconds: Sequence[float]) -> tuple[list[Binding], list[str]]:
+    """A formula holds wherever all its series were counted, or else for the whole host. Also gives warnings."""
+    warnings = []
     by_name: dict[tuple[str, str], list[int]] = defaultdict(list)
     wanted: dict[tuple[str, str], Derived] = {}
     for index, info in enumerate(infos):
@@ -93,21 +113,21 @@ def bind(infos: Sequence[SeriesInfo], seconds: Sequence[float], warnings: list[s
         for (package, location), inputs in (complete or {(None, ""): found}).items():
             terms = {variable: addable(infos, indices, seconds) for variable, indices in inputs.items()}
             bindings.append(Binding(derived, formula, host, package, location, terms, infos))
-    return bindings
+    return bindings, warnings
 
 
-def metrics_of(bindings: Iterable[Binding], series: Sequence[SeriesSummary]) -> list[Metric]:
-    tallies = {index: (each.total, each.counted_s) for index, each in enumerate(series)}
+def metrics_of(bindings: Iterable[Binding], sums: Sequence[Sums]) -> list[Metric]:
+    tallies = dict(enumerate(each.tally for each in sums))
     return [
         Metric(
-            binding.derived.name,
-            binding.host,
-            binding.package,
-            binding.derived.unit,
-            binding.evaluate(tallies),
-            binding.location,
-            binding.derived.formula,
-            any(series[index].incomplete for index in binding.series),
+            name=binding.derived.name,
+            host=binding.host,
+            package=binding.package,
+            unit=binding.derived.unit,
+            value=binding.evaluate(tallies),
+            location=binding.location,
+            formula=binding.derived.formula,
+            incomplete=any(sums[index].incomplete for index in binding.series),
         )
         for binding in bindings
     ]

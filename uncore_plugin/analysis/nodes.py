@@ -7,14 +7,12 @@ from collections.abc import Sequence
 
 from uncore_plugin.analysis.metrics import addable
 from uncore_plugin.analysis.summary import NodeComparison, NodeShare, SeriesSummary
+from uncore_plugin.analysis.totals import add_up
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 
 def _combine(values: Sequence[float | None], averaged: bool) -> float | None:
-    known = [value for value in values if value is not None]
-    if not known:
-        return None
-    return sum(known) / len(known) if averaged else sum(known)
+    return add_up([value for value in values if value is not None], averaged)
 
 
 def compare_nodes(infos: Sequence[SeriesInfo], series: Sequence[SeriesSummary]) -> list[NodeComparison]:
@@ -39,6 +37,15 @@ def compare_nodes(infos: Sequence[SeriesInfo], series: Sequence[SeriesSummary]) 
         imbalance = max(totals) * len(totals) / sum(totals) - 1 if len(totals) > 1 and sum(totals) > 0 else None
         rate = _combine([share.mean_rate for share in shares], averaged)
         comparisons.append(
-            NodeComparison(name, unit, _combine(totals, averaged), rate, imbalance, averaged, incomplete, shares)
+            NodeComparison(
+                name=name,
+                unit=unit,
+                total=_combine(totals, averaged),
+                mean_rate=rate,
+                imbalance=imbalance,
+                averaged=averaged,
+                incomplete=incomplete,
+                hosts=shares,
+            )
         )
     return comparisons

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.analysis.summary import listing
+from uncore_plugin._words import listing
+from uncore_plugin.trace.format.members import Role
 from uncore_plugin.trace.read.reader import TraceReader
 from uncore_plugin.trace.read.series_info import Mode, SeriesInfo, place_label
 
@@ -41,15 +42,14 @@ class Part:
 
     def check(self, archive: TraceReader) -> None:
         """Refuse a pattern that names nothing in the trace."""
-        known = {(each["name"], each["package"], each["box"]) for each in archive.members}
-        known |= {(info.name, info.package, info.box) for info in archive.announced}
+        known = {(info.name, info.package, info.box) for info in (*archive.members, *archive.announced)}
         for pattern in [*(self.patterns or ()), *self.modes]:
             if not any(_matches(pattern, *series) for series in known):
-                names = [each["name"] for each in archive.members if not each["details"].get("role")]
+                names = [info.name for info in archive.members if not info.role]
                 raise UsageError(f"no series matches {pattern!r}. The trace has: {listing(names, 40) or 'none'}.")
 
     def wants(self, info: SeriesInfo) -> bool:
-        if self.patterns is None or (info.role and info.role != "gap"):
+        if self.patterns is None or (info.role and info.role is not Role.GAP):
             return True
         name = str(info.details.get("of")) if info.role else info.name
         return any(_matches(pattern, name, info.package, info.box) for pattern in self.patterns)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from fractions import Fraction
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin.analysis.marks import Marks, touched
-from uncore_plugin.analysis.summary import SeriesSummary, ratio, scaled
+from uncore_plugin.analysis.summary import SeriesSummary
+from uncore_plugin.analysis.totals import SLIVER, Sums, scaled, summarize
 from uncore_plugin.trace.read.reader import Samples
 from uncore_plugin.trace.read.series_info import Mode, SeriesInfo
 
@@ -47,29 +47,28 @@ def is_really_gauge(falls: int, changes: int) -> bool:
     return falls * _RARE > changes
 
 
-class Series:
-    """One counter or gauge at one place. `time` is in seconds from the trace's start."""
+@dataclass(frozen=True, eq=False)
+class SeriesData:
+    """One counter or gauge at one place."""
 
-    def __init__(self, info: SeriesInfo, samples: Samples, marks: Marks, mode: Mode | None) -> None:
-        self._info, self._samples, self._marks, self._asked_mode = info, samples, marks, mode
-        self.name: str = info.name
-        self.host: str = info.host
-        self.package: int | None = info.package
-        self.box: str = info.box
-        self.location: str = info.location
-        self.unit: str = info.unit
-        self.description: str = info.description
-        self.scale: Fraction = info.scale
-        self.time: Floats = samples.time
-        self.raw: NDArray[Any] = samples.raw
+    info: SeriesInfo
+    samples: Samples
+    marks: Marks
+    asked_mode: Mode | None = None
 
-    def __repr__(self) -> str:
-        return f"<Series {self._info.label} on {self.host}: {len(self.time)} samples in {self.unit}>"
+    @property
+    def time(self) -> Floats:
+        """In seconds from the trace's start."""
+        return self.samples.time
+
+    @property
+    def raw(self) -> NDArray[Any]:
+        return self.samples.raw
 
     @cached_property
-    def _mode(self) -> Mode:
-        if self._asked_mode or self._info.mode is not Mode.TOTAL or self._info.ours:
-            return self._asked_mode or self._info.mode
+    def mode(self) -> Mode:
+        if self.asked_mode or self.info.mode is not Mode.TOTAL or self.info.ours:
+            return self.asked_mode or self.info.mode
         steps = steps_of(self.raw)
         gauge = is_really_gauge(int(np.count_nonzero(steps < 0)), int(np.count_nonzero(steps)))
         return Mode.LEVEL if gauge else Mode.TOTAL
@@ -77,110 +76,119 @@ class Series:
     @property
     def kind(self) -> str:
         """`counter` or `gauge`."""
-        return "gauge" if self._mode.is_gauge else "counter"
+        return "gauge" if self.mode.is_gauge else "counter"
 
     @property
     def values(self) -> Floats:
         """In `unit`: a counter's total so far, or a gauge's level. NaN if the series never had a counter."""
-        if not self._info.coverage:
+        if not self.info.coverage:
             return np.full(len(self.raw), np.nan)
-        raw = running_total(self.raw, self._mode) if self._mode.is_delta else self.raw
-        values: Floats = np.multiply(raw, float(self.scale), dtype=np.float64)
+        raw = running_total(self.raw, self.mode) if self.mode.is_delta else self.raw
+        values: Floats = np.multiply(raw, float(self.info.scale), dtype=np.float64)
         return values
 
     @property
     def rates(self) -> Floats:
         """For each interval between two samples, a counter's `unit` a second or a gauge's mean. NaN in a gap."""
-        return _divide(self._intervals()) if len(self.time) > 1 else np.empty(0)
+        return _divide(self.intervals()) if len(self.time) > 1 else np.empty(0)
 
     @property
-    def _counted(self) -> bool:
-        return len(self.time) > 1 and self._info.coverage > 0
+    def counted(self) -> bool:
+        return len(self.time) > 1 and self.info.coverage > 0
 
     def _steps(self) -> NDArray[Any]:
-        if self._mode is Mode.TOTAL:
+        if self.mode is Mode.TOTAL:
             return steps_of(self.raw)
-        if self._mode is Mode.LEVEL:
+        if self.mode is Mode.LEVEL:
             return np.asarray(self.raw[:-1] / 2 + self.raw[1:] / 2)
-        return self.raw[1:] if self._mode in (Mode.SINCE_LAST, Mode.LEVEL_SINCE_LAST) else self.raw[:-1]
+        return self.raw[1:] if self.mode in (Mode.SINCE_LAST, Mode.LEVEL_SINCE_LAST) else self.raw[:-1]
 
-    def _intervals(self) -> Intervals:
+    def intervals(self) -> Intervals:
         covered, steps = np.diff(self.time), self._steps()
-        amount = np.multiply(steps, float(self.scale), dtype=np.float64)
-        if self._mode.is_gauge:
+        amount = np.multiply(steps, float(self.info.scale), dtype=np.float64)
+        if self.mode.is_gauge:
             amount *= covered
-        fallen = steps < 0 if self._mode is Mode.TOTAL else np.zeros(len(steps), bool)
-        unknown = fallen | ~np.isfinite(amount) if self._info.coverage else np.ones(len(steps), bool)
-        missing = unknown | touched(self.time, self._marks.gaps)
-        left_out = missing | touched(self.time, self._marks.pauses)
+        fallen = steps < 0 if self.mode is Mode.TOTAL else np.zeros(len(steps), bool)
+        unknown = fallen | ~np.isfinite(amount) if self.info.coverage else np.ones(len(steps), bool)
+        missing = unknown | touched(self.time, self.marks.gaps)
+        left_out = missing | touched(self.time, self.marks.pauses)
         stray = float(amount[left_out & ~unknown].sum())
         amount[left_out] = covered[left_out] = 0
         seconds = covered
-        if self._marks.frozen and len(self._marks.frozen.time):
-            frozen = np.interp(self.time, self._marks.frozen.time, self._marks.frozen.raw.astype(np.float64))
+        if self.marks.frozen and len(self.marks.frozen.time):
+            frozen = np.interp(self.time, self.marks.frozen.time, self.marks.frozen.raw.astype(np.float64))
             seconds = np.maximum(covered - np.diff(frozen) * 1e-9, 0)
-        incomplete = bool(missing.any()) or any(len(gaps.time) for gaps in self._marks.gaps)
-        return Intervals(amount, covered, seconds, left_out, stray, int(np.count_nonzero(fallen)), incomplete)
+        incomplete = bool(missing.any()) or any(len(gaps.time) for gaps in self.marks.gaps)
+        return Intervals(
+            amount=amount,
+            covered=covered,
+            seconds=seconds,
+            left_out=left_out,
+            stray=stray,
+            resets=int(np.count_nonzero(fallen)),
+            incomplete=incomplete,
+        )
 
-    def _steady_rates(self, intervals: Intervals | None = None) -> Floats:
+    def steady_rates(self, intervals: Intervals | None = None) -> Floats:
         """Rates for peaks and pictures.
 
         The sampler's last interval, or the one after a stall, can be a sliver in which the time that reading takes
         would pass for a spike. It is given the rate over itself and the interval before.
         """
-        intervals = intervals or self._intervals()
+        intervals = intervals or self.intervals()
         rates = _divide(intervals)
-        if self._info.ours and not self._info.synchronous:
-            slivers = np.flatnonzero((intervals.covered < self._interval / 2) & ~intervals.left_out)
+        if self.info.ours and not self.info.synchronous:
+            slivers = np.flatnonzero((intervals.covered < SLIVER * self.interval_s) & ~intervals.left_out)
             others = np.where(slivers > 0, slivers - 1, min(1, len(rates) - 1))
             with np.errstate(divide="ignore", invalid="ignore"):
                 seconds = intervals.seconds[slivers] + intervals.seconds[others]
                 joint = (intervals.amount[slivers] + intervals.amount[others]) / seconds
-            rates[slivers] = np.where(seconds >= self._interval / 4, joint, np.nan)
+            rates[slivers] = np.where(seconds >= SLIVER * self.interval_s / 2, joint, np.nan)
         return rates
 
     @cached_property
-    def _interval(self) -> float:
+    def interval_s(self) -> float:
         """The usual time between samples."""
         if len(self.time) < 2:
             return 0.0
         starts = np.arange(0, len(self.time) - 1, 1 + len(self.time) // 10_000)
         return float(np.median(self.time[starts + 1] - self.time[starts]))
 
-    def _summarize(self) -> tuple[SeriesSummary, int]:
-        """Also how often the counter fell."""
-        place = self.name, self.host, self.package, self.box, self.location, self.unit, len(self.time)
-        if self.kind == "gauge" and not self._counted and len(self.time) == 1:
-            level = float(self.values[0])
-            return SeriesSummary(*place, kind="gauge", mean=level, minimum=level, maximum=level), 0
-        if not self._counted:
-            return SeriesSummary(*place, kind=self.kind), 0
-        intervals = self._intervals()
-        covered, seconds, amount = (float(a.sum()) for a in (intervals.covered, intervals.seconds, intervals.amount))
-        span, mean = float(self.time[-1] - self.time[0]), ratio(amount, seconds)
-        figures: dict[str, Any]
-        if self.kind == "gauge":
-            values = self.values
-            figures = {"mean": mean, "minimum": float(np.fmin.reduce(values)), "maximum": float(np.fmax.reduce(values))}
-        else:
+    def sums(self) -> Sums:
+        if not self.counted:
+            return Sums(samples=len(self.time))
+        intervals = self.intervals()
+        amount = float(intervals.amount.sum())
+        total = peak = None
+        if self.kind == "counter":
             total = amount + intervals.stray
-            if self._mode is Mode.TOTAL and self.raw.dtype.kind != "f" and not intervals.resets:
-                total = scaled((int(self.raw[-1]) - int(self.raw[0])) % 2**64, self.scale)
-            peak = None if mean is None else float(np.fmax.reduce(self._steady_rates(intervals), initial=mean))
-            nothing = intervals.incomplete and not total and intervals.left_out.all()
-            figures = {"total": None if nothing else total, "mean_rate": mean, "peak_rate": peak}
-        share = min(1.0, covered / span) if intervals.left_out.any() and span > 0 else 1.0
-        summary = SeriesSummary(
-            *place,
-            **figures,
-            kind=self.kind,
-            counted_s=seconds,
-            counted_fraction=share * self._info.coverage,
-            frozen_s=covered - seconds,
+            if self.mode is Mode.TOTAL and self.raw.dtype.kind != "f" and not intervals.resets:
+                total = scaled((int(self.raw[-1]) - int(self.raw[0])) % 2**64, self.info.scale)
+            if intervals.incomplete and not total and intervals.left_out.all():
+                total = None
+            peak = float(np.fmax.reduce(self.steady_rates(intervals), initial=-np.inf))
+        return Sums(
+            samples=len(self.time),
+            total=total,
+            amount=amount,
+            stray=intervals.stray,
+            counted_s=float(intervals.seconds.sum()),
+            covered_s=float(intervals.covered.sum()),
+            span_s=float(self.time[-1] - self.time[0]),
+            peak_rate=peak,
+            has_left_out=bool(intervals.left_out.any()),
             incomplete=intervals.incomplete,
-            averaged=self._info.averaged,
+            resets=intervals.resets,
         )
-        return summary, intervals.resets
+
+
+def summary_of(series: SeriesData, sums: Sums) -> SeriesSummary:
+    summary = summarize(series.info, sums, series.kind)
+    if series.kind == "counter" or not (series.counted or len(series.time) == 1):
+        return summary
+    values = series.values
+    mean = summary.mean if series.counted else float(values[0])
+    return replace(summary, mean=mean, minimum=float(np.fmin.reduce(values)), maximum=float(np.fmax.reduce(values)))
 
 
 def running_total(raw: NDArray[Any], mode: Mode) -> NDArray[Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import Any
 
 
@@ -149,20 +148,3 @@ def as_dict(row: Any) -> dict[str, Any]:
         elif name == "hosts":
             fields[name] = [as_dict(host) for host in value]
     return fields
-
-
-def scaled(count: float, scale: Fraction) -> float:
-    """`count` times `scale`, as an integer where that is exact."""
-    if isinstance(count, int) and scale.denominator == 1:
-        return count * scale.numerator
-    return count * scale.numerator / scale.denominator
-
-
-def ratio(amount: float | None, whole: float) -> float | None:
-    return amount / whole if amount is not None and whole > 0 else None
-
-
-def listing(names: Sequence[str], most: int = 20) -> str:
-    """Names for a warning."""
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:most]) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")

@@ -20,7 +20,26 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _NO_TICKS_NS = 3600 * 10**9
-_instances: weakref.WeakSet[Counters] = weakref.WeakSet()
+_states: weakref.WeakSet[_State] = weakref.WeakSet()
+
+
+class _State:
+    """What a fork changes."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.refusal = ""
+        """Why the counters cannot be used any more."""
+        _states.add(self)
+
+
+def _leave_to_parent() -> None:
+    for state in _states:
+        state.lock = threading.RLock()
+        state.refusal = "these counters belong to the parent process. Make new ones in the forked child."
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
 
 
 class Counters:
@@ -43,16 +62,22 @@ class Counters:
         force_counters: bool = False,
     ) -> None:
         """Opens the counters. They count from `start`; software and core events do so in the calling thread."""
-        request = request_of(backend, freeze, simulate, event_dir, per_box, system_wide, force_counters)
+        request = request_of(
+            backend=backend,
+            freeze=freeze,
+            simulate=simulate,
+            event_dir=event_dir,
+            per_box=per_box,
+            system_wide=system_wide,
+            force_counters=force_counters,
+        )
         self._blank = empty_setup(replace(request, interval_ns=_NO_TICKS_NS))
         self._thread = threading.get_native_id(), threading.current_thread().name
         self._events: dict[str, list[str]] = {}
         self._metrics: dict[str, list[str]] = {}
         """Like `_events`: the series of each."""
-        self._lock = threading.RLock()
-        self._refusal = ""
+        self._state = _State()
         self._install(self._blank)
-        _instances.add(self)
         tell(self._add(events, metrics))
 
     def __enter__(self) -> Self:
@@ -62,7 +87,7 @@ class Counters:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Counters{', closed' if self._refusal else ''}: {', '.join(self.enabled)}>"
+        return f"<Counters{', closed' if self._state.refusal else ''}: {', '.join(self.enabled)}>"
 
     def supported_events(self) -> list[str]:
         """The events that this machine has, in one spelling each."""
@@ -93,7 +118,7 @@ class Counters:
 
     def disable(self, *names: str) -> None:
         """Take events and metrics out of the set, which frees their counters."""
-        with self._lock:
+        with self._state.lock:
             unwanted = {_match(name, self.enabled) for name in names} or set(self.enabled)
             self._change(
                 {name: series for name, series in self._events.items() if name not in unwanted},
@@ -113,40 +138,40 @@ class Counters:
 
     def read(self, *names: str) -> Reading:
         """The totals."""
-        with self._lock:
+        with self._state.lock:
             reading = self._open.reading(self._settle(names), since_sample=False)
         tell(self._open.warnings())
         return reading
 
     def sample(self, *names: str) -> Reading:
         """The change in each series since it was last sampled or reset."""
-        with self._lock:
+        with self._state.lock:
             reading = self._open.reading(self._settle(names), since_sample=True)
         tell(self._open.warnings())
         return reading
 
     def read_into(self, out: NDArray[np.float64]) -> None:
         """Store the totals in the order of `labels`, with NaN for None. Nothing is allocated."""
-        if self._refusal:
-            raise UsageError(self._refusal)
+        if self._state.refusal:
+            raise UsageError(self._state.refusal)
         if not self._open.totals.read_into(out):
             raise UsageError(f"read_into takes a writable one-dimensional float64 array of length {len(self.labels)}.")
 
     def close(self) -> None:
         """Release the counters and restore the registers. A second call does nothing."""
-        with self._lock:
-            self._refusal = self._refusal or "these counters are closed. Make new ones."
+        with self._state.lock:
+            self._state.refusal = self._state.refusal or "these counters are closed. Make new ones."
             self._release()
 
     def _apply(self, action: Callable[[OpenCounters, int], None], names: tuple[str, ...]) -> None:
-        with self._lock:
+        with self._state.lock:
             for index in self._settle(names):
                 action(self._open, index)
 
     def _settle(self, names: tuple[str, ...]) -> list[int]:
         """Brings the totals up to now, and returns the indices of the series that `names` stand for."""
-        if self._refusal:
-            raise UsageError(self._refusal)
+        if self._state.refusal:
+            raise UsageError(self._state.refusal)
         members = self._open.members
         if not members:
             raise UsageError("no event or metric is enabled. Name some, or call enable().")
@@ -159,7 +184,7 @@ class Counters:
         """Returns the notes that are new."""
         new_events = {name: self._series_of((name,), ()) for name in split_events(names_of(events, "events"))}
         new_metrics = {name: self._series_of((), (name,)) for name in split_metrics(names_of(metrics, "metrics"))}
-        with self._lock:
+        with self._state.lock:
             told = self._open.setup.plan.notes
             self._change(self._events | new_events, self._metrics | new_metrics)
             return [note for note in self._open.setup.plan.notes if note not in told]
@@ -171,8 +196,8 @@ class Counters:
 
     def _change(self, events: dict[str, list[str]], metrics: dict[str, list[str]]) -> None:
         """The old counters go before the new ones come, as a box cannot be programmed twice."""
-        if self._refusal:
-            raise UsageError(self._refusal)
+        if self._state.refusal:
+            raise UsageError(self._state.refusal)
         if (events, metrics) == (self._events, self._metrics):
             return
         request = replace(self._blank.plan.request, events=tuple(events), metrics=tuple(metrics))
@@ -182,9 +207,9 @@ class Counters:
         try:
             self._install(setup)
         except UncoreError:
-            self._refusal = "these counters are closed, as they could not be opened again. Make new ones."
+            self._state.refusal = "these counters are closed, as they could not be opened again. Make new ones."
             self._install(earlier.setup)
-            self._refusal = ""
+            self._state.refusal = ""
             raise
         else:
             self._events, self._metrics = events, metrics
@@ -201,12 +226,3 @@ def _match(name: str, choices: tuple[str, ...]) -> str:
     if not alike:
         raise UsageError(f"{name!r:.80} is not enabled here. The choices: {', '.join(choices) or 'none'}.")
     return name if name in alike else alike[0]
-
-
-def _leave_to_parent() -> None:
-    for counters in _instances:
-        counters._lock = threading.RLock()
-        counters._refusal = "these counters belong to the parent process. Make new ones in the forked child."
-
-
-os.register_at_fork(after_in_child=_leave_to_parent)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from uncore_plugin._native.switched_totals import SwitchedTotals
 from uncore_plugin.api.reading import Count, Reading, count_of
 from uncore_plugin.api.setup import Setup
-from uncore_plugin.record.recording import Recording
 from uncore_plugin.record.counters.tasks import TaskCounters
+from uncore_plugin.record.producers.counters import CounterProducer
+from uncore_plugin.record.recording import Recording
 
 
 class _Span(NamedTuple):
@@ -36,11 +37,12 @@ class OpenCounters:
     def __init__(self, setup: Setup, thread_id: int, thread_name: str) -> None:
         self.setup, self._thread_name = setup, thread_name
         everything = (*setup.members, *setup.thread_members)
-        sources = [index for index, member in enumerate(everything) if "role" not in member.details]
+        sources = [index for index, member in enumerate(everything) if not member.role]
         self.members = [everything[index] for index in sources]
         self._clocks = [setup.frozen_index(member) for member in self.members]
         self._accounts = [_Account() for _ in sources]
-        self._recording = Recording(setup.plan) if setup.members else None
+        shared = CounterProducer(setup.plan)
+        self._recording = Recording(setup.plan, [shared]) if setup.members else None
         self._own = None
         with ExitStack() as cleanup:
             if self._recording:
@@ -52,13 +54,14 @@ class OpenCounters:
                 self._own.set_counting(True)
             self.close = cleanup.pop_all().close
         self.totals = SwitchedTotals(
-            self._recording.read_into if self._recording else None,
+            shared.read_into if self._recording else None,
             len(setup.members),
             self._own.native if self._own else None,
             sources,
             [float(member.scale) for member in self.members],
         )
-        self._settled, self._frozen = time.monotonic_ns(), [0] * len(sources)
+        self._settled = time.monotonic_ns()
+        self._frozen = [0] * len(sources)
 
     def settle(self) -> None:
         """Brings all totals and times up to now."""

@@ -6,9 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from uncore_plugin.analysis.metrics import Term, evaluate
+from uncore_plugin.analysis.totals import Tally, add_up, scaled
 from uncore_plugin.events.metrics.formula import TIME, parse_formula
 from uncore_plugin.events.model import Derived
 from uncore_plugin.trace.format.members import Member
+
+_RATE = parse_formula(f"value / {TIME}")
 
 
 class Count(NamedTuple):
@@ -26,9 +30,15 @@ class Count(NamedTuple):
 
 
 def count_of(member: Member, raw: int | None, nanoseconds: int, thread: str = "") -> Count:
-    value = None if raw is None else raw * member.scale.numerator
-    scaled = value if value is None or member.scale.denominator == 1 else value / member.scale.denominator
-    return Count(member.name, member.package, member.box, thread, member.unit, scaled, nanoseconds / 1e9)
+    return Count(
+        name=member.name,
+        package=member.package,
+        box=member.box,
+        thread=thread,
+        unit=member.unit,
+        value=None if raw is None else scaled(raw, member.scale),
+        seconds=nanoseconds / 1e9,
+    )
 
 
 class Reading(Mapping[str, float | None]):
@@ -55,8 +65,10 @@ class Reading(Mapping[str, float | None]):
 
     def __getitem__(self, name: str) -> float | None:
         if name not in self._series and name in self._derived:
-            return self._evaluate(self._derived[name])
-        return self._add_up(name, [count.value for count in self._counts(name)])
+            metric = self._derived[name]
+            terms = {variable: self._term(series) for variable, series in metric.inputs.items()}
+            return evaluate(parse_formula(metric.formula), terms)
+        return add_up([count.value for count in self._counts(name)], name in self._means)
 
     def __repr__(self) -> str:
         return f"<Reading{', simulated' if self.simulated else ''}: {dict(self)}>"
@@ -72,28 +84,15 @@ class Reading(Mapping[str, float | None]):
 
     def rate(self, name: str) -> float | None:
         """A series' value a second, over the time in which it counted."""
-        counts = self._counts(name)
-        longest = max(count.seconds for count in counts)
-        pairs = [(count.value, longest if count.thread else count.seconds) for count in counts]
-        return self._add_up(name, [value / time if value is not None and time else None for value, time in pairs])
+        return evaluate(_RATE, {"value": self._term(name)})
 
     def _counts(self, name: str) -> list[Count]:
         if name not in self._series:
             raise KeyError(f"{name!r} is not a series of this reading. It has: {', '.join(self) or 'nothing'}")
         return self._series[name]
 
-    def _add_up(self, name: str, values: list[float | None]) -> float | None:
-        known = [value for value in values if value is not None]
-        if len(known) < len(values):
-            return None
-        return sum(known) / len(known) if name in self._means else sum(known)
-
-    def _evaluate(self, metric: Derived) -> float | None:
-        """Freezing gives series different times. Beside `time`, each enters with its own rate."""
-        formula = parse_formula(metric.formula)
-        values = {TIME: max(count.seconds for name in metric.inputs.values() for count in self._series[name])}
-        for variable, name in metric.inputs.items():
-            value = self.rate(name) if TIME in formula.variables else self[name]
-            if value is not None:
-                values[variable] = value * values[TIME] if TIME in formula.variables else value
-        return formula.evaluate(values)
+    def _term(self, name: str) -> Term:
+        counts = self._counts(name)
+        return Term(
+            [Tally(count.value, count.seconds) for count in counts], name in self._means, bool(counts[0].thread)
+        )

@@ -18,12 +18,16 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from uncore_plugin._errors import UncoreError, UsageError, reason
 from uncore_plugin._native.regions import Region, is_own_thread
+from uncore_plugin.api.decorators import decorate
 from uncore_plugin.api.reading import Reading, count_of
 from uncore_plugin.api.setup import Duration, Names, empty_setup, make_setup, names_of, nanoseconds_of, request_of, tell
-from uncore_plugin.record.producers.regions import Stopwatch, Threads
-from uncore_plugin.record.producers.addresses import AUTO, ProfiledRecording, Profiler
-from uncore_plugin.trace.format.folder import expand_output
+from uncore_plugin.record.producers.addresses import AUTO, AddressProducer
+from uncore_plugin.record.producers.counters import CounterProducer
+from uncore_plugin.record.producers.regions import RegionProducer
+from uncore_plugin.record.recording import Recording
+from uncore_plugin.record.storage import Output
 from uncore_plugin.trace.format.chunks import ABSENT
+from uncore_plugin.trace.format.folder import expand_output
 
 if TYPE_CHECKING:
     from uncore_plugin.api.trace import Trace
@@ -60,7 +64,15 @@ class Session:
     ) -> None:
         """Checks the selection. Nothing counts until `start`, which `with` calls."""
         request = replace(
-            request_of(backend, freeze, simulate, event_dir, per_box, system_wide, force_counters),
+            request_of(
+                backend=backend,
+                freeze=freeze,
+                simulate=simulate,
+                event_dir=event_dir,
+                per_box=per_box,
+                system_wide=system_wide,
+                force_counters=force_counters,
+            ),
             events=names_of(events, "events"),
             metrics=names_of(metrics, "metrics"),
             interval_ns=nanoseconds_of(interval, "interval"),
@@ -73,13 +85,22 @@ class Session:
         by_default = events is None and metrics is None and (request.direct or not sample_addresses)
         self._setup = (make_setup if request.events or request.metrics or by_default else empty_setup)(request)
         event = sample_addresses if isinstance(sample_addresses, str) else AUTO
-        self._profiler = Profiler(self._setup.plan, event, sample_period) if sample_addresses else None
-        self._threads = Threads(self._setup, self._profiler)
+        self._counters = CounterProducer(self._setup.plan)
+        self._addresses = AddressProducer(self._setup.plan, event, sample_period) if sample_addresses else None
+        self._threads = RegionProducer(
+            self._setup.plan.machine,
+            lane=self._setup.thread_lane,
+            members=self._setup.thread_members,
+            addresses=self._addresses,
+            decorate=decorate,
+        )
         self._region = self._threads.recorder.region
         self._output = None if output is None else expand_output(output).absolute()
-        self._force, self._paused = force, paused or self._delay > 0
-        self._pid, self._lock, self._watch = os.getpid(), threading.RLock(), Stopwatch()
-        self._recording: ProfiledRecording | None = None
+        self._force = force
+        self._starts_paused = paused or self._delay > 0
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+        self._recording: Recording | None = None
         self._cleanup: ExitStack | None = None
         tell(self._setup.plan.notes)
 
@@ -91,7 +112,7 @@ class Session:
 
     def __repr__(self) -> str:
         state = "not started" if not self._recording else "closed" if not self._cleanup else "running"
-        return f"<Session, {'paused' if self._cleanup and self._paused else state}>"
+        return f"<Session, {'paused' if self._cleanup and self._recording and self._recording.paused else state}>"
 
     @property
     def output(self) -> Path | None:
@@ -108,16 +129,11 @@ class Session:
             if _running.setdefault(place := self._folder.resolve(), self) is not self:
                 raise UncoreError(f"another session is writing to {self._folder}. Choose another folder.")
             cleanup.callback(_running.pop, place, None)
-            recording = ProfiledRecording(
-                self._setup.plan, self._profiler, self._folder, force=self._force, sources=[self._threads.poll]
-            )
-            recording.start(self._paused)
+            producers = [self._counters, *filter(None, [self._addresses]), self._threads]
+            recording = Recording(self._setup.plan, producers, Output(self._folder, self._force))
+            recording.start(self._starts_paused)
             self._recording = recording
             cleanup.callback(recording.stop)
-            cleanup.callback(self._watch.hold)
-            cleanup.callback(self._threads.close)
-            if not self._paused:
-                self._watch.run()
             for seconds, action in self._schedule():
                 timer = threading.Timer(seconds, action)
                 timer.daemon = True
@@ -125,7 +141,6 @@ class Session:
                 cleanup.callback(timer.cancel)
             atexit.register(self.close)
             cleanup.callback(atexit.unregister, self.close)
-            self._threads.start(self._paused)
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -147,22 +162,12 @@ class Session:
         """Stop all counters and address sampling. The trace marks the gap."""
         if not self._is_copy:
             with self._lock:
-                recording = self._started("pause")
-                if self._cleanup and not self._paused:
-                    self._paused = True
-                    self._threads.pause()
-                    self._watch.hold()
-                    recording.pause()
+                self._started("pause").pause()
 
     def resume(self) -> None:
         if not self._is_copy:
             with self._lock:
-                recording = self._started("resume")
-                if self._cleanup and self._paused:
-                    recording.resume()
-                    self._watch.run()
-                    self._threads.resume()
-                    self._paused = False
+                self._started("resume").resume()
 
     def register_thread(self, thread: threading.Thread | int | None = None) -> None:
         """Give a thread its own counters and address samples: the calling one, a Thread, or a native thread id."""
@@ -188,18 +193,25 @@ class Session:
         if self._is_copy:
             raise UsageError("cannot read a session in a forked child: it belongs to the parent. Start another here.")
         with self._lock:
-            recording, counts = self._started("read"), self._threads.counts()
+            recording = self._started("read")
+            threads = self._threads.totals()
             members = self._setup.members
             raw = array("Q", bytes(8 * len(members)))
-            elapsed = self._watch.read()  # first, since getting the GIL back after the read can take milliseconds
-            recording.read_into(raw)
-        shared = []
+            # First, since getting the GIL back after the read can take milliseconds.
+            elapsed = self._counters.stopwatch.read()
+            self._counters.read_into(raw)
+        counts = []
         for member, total in zip(members, raw, strict=True):
-            if "role" not in member.details:
+            if not member.role:
                 frozen = 0 if (index := self._setup.frozen_index(member)) is None else raw[index]
-                shared.append(count_of(member, None if total == ABSENT else total, max(elapsed - frozen, 0)))
+                counts.append(count_of(member, None if total == ABSENT else total, max(elapsed - frozen, 0)))
+        counts += [
+            count_of(member, own, thread.nanoseconds, thread.name)
+            for thread in threads
+            for member, own in zip(self._setup.thread_members, thread.totals, strict=True)
+        ]
         tell(warning for warning in recording.status().warnings if warning not in self._setup.plan.notes)
-        return self._setup.reading([*shared, *counts])
+        return self._setup.reading(counts)
 
     @cached_property
     def trace(self) -> Trace:
@@ -218,7 +230,7 @@ class Session:
     def _is_copy(self) -> bool:
         return self._pid != os.getpid()
 
-    def _started(self, action: str) -> ProfiledRecording:
+    def _started(self, action: str) -> Recording:
         if self._recording is None:
             raise UsageError(f"cannot {action} a session that has not started. Use `with`, or call start().")
         return self._recording
@@ -247,7 +259,7 @@ class Session:
                 return []
             cleanup.close()
             found = [*self._recording.stop().warnings, *self._threads.warnings()]
-        found += self._profiler.warnings() if self._profiler else []
+        found += self._addresses.warnings() if self._addresses else []
         return [warning for warning in found if warning not in self._setup.plan.notes]
 
 
@@ -265,11 +277,3 @@ def _identify(thread: threading.Thread | int | None) -> tuple[int, str]:
 def _remove(folder: Path, owner: int) -> None:
     if os.getpid() == owner:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _leave_to_parent() -> None:
-    for session in _running.values():
-        session._threads.recorder.active = False
-
-
-os.register_at_fork(after_in_child=_leave_to_parent)

@@ -18,8 +18,8 @@ from uncore_plugin.plan.model import Lane, Plan
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
 from uncore_plugin.record.counters.tasks import TaskCounters, as_permitted, is_clock
-from uncore_plugin.trace.format.header import header_of
-from uncore_plugin.trace.format.members import Member
+from uncore_plugin.trace.format.header import lanes_of
+from uncore_plugin.trace.format.members import Member, Role
 
 Names = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Duration = str | int | timedelta
@@ -43,6 +43,7 @@ def nanoseconds_of(duration: Duration, what: str) -> int:
 
 
 def request_of(
+    *,
     backend: str,
     freeze: bool,
     simulate: str | None,
@@ -86,7 +87,7 @@ class Setup:
 
     def frozen_index(self, member: Member) -> int | None:
         """Where in `members` the time is for which a member stood frozen."""
-        clocks = (index for index, other in enumerate(self.members) if other.details.get("role") == "frozen")
+        clocks = (index for index, other in enumerate(self.members) if other.role is Role.FROZEN)
         own = (index for index in clocks if self.members[index].package == member.package)
         return next(own, None) if member.details.get("frozen") else None
 
@@ -103,7 +104,7 @@ def empty_setup(request: Request) -> Setup:
 def make_setup(request: Request) -> Setup:
     """Threads' counters are tried once, so that a refusal comes before anything is written."""
     plan = make_plan(request)
-    layouts = header_of(plan).lanes
+    layouts = lanes_of(plan)
     members = tuple(member for layout in layouts if layout.package is not None for member in layout.members)
     if plan.lanes[-1].package is not None:
         return Setup(plan, members)

@@ -10,7 +10,7 @@ import argparse
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 
 from uncore_plugin import __version__
@@ -35,9 +35,19 @@ COMMANDS = {
 }
 
 
-def build_parser(commands: Sequence[str]) -> argparse.ArgumentParser:
+class Parser(argparse.ArgumentParser):
+    @property
+    def all_actions(self) -> Iterator[argparse.Action]:
+        """Those of its subcommands too."""
+        for action in self._actions:
+            yield action
+            for command in action.choices.values() if isinstance(action.choices, dict) else ():
+                yield from command.all_actions if isinstance(command, Parser) else ()
+
+
+def build_parser(commands: Sequence[str]) -> Parser:
     """A parser that lists every subcommand, and knows the arguments of `commands`."""
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="uncore-trace",
         description="Trace memory traffic, last-level cache, socket links and power.",
         allow_abbrev=False,

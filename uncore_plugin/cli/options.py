@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from uncore_plugin._durations import parse_duration
 from uncore_plugin.plan.request import BACKENDS, Request
 
 
-def add_event_dir(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        "--event-dir", type=Path, metavar="DIR", help="Intel's JSON event files (default: $UNCORE_EVENT_DIR)"
-    )
+def add_event_dir(add_argument: Callable[..., object]) -> None:
+    add_argument("--event-dir", type=Path, metavar="DIR", help="Intel's JSON event files (default: $UNCORE_EVENT_DIR)")
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +26,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     add("--freeze", action="store_true", help="read all of a package's counters as one instant (direct)")
     add("--force-counters", action="store_true", help="take boxes that another tool is using (direct)")
     add("--simulate", metavar="CHIP", help="use the simulator: haswell-ep or broadwell-ep")
-    add_event_dir(group)
+    add_event_dir(add)
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""The thread that empties the sampler's rings. It does all file work, so a slow disk holds up nothing else."""
+"""The thread that drains the producers. It does all file work, so a slow disk holds up nothing else."""
 
 from __future__ import annotations
 
@@ -6,54 +6,53 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from uncore_plugin._native.system import use_files_as
-from uncore_plugin.record.caller import Caller
-from uncore_plugin.record.counters.wiring import WiredLane
-from uncore_plugin.record.counters.status import status_of
-from uncore_plugin.record.storage import Storage
-from uncore_plugin.trace.format.chunks import Chunk, Header, ChunkKind, Sink, Status
+from uncore_plugin.record.producers.producer import Producer
+from uncore_plugin.record.storage import Output, Storage
+from uncore_plugin.trace.format.chunks import Chunk, Header, Sink, Status
 
-ChunkSource = Callable[[], Iterable[Chunk]]
+_SINK_PERIOD_S = 0.1
 
 
 class Pump:
     def __init__(
         self,
+        producers: Sequence[Producer],
         header: Header,
-        lanes: Sequence[WiredLane],
+        *,
         notes: Sequence[str],
-        open_storage: Callable[[], Storage] | None,
+        output: Output | None,
         sinks: Sequence[Sink],
-        sources: Sequence[ChunkSource],
-        owner: Caller | None,
     ) -> None:
         """Returns when the output is ready."""
-        self._header, self._lanes, self._notes = header, lanes, notes
-        self._sinks, self._sources = list(sinks), sources
+        self._producers = producers
+        self._notes = tuple(notes)
+        self._sinks = list(sinks)
         self._storage: Storage | None = None
-        self._period = min([0.1 if sinks or sources else 0.4, *(lane.ring_ns / 4e9 for lane in lanes)])
-        self._ready, self._ending = threading.Event(), threading.Event()
+        self._period = min([producer.drain_period_s for producer in producers] + [_SINK_PERIOD_S for _ in sinks])
+        self._ready = threading.Event()
+        self._ending = threading.Event()
         self._keep_output = True
         self._failure: BaseException | None = None
         self.status = Status()
-        self._thread = threading.Thread(target=self._run, args=(open_storage, owner), name="uncore-pump", daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(output, header), name="uncore-pump", daemon=True)
         self._thread.start()
         self._ready.wait()
         if self._failure:
             raise self._failure
 
-    def _run(self, open_storage: Callable[[], Storage] | None, owner: Caller | None) -> None:
+    def _run(self, output: Output | None, header: Header) -> None:
         try:
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
             with suppress(OSError):  # a launcher's binding to one core is meant for the application
                 os.sched_setaffinity(0, range(os.cpu_count() or 1))
-            if owner:
-                use_files_as(owner.user, owner.group, owner.groups)
-            if open_storage:
-                self._storage = open_storage()
+            if output:
+                if owner := output.owner:
+                    use_files_as(owner.user, owner.group, owner.groups)
+                self._storage = Storage(output, header)
                 self._sinks.insert(0, self._storage)
             self._ready.set()
             self._pump()
@@ -81,16 +80,17 @@ class Pump:
             sink.write(chunk)
 
     def _move_chunks(self) -> None:
-        for index, lane in enumerate(self._lanes):
-            if rows := lane.native.drain():
-                self._emit(Chunk(ChunkKind.ROWS, index, rows))
-        for source in self._sources:
-            for chunk in source():
+        for producer in self._producers:
+            for chunk in producer.drain():
                 self._emit(chunk)
 
     def current_status(self) -> Status:
-        warnings, dropped = (self._storage.warnings, self._storage.dropped_samples) if self._storage else ([], 0)
-        return status_of(self._header, self._lanes, [*self._notes, *warnings], dropped)
+        status = Status(warnings=self._notes)
+        if storage := self._storage:
+            status = Status(dropped_samples=storage.dropped_samples, warnings=(*self._notes, *storage.warnings))
+        for producer in self._producers:
+            status = producer.amend(status)
+        return status
 
     def _update_status(self) -> None:
         before, self.status = self.status, self.current_status()

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, reason
-from uncore_plugin.trace.format.journal import JOURNAL, RESERVE, is_unfinished, parse_journal, try_lock
-from uncore_plugin.trace.format.folder import ANCHOR, ARCHIVE_PARTS, DAMAGED_JOURNAL, remove_parts
 from uncore_plugin.trace.format.chunks import ChunkKind, Status
+from uncore_plugin.trace.format.folder import ANCHOR, ARCHIVE_PARTS, DAMAGED_JOURNAL, remove_parts
+from uncore_plugin.trace.format.journal import JOURNAL, RESERVE, is_unfinished, parse_journal, try_lock
 from uncore_plugin.trace.write.writer import TraceWriter
 
 _STAGE = ".recovering"

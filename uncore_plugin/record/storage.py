@@ -5,29 +5,40 @@ from __future__ import annotations
 import os
 from array import array
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, reason
+from uncore_plugin.record.caller import Caller
 from uncore_plugin.record.recovery import build_trace
-from uncore_plugin.trace.otf2.archive import WriteFailure
+from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Header
 from uncore_plugin.trace.format.clocks import read_clocks
-from uncore_plugin.trace.format.journal import JOURNAL, Journal
 from uncore_plugin.trace.format.folder import ARCHIVE_PARTS, claim_folder, remove_parts
-from uncore_plugin.trace.format.chunks import Chunk, Header, ChunkKind
+from uncore_plugin.trace.format.journal import JOURNAL, Journal
+from uncore_plugin.trace.otf2.archive import WriteFailure
 from uncore_plugin.trace.write.writer import TraceWriter
+
+
+@dataclass(frozen=True)
+class Output:
+    folder: Path
+    """Absolute, as the program may change its working folder."""
+    force: bool = False
+    owner: Caller | None = None
 
 
 class Storage:
     """When space runs out the archive goes, to leave it all to the journal, and is built from that at the end."""
 
-    def __init__(self, folder: Path, header: Header, force: bool) -> None:
-        self._folder, self._header = folder, header
+    def __init__(self, output: Output, header: Header) -> None:
+        self._folder = folder = output.folder
+        self._header = header
         self._created = not folder.exists()
         self._waiting: dict[tuple[int, int], Chunk] = {}
         """What the journal had no room for and must not lose: definitions, the status, each lane's last row."""
         self.dropped_samples = 0
         self.warnings: list[str] = []
-        claim_folder(folder, force)
+        claim_folder(folder, output.force)
         try:
             self._journal = Journal(folder, header)
         except OSError as error:

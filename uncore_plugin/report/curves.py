@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from uncore_plugin.analysis.metrics import Binding
-from uncore_plugin.analysis.series import Floats, Series
+from uncore_plugin.analysis.series import Floats, SeriesData
+from uncore_plugin.analysis.totals import Tally
 
 _MOST_GRID_STEPS = 4000
 
@@ -42,29 +43,29 @@ class Curve:
         return Curve(np.append(self.edges[starts], self.edges[-1]), np.clip(mean, low, high), low, high)
 
 
-def _grid(series: Sequence[Series], most: int) -> Floats:
+def _grid(series: Sequence[SeriesData], most: int) -> Floats:
     first, last = min(each.time[0] for each in series), max(each.time[-1] for each in series)
-    step = max(each._interval for each in series)
+    step = max(each.interval_s for each in series)
     return np.linspace(first, last, 1 + (min(most, max(1, round((last - first) / step))) if step else 1))
 
 
-def _on_grid(series: Series, grid: Floats) -> tuple[Floats, Floats, Floats]:
+def _on_grid(series: SeriesData, grid: Floats) -> tuple[Floats, Floats, Floats]:
     """The increase, the counted seconds and the seconds left out, in each step of the grid."""
-    intervals = series._intervals()
+    intervals = series.intervals()
     parts = intervals.amount, intervals.seconds, np.diff(series.time) * intervals.left_out
     amount, seconds, lost = (np.diff(np.interp(grid, series.time, np.append(0, np.cumsum(part)))) for part in parts)
     return amount, seconds, lost
 
 
-def _one_axis(series: Sequence[Series]) -> bool:
+def _one_axis(series: Sequence[SeriesData]) -> bool:
     return all(each.time is series[0].time or np.array_equal(each.time, series[0].time) for each in series)
 
 
-def curve_of(series: Sequence[Series]) -> Curve:
+def curve_of(series: Sequence[SeriesData]) -> Curve:
     """The sum of the series' rates, or their mean if they are clocks or gauges."""
-    averaged = series[0]._info.averaged or series[0].kind == "gauge"
+    averaged = series[0].info.averaged or series[0].kind == "gauge"
     if _one_axis(series):
-        total = sum((each._steady_rates() for each in series[1:]), series[0]._steady_rates())
+        total = sum((each.steady_rates() for each in series[1:]), series[0].steady_rates())
         return Curve.exact(series[0].time, total / len(series) if averaged else total)
     grid = _grid(series, _MOST_GRID_STEPS)
     total, running = np.zeros((2, len(grid) - 1))
@@ -76,16 +77,16 @@ def curve_of(series: Sequence[Series]) -> Curve:
     return Curve.exact(grid, total / np.maximum(running, 1) if averaged else total)
 
 
-def derived_curve(binding: Binding, series: Sequence[Series], steps: int) -> Curve:
+def derived_curve(binding: Binding, series: Sequence[SeriesData], steps: int) -> Curve:
     inputs = [series[index] for index in binding.series]
     time = inputs[0].time
     grid = time if len(time) <= steps and _one_axis(inputs) else _grid(inputs, steps)
-    if grid is time and len(time) > 2:  # a sliver of an interval joins the next, as in `Series._steady_rates`
-        grid = time[np.append(np.diff(time) >= inputs[0]._interval / 2, True)]
+    if grid is time and len(time) > 2:  # a sliver of an interval joins the next, as in `SeriesData.steady_rates`
+        grid = time[np.append(np.diff(time) >= inputs[0].interval_s / 2, True)]
         grid = grid if len(grid) > 1 else time
     parts = {index: [part.tolist() for part in _on_grid(series[index], grid)] for index in binding.series}
     values = [
-        binding.evaluate({index: (amount[step], seconds[step]) for index, (amount, seconds, _) in parts.items()})
+        binding.evaluate({index: Tally(amount[step], seconds[step]) for index, (amount, seconds, _) in parts.items()})
         for step in range(len(grid) - 1)
     ]
     return Curve.exact(grid, np.array(values, float))

@@ -10,13 +10,14 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin._native.shares import pair_calls
-from uncore_plugin.analysis.attribution.rows import Events
+from uncore_plugin._native.occupancy import pair_calls
+from uncore_plugin.analysis.data import natural
 from uncore_plugin.analysis.metrics import Binding, addable
-from uncore_plugin.analysis.series import Floats, Series
-from uncore_plugin.api.trace import Trace, natural
+from uncore_plugin.analysis.results import Results
+from uncore_plugin.analysis.series import Floats, SeriesData
 from uncore_plugin.report.curves import Curve, curve_of, derived_curve
 from uncore_plugin.report.units import rate_unit
+from uncore_plugin.trace.read.reader import Events
 from uncore_plugin.trace.read.series_info import place_label
 
 LINE_COLOURS = ("#1f6feb", "#e8710a", "#1a9e6e", "#c03fa6", "#7c5ce0", "#b58900", "#d93a3a", "#0e9aa7")
@@ -74,58 +75,58 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, 
     return dict(groups)
 
 
-def shown_unit(series: Series) -> str:
-    return series.unit if series.kind == "gauge" else rate_unit(series.unit)
+def shown_unit(series: SeriesData) -> str:
+    return series.info.unit if series.kind == "gauge" else rate_unit(series.info.unit)
 
 
-def distinct(series: Sequence[Series]) -> list[Series]:
+def distinct(series: Sequence[SeriesData]) -> list[SeriesData]:
     """Those of one name that can be added up."""
     chosen = []
-    for found in grouped(series, lambda each: each.host).values():
+    for found in grouped(series, lambda each: each.info.host).values():
         spans = [float(np.ptp(each.time)) if len(each.time) else 0.0 for each in found]
-        chosen += [found[index] for index in addable([each._info for each in found], range(len(found)), spans)]
+        chosen += [found[index] for index in addable([each.info for each in found], range(len(found)), spans)]
     return chosen
 
 
-def _family(series: Series) -> tuple[str, str]:
+def _family(series: SeriesData) -> tuple[str, str]:
     """`memory_read_bytes` and `memory_write_bytes` are drawn together."""
-    plain = series.unit in _PLAIN_UNITS or not series.name.isidentifier()
-    return series.name if plain else series.name.partition("_")[0], shown_unit(series)
+    plain = series.info.unit in _PLAIN_UNITS or not series.info.name.isidentifier()
+    return series.info.name if plain else series.info.name.partition("_")[0], shown_unit(series)
 
 
-def _place(series: Series) -> str:
-    return place_label(series.package, "", series.location)
+def _place(series: SeriesData) -> str:
+    return place_label(series.info.package, "", series.info.location)
 
 
-def _panels(series: Sequence[Series], steps: int) -> Iterator[Panel]:
-    def lines(found: Sequence[Series], key: Callable[[Series], str]) -> dict[str, Curve]:
+def _panels(series: Sequence[SeriesData], steps: int) -> Iterator[Panel]:
+    def lines(found: Sequence[SeriesData], key: Callable[[SeriesData], str]) -> dict[str, Curve]:
         return {label: curve_of(distinct(parts)).thinned(steps) for label, parts in grouped(found, key).items()}
 
     for (family, unit), found in grouped(series, _family).items():
         places = grouped(found, _place)
-        if 1 < len({each.name for each in found}) <= MOST_LINES and len(places) <= MOST_LINES:
+        if 1 < len({each.info.name for each in found}) <= MOST_LINES and len(places) <= MOST_LINES:
             for place, there in places.items():
                 title = ", ".join(filter(None, [family, place]))
-                yield Panel(title, unit, lines(there, lambda each: each.name), f"{family} {unit}")
+                yield Panel(title, unit, lines(there, lambda each: each.info.name), f"{family} {unit}")
             continue
-        for name, named in grouped(found, lambda each: each.name).items():
+        for name, named in grouped(found, lambda each: each.info.name).items():
             few = len(set(map(_place, named))) <= MOST_LINES
             yield Panel(name, unit, lines(named, _place if few else lambda each: "all together"))
 
 
-def _derived_panels(trace: Trace, bindings: Sequence[Binding], steps: int) -> Iterator[Panel]:
+def _derived_panels(results: Results, bindings: Sequence[Binding], steps: int) -> Iterator[Panel]:
     """Ratios such as latencies. A metric that is only a series' rate is drawn already."""
     for name, found in grouped(bindings, lambda binding: binding.derived.name).items():
-        unit, inputs = found[0].derived.unit, [trace.series[index] for each in found for index in each.series]
-        if all(each._counted for each in inputs) and len(found) <= MOST_LINES and unit != shown_unit(inputs[0]):
+        unit, inputs = found[0].derived.unit, [results.data.series[index] for each in found for index in each.series]
+        if all(each.counted for each in inputs) and len(found) <= MOST_LINES and unit != shown_unit(inputs[0]):
             labels = [place_label(each.package, "", each.location) for each in found]
-            curves = [derived_curve(each, trace.series, min(steps, _MOST_DERIVED_STEPS)) for each in found]
+            curves = [derived_curve(each, results.data.series, min(steps, _MOST_DERIVED_STEPS)) for each in found]
             yield Panel(name, unit, dict(zip(labels, curves, strict=True)))
 
 
-def _heat_maps(series: Sequence[Series], steps: int) -> Iterator[Panel]:
-    for name, found in grouped((each for each in series if each.box), lambda each: each.name).items():
-        rows = {place_label(each.package, each.box): curve_of([each]).thinned(steps) for each in found}
+def _heat_maps(series: Sequence[SeriesData], steps: int) -> Iterator[Panel]:
+    for name, found in grouped((each for each in series if each.info.box), lambda each: each.info.name).items():
+        rows = {place_label(each.info.package, each.info.box): curve_of([each]).thinned(steps) for each in found}
         yield Panel(name, shown_unit(found[0]), rows)
 
 
@@ -147,44 +148,44 @@ def track_of(label: str, events: Events, span: float, blocks: int, rows: int) ->
     return Track(label, min(levels, rows), *(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
-def _all_hosts(series: Sequence[Series], hosts: int, steps: int) -> View:
+def _all_hosts(series: Sequence[SeriesData], hosts: int, steps: int) -> View:
     panels = []
-    for name, found in grouped(series, lambda each: each.name).items():
-        whole = "mean of all nodes" if found[0]._info.averaged or found[0].kind == "gauge" else "sum of all nodes"
-        parts = grouped(distinct(found), lambda each: each.host) if hosts < MOST_LINES else {}
+    for name, found in grouped(series, lambda each: each.info.name).items():
+        whole = "mean of all nodes" if found[0].info.averaged or found[0].kind == "gauge" else "sum of all nodes"
+        parts = grouped(distinct(found), lambda each: each.info.host) if hosts < MOST_LINES else {}
         lines = {label: curve_of(part).thinned(steps) for label, part in {whole: distinct(found), **parts}.items()}
         panels.append(Panel(name, shown_unit(found[0]), lines))
     return View("all nodes", panels)
 
 
-def views_of(trace: Trace, points: int, most_steps: int) -> Iterator[View]:
+def views_of(results: Results, points: int, most_steps: int) -> Iterator[View]:
     """All hosts together, if there are several, and then each. They hold about `points` steps and blocks in all."""
-    counted = [each for each in trace.series if each._counted]
-    series = grouped(counted, lambda each: each.host)
-    threads = grouped(trace._threads, lambda thread: thread.host)
-    bindings = grouped(trace._bindings, lambda binding: binding.host)
+    counted = [each for each in results.data.series if each.counted]
+    series = grouped(counted, lambda each: each.info.host)
+    threads = grouped(results.data.threads, lambda thread: thread.host)
+    bindings = grouped(results.bindings, lambda binding: binding.host)
     hosts = sorted({*series, *threads}, key=natural)
-    steps = max(50, min(most_steps, points // max(1, len(counted) + len(trace._bindings))))
+    steps = max(50, min(most_steps, points // max(1, len(counted) + len(results.bindings))))
     drawn = sum(min(len(found), _MOST_THREADS) for found in threads.values())
-    blocks, span = max(50, min(most_steps, points // 4 // max(1, drawn))), trace._span[1] - trace._span[0]
+    blocks, span = max(50, min(most_steps, points // 4 // max(1, drawn))), results.data.span[1] - results.data.span[0]
     if len(series) > 1:
         yield _all_hosts(counted, len(series), steps)
     for done, host in enumerate(hosts):
-        trace._progress("Drawing", done / len(hosts))
+        results.progress("Drawing", done / len(hosts))
         own, found = series.get(host, []), threads.get(host, [])
         rows = _MOST_DEPTHS if len(found) <= _FEW_THREADS else 1
         yield View(
             host,
-            [*_panels(own, steps), *_derived_panels(trace, bindings.get(host, []), steps)],
+            [*_panels(own, steps), *_derived_panels(results, bindings.get(host, []), steps)],
             list(_heat_maps(own, steps)),
-            [track_of(each.label, trace._threads[each], span, blocks, rows) for each in found[:_MOST_THREADS]],
+            [track_of(each.label, results.data.threads[each], span, blocks, rows) for each in found[:_MOST_THREADS]],
             f"The first {_MOST_THREADS} of {len(found)} threads are drawn." if len(found) > _MOST_THREADS else "",
         )
 
 
-def region_colours(trace: Trace) -> dict[str, str]:
+def region_colours(results: Results) -> dict[str, str]:
     """The regions that take the most time of their own get a colour each."""
     seconds: dict[str, float] = defaultdict(float)
-    for each in trace._attribution.times:
+    for each in results.attribution.times:
         seconds[each.region] += each.exclusive_s
     return dict(zip(sorted(seconds, key=lambda region: -seconds[region]), REGION_COLOURS, strict=False))

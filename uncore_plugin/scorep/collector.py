@@ -19,16 +19,17 @@ from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin.plan.model import Plan
+from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.recording import Recording
+from uncore_plugin.record.storage import Output
 from uncore_plugin.scorep.clocks import MARKS, Drift, HostClock
 from uncore_plugin.scorep.handover import hand_over
 from uncore_plugin.scorep.host_metrics import HostMetrics
 from uncore_plugin.scorep.settings import Settings, with_variables
-from uncore_plugin.scorep.wire import Frame, Gone, FrameKind, answer, keys_in, message, receive
-from uncore_plugin.trace.format.journal import JOURNAL, parse_journal
+from uncore_plugin.scorep.wire import Frame, FrameKind, Gone, answer, keys_in, message, receive
+from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Header, Status
 from uncore_plugin.trace.format.folder import ARCHIVE_PARTS, claim_folder, expand_output, remove_parts
-from uncore_plugin.trace.format.chunks import Chunk, Header, Status
-from uncore_plugin.trace.format.chunks import ChunkKind
+from uncore_plugin.trace.format.journal import JOURNAL, parse_journal
 
 _SCRATCH = "uncore-trace-{HOSTNAME}-{DATE}-"
 _GRACE_S = 2.0
@@ -80,7 +81,7 @@ class _Collector:
         self._status: Status | None = None
         self.failures: list[str] = []
         try:
-            self._recording = Recording(plan, self.folder)
+            self._recording = Recording(plan, [CounterProducer(plan)], Output(self.folder))
             self._recording.start()
         except UncoreError:
             if not self._asked_for:
@@ -137,7 +138,9 @@ class _Collector:
                 FrameKind.NOTE, f"the host did not ask for the samples. They are a trace of their own: {self.folder}"
             )
         elif self.failures or not self._host_has_all:
-            yield message(FrameKind.NOTE, f"the whole recording, with its warnings, is a trace of its own: {self.folder}")
+            yield message(
+                FrameKind.NOTE, f"the whole recording, with its warnings, is a trace of its own: {self.folder}"
+            )
         elif not self._asked_for:
             with contextlib.suppress(OSError, UncoreError):
                 remove_parts(self.folder, ARCHIVE_PARTS)

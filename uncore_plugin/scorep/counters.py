@@ -14,7 +14,7 @@ from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.plan.model import Lane, Plan
 from uncore_plugin.record.counters import perf
 from uncore_plugin.scorep.wire import Frame, FrameKind
-from uncore_plugin.trace.format.header import header_of
+from uncore_plugin.trace.format.header import lanes_of
 
 MEANING = "Counts the whole package, whichever thread reads it: do not add it up over threads or ranks."
 
@@ -56,7 +56,7 @@ class SharedCounters:
 
 def _open(plan: Plan, keys: Sequence[str], descriptors: ExitStack) -> Iterator[Frame]:
     numbers = {key: number for number, key in enumerate(keys)}
-    for lane, layout in zip(plan.lanes, header_of(plan).lanes, strict=True):
+    for lane, layout in zip(plan.lanes, lanes_of(plan), strict=True):
         for group in lane.groups:
             for part in perf.open_members(group, descriptors, plan.machine.root):
                 perf.set_counting([part[0][1]], True)

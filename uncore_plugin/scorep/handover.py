@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from uncore_plugin.scorep.clocks import HostClock
 from uncore_plugin.scorep.wire import Frame, FrameKind, message
-from uncore_plugin.trace.format.chunks import ABSENT, Chunk, Header, Status
-from uncore_plugin.trace.format.chunks import ChunkKind
+from uncore_plugin.trace.format.chunks import ABSENT, Chunk, ChunkKind, Header, Status
 
 _BATCH_BYTES = 1 << 20
 _ABSENT = array("Q", [ABSENT]).tobytes()

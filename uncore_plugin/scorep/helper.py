@@ -11,7 +11,7 @@ import struct
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-from uncore_plugin.scorep.wire import PROTOCOL, Frame, Gone, FrameKind, answer, message, receive
+from uncore_plugin.scorep.wire import PROTOCOL, Frame, FrameKind, Gone, answer, message, receive
 
 _CHANNEL, _LISTENER = 3, 4
 _ANY_CPU = range(8192)
@@ -55,7 +55,7 @@ def _detach(keep: int) -> None:
 def _serve(words: dict[str, str], channel: socket.socket, listener: socket.socket | None) -> None:
     # Imported only now, on all CPUs and with the whole search path.
     from uncore_plugin.scorep.counters import SharedCounters
-    from uncore_plugin.scorep.host_metrics import describe, choose_metrics
+    from uncore_plugin.scorep.host_metrics import choose_metrics, describe
     from uncore_plugin.scorep.settings import Settings
 
     settings, counters, chosen = Settings(words, os.environ), SharedCounters(), None

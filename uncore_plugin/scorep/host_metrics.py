@@ -16,7 +16,7 @@ from uncore_plugin.scorep import legacy, traps
 from uncore_plugin.scorep.counters import MEANING, SharedCounters, check_size
 from uncore_plugin.scorep.settings import Settings, with_variables
 from uncore_plugin.scorep.wire import Frame, FrameKind, encode, message
-from uncore_plugin.trace.format.header import header_of
+from uncore_plugin.trace.format.header import lanes_of
 from uncore_plugin.trace.format.members import Member
 
 _MOST_TRIED_ALONE = 256
@@ -54,7 +54,7 @@ def choose_metrics(settings: Settings) -> HostMetrics:
     try:
         _enter_folder(settings.words["folder"])
         chosen.plan = _plan(settings, chosen)
-        members = [member for lane in header_of(chosen.plan).lanes for member in lane.members]
+        members = [member for lane in lanes_of(chosen.plan) for member in lane.members]
         chosen.members = list({_shown(settings, member).otf2_name: member for member in members}.values())
         if settings.synchronous:
             check_size(len(chosen.members))

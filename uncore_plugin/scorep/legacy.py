@@ -32,7 +32,7 @@ def spelling(item: str) -> str:
 
 def renamed(member: Member) -> Member:
     """`Package: 0 Event: NAME`. What libpfm knows has its full name and plain counts."""
-    if member.package is None or "role" in member.details:
+    if member.package is None or member.role:
         return member
     if name := full_name(member.name):
         details = {key: value for key, value in member.details.items() if key != "boxes"}

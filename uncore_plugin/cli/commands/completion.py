@@ -15,12 +15,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     from uncore_plugin.cli.main import COMMANDS, build_parser
     from uncore_plugin.events.metrics.select import metric_names
+    from uncore_plugin.machine.boxes import direct_chips
     from uncore_plugin.machine.chips import chip_names
 
     parser = build_parser(list(COMMANDS))
-    words = {"metric": metric_names(), "chip": chip_names(), "simulate": ["haswell-ep", "broadwell-ep"]}
-    (commands,) = (action for action in parser._actions if isinstance(action, argparse._SubParsersAction))
-    for action in (action for command in commands.choices.values() for action in command._actions):
+    words = {"metric": metric_names(), "chip": chip_names(), "simulate": list(direct_chips())}
+    for action in parser.all_actions:
         if action.dest in words:
             action.choices = words[action.dest]
         elif action.metavar in ("DIR", "FILE", "TRACE", "-- CMD"):

@@ -12,7 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from uncore_plugin.api.trace import read_trace
+    from uncore_plugin.analysis.data import load
+    from uncore_plugin.analysis.results import Results
+    from uncore_plugin.analysis.selection import Part
     from uncore_plugin.cli.demo_workload import record_workload
     from uncore_plugin.cli.reading import output_path, writing
     from uncore_plugin.report.html.page import write_html
@@ -23,10 +25,10 @@ def run(arguments: argparse.Namespace) -> int:
     page = output_path(str(folder / "report.html"), arguments.force)
     tell("recording a made-up stencil solver on a simulated two-socket Haswell-EP")
     record_workload(folder, arguments.force)
-    trace = read_trace(folder)
-    show(render(trace._summary, str(trace.path)))
+    results = Results(load(folder, Part()))
+    show(render(results.summary, str(results.data.path)))
     with writing(page) as stream:
-        write_html(trace, stream)
+        write_html(results, stream)
     print(flush=True)
     tell(f"wrote the trace to {folder}. Open {page} in a browser.")
     return 0

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--self-test", action="store_true", help="move a known number of bytes, and compare the memory counters"
     )
     parser.add_argument("--backend", type=str.lower, choices=BACKENDS, default="auto", help="for the self-test")
-    add_event_dir(parser)
+    add_event_dir(parser.add_argument)
 
 
 def run(arguments: argparse.Namespace) -> int:

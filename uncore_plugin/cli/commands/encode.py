@@ -12,8 +12,8 @@ from uncore_plugin.cli.options import add_event_dir, tell
 from uncore_plugin.events.model import SeriesRequest
 from uncore_plugin.events.spellings.named import chip_of_spelling
 from uncore_plugin.events.spellings.resolve import resolve
-from uncore_plugin.events.text import split_events
 from uncore_plugin.events.target import MissingError, Target, paper_target
+from uncore_plugin.events.text import split_events
 from uncore_plugin.machine.access import SIMULATE_HINT
 from uncore_plugin.machine.chips import load_chip
 from uncore_plugin.machine.machine import discover
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("events", nargs="+", metavar="EVENT", help="an event in any spelling, or a comma list")
     parser.add_argument("--chip", help="encode for a chip's tables instead of this machine")
     parser.add_argument("--json", action="store_true", help="print a list of objects")
-    add_event_dir(parser)
+    add_event_dir(parser.add_argument)
 
 
 def run(arguments: argparse.Namespace) -> int:

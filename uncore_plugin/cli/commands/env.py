@@ -72,14 +72,14 @@ def _library_folder() -> Path:
 def _try_here(request: Request) -> tuple[Request, int | None]:
     """The request with its default spelt out, and how many metrics it gives on this machine."""
     from uncore_plugin.plan.planner import make_plan
-    from uncore_plugin.trace.format.header import header_of
+    from uncore_plugin.trace.format.header import lanes_of
 
     candidates = [request]
     if not request.events and not request.metrics:
         candidates = [replace(request, metrics=metrics) for metrics in (("memory", "power"), ("memory",))]
     for candidate in candidates:
         try:
-            return candidate, sum(len(lane.members) for lane in header_of(make_plan(candidate)).lanes)
+            return candidate, sum(len(lane.members) for lane in lanes_of(make_plan(candidate)))
         except UncoreError as error:
             problem = error
     if isinstance(problem, UsageError):

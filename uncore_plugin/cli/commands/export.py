@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from uncore_plugin.analysis.cautions import about_archive
     from uncore_plugin.report.units import SIMULATED, printable
+    from uncore_plugin.trace.read.notes import about_archive
     from uncore_plugin.trace.read.reader import TraceReader
 
     write = getattr(import_module(f"uncore_plugin.report.export.{arguments.format}"), f"write_{arguments.format}")

@@ -14,12 +14,12 @@ from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.columns import print_columns, ranges
 from uncore_plugin.cli.options import add_event_dir, tell
 from uncore_plugin.events.catalog import ListedMetric, list_events, list_metrics
-from uncore_plugin.events.names.intel_files import HOW_TO_GET, intel_files
 from uncore_plugin.events.inventory import found_boxes
-from uncore_plugin.events.names.libpfm import MISSING, pfm_pmus
 from uncore_plugin.events.metrics.select import select_metric
-from uncore_plugin.events.text import choices, nearest
+from uncore_plugin.events.names.intel_files import HOW_TO_GET, intel_files
+from uncore_plugin.events.names.libpfm import MISSING, pfm_pmus
 from uncore_plugin.events.target import Target, paper_target
+from uncore_plugin.events.text import choices, nearest
 from uncore_plugin.machine.access import why_no_uncore
 from uncore_plugin.machine.chips import load_chip
 from uncore_plugin.machine.machine import discover
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--chip", help="list a chip from its tables instead of this machine")
     parser.add_argument("--json", action="store_true", help="print a list of objects")
-    add_event_dir(parser)
+    add_event_dir(parser.add_argument)
 
 
 def run(arguments: argparse.Namespace) -> int:

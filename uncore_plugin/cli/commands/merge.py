@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from uncore_plugin.cli.options import tell
-from uncore_plugin.cli.reading import add_force, progress_bar
+from uncore_plugin.cli.options import add_output, tell
+from uncore_plugin.cli.reading import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TRACE",
         help="recordings, or a folder of them, and at most one trace of Score-P or another tool",
     )
-    parser.add_argument("-o", "--output", metavar="DIR", help="(default: uncore-trace-{DATE})")
+    add_output(parser)
     parser.add_argument(
         "--align",
         type=str.lower,
@@ -25,15 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="clock",
         help="place the traces by their clocks (the default), or line up their starts",
     )
-    add_force(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin.report.units import SIMULATED, printable
+    from uncore_plugin.trace.format.folder import ANCHOR, expand_output
     from uncore_plugin.trace.merge.merge import merge
-    from uncore_plugin.trace.format.folder import ANCHOR, DEFAULT_OUTPUT, expand_output
 
-    output = expand_output(DEFAULT_OUTPUT if arguments.output is None else arguments.output)
+    output = expand_output(arguments.output)
     with progress_bar() as progress:
         by_start = arguments.align == "start"
         merged = merge(arguments.traces, output, force=arguments.force, by_start=by_start, progress=progress)

@@ -16,8 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from uncore_plugin.report.export.tables import need
-    from uncore_plugin.api.trace import Trace
+    from uncore_plugin._extras import need
+    from uncore_plugin.analysis.data import load
+    from uncore_plugin.analysis.results import Results
     from uncore_plugin.report.plot.figure import write_plot
     from uncore_plugin.report.units import printable
 
@@ -27,10 +28,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError(f"cannot tell what to draw from the name {path}. End it in .png or .svg.")
     need("matplotlib", "plot")
     with progress_bar() as progress:
-        trace = Trace(arguments.trace, part_from(arguments), progress)
-        warnings = trace.warnings
+        results = Results(load(arguments.trace, part_from(arguments), progress), progress)
+        warnings = results.warnings
         with writing(path) as out:
-            left_out = write_plot(trace, out, kind)
+            left_out = write_plot(results, out, kind)
     for warning in warnings:
         tell(printable(warning))
     if left_out:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.cli.measuring import add_run_arguments, measure
+from uncore_plugin.cli.measuring import add_run_arguments, job_from
 from uncore_plugin.cli.options import add_output, add_selection, request_from, tell
 
 if TYPE_CHECKING:
     from uncore_plugin.plan.model import Plan
-    from uncore_plugin.record.caller import Caller
+    from uncore_plugin.record.job.job import Job
+    from uncore_plugin.record.producers.producer import Producer
     from uncore_plugin.record.recording import Recording
     from uncore_plugin.trace.format.chunks import Status
 
@@ -32,36 +32,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from uncore_plugin.trace.format.folder import expand_output
+    from uncore_plugin.record.job.job import run_job
 
-    folder = expand_output(arguments.output)
+    job = job_from(arguments, replace(request_from(arguments, arguments.interval), spin=arguments.spin))
     if arguments.sample_addresses is None and arguments.sample_period is not None:
         raise UsageError("--sample-period has no effect without --sample-addresses.")
-    if arguments.sample_addresses is not None and arguments.command in ([], ["--"]):
+    if arguments.sample_addresses is not None and not job.words:
         raise UsageError("--sample-addresses needs a command, after --.")
+    return run_job(job, Tracing(arguments, job))
 
-    def prepare(plan: Plan, command: int, owner: Caller | None) -> Recording:
+
+class Tracing:
+    """The measurement that writes a trace."""
+
+    def __init__(self, arguments: argparse.Namespace, job: Job) -> None:
+        from uncore_plugin.trace.format.folder import expand_output
+
+        self._arguments = arguments
+        self._job = job
+        self.purpose: str = arguments.output
+        self.folder = expand_output(arguments.output)
+
+    def prepare(self, plan: Plan, command: int) -> Recording:
+        from uncore_plugin.record.producers.counters import CounterProducer
         from uncore_plugin.record.recording import Recording
+        from uncore_plugin.record.storage import Output
 
-        if arguments.sample_addresses is None:
-            return Recording(plan, folder, force=arguments.force, command=command, owner=owner)
-        from uncore_plugin.record.producers.addresses import ProfiledRecording, Profiler
+        arguments = self._arguments
+        self._counters = CounterProducer(plan, command)
+        producers: list[Producer] = [self._counters]
+        if arguments.sample_addresses is not None:
+            from uncore_plugin.record.producers.addresses import AddressProducer
 
-        profiler = Profiler(plan, arguments.sample_addresses, arguments.sample_period)
-        return ProfiledRecording(plan, profiler, folder, force=arguments.force, command=command, owner=owner)
+            producers.append(
+                AddressProducer(plan, arguments.sample_addresses, arguments.sample_period, command=command)
+            )
+        return Recording(plan, producers, Output(self.folder.absolute(), arguments.force, self._job.caller))
 
-    request = replace(request_from(arguments, arguments.interval), spin=arguments.spin)
-    return measure(arguments, request, arguments.output, prepare, lambda *result: _conclude(folder, *result))
-
-
-def _conclude(folder: Path, recording: Recording, status: Status) -> None:
-    for warning in status.warnings:
-        if warning not in recording.plan.notes:
-            tell(warning)
-    for lane, shares in zip(recording.header.lanes, status.coverage, strict=True):
-        for member in (member for member, share in zip(lane.members, shares, strict=True) if share == 0):
-            tell(f"{member.otf2_name} was not counted: it never got a counter.")
-    losses = [f"{status.missed_ticks} ticks missed"] if status.missed_ticks else []
-    losses += [f"{status.dropped_samples} samples dropped"] if status.dropped_samples else []
-    remark = f" ({' and '.join(losses)}, which leaves the totals right)" if losses else ""
-    tell(f"wrote {len(recording.plan.series)} series to {folder / 'traces.otf2'}{remark}")
+    def conclude(self, recording: Recording, status: Status) -> None:
+        for warning in status.warnings:
+            if warning not in recording.plan.notes:
+                tell(warning)
+        for lane, shares in zip(self._counters.layouts, status.coverage, strict=True):
+            for member in (member for member, share in zip(lane.members, shares, strict=True) if share == 0):
+                tell(f"{member.otf2_name} was not counted: it never got a counter.")
+        losses = [f"{status.missed_ticks} ticks missed"] if status.missed_ticks else []
+        losses += [f"{status.dropped_samples} samples dropped"] if status.dropped_samples else []
+        remark = f" ({' and '.join(losses)}, which leaves the totals right)" if losses else ""
+        tell(f"wrote {len(recording.plan.series)} series to {self.folder / 'traces.otf2'}{remark}")

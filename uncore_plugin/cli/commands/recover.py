@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin.record.recovery import recover
-    from uncore_plugin.trace.format.journal import JOURNAL
     from uncore_plugin.trace.format.folder import ANCHOR, DAMAGED_JOURNAL
+    from uncore_plugin.trace.format.journal import JOURNAL
 
     folder: Path = arguments.folder
     if folder.name in (ANCHOR, JOURNAL) and not folder.is_dir():

@@ -19,24 +19,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from uncore_plugin.api.trace import Trace
+    from uncore_plugin.analysis.data import load
+    from uncore_plugin.analysis.results import Results
     from uncore_plugin.report.html.page import SIGNATURE, write_html
 
     if arguments.top < 1:
         raise UsageError(f"--top needs a number of at least 1, not {arguments.top}.")
     page = None if arguments.html is None else output_path(arguments.html, arguments.force, SIGNATURE)
     with progress_bar() as progress:
-        trace = Trace(arguments.trace, part_from(arguments), progress)
-        summary = trace._summary
+        results = Results(load(arguments.trace, part_from(arguments), progress), progress)
+        summary = results.summary
         if page:
             with writing(page) as out:
-                write_html(trace, out)
+                write_html(results, out)
     if arguments.json:
         print(json.dumps(summary.as_json(), indent=2))
     else:
         from uncore_plugin.report.terminal.render import render, show
 
-        show(render(summary, str(trace.path), arguments.top))
+        show(render(summary, str(results.data.path), arguments.top))
     if page:
         tell(f"wrote {page}")
     return 0

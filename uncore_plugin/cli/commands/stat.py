@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from uncore_plugin._durations import format_duration
 from uncore_plugin._errors import UsageError
-from uncore_plugin.cli.measuring import add_run_arguments, measure
+from uncore_plugin.cli.measuring import add_run_arguments, job_from
 from uncore_plugin.cli.options import add_selection, request_from
 
 if TYPE_CHECKING:
@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 
     from uncore_plugin.analysis.summary import Summary
     from uncore_plugin.plan.model import Plan
-    from uncore_plugin.record.caller import Caller
     from uncore_plugin.record.recording import Recording
-    from uncore_plugin.analysis.live import LiveTotals
     from uncore_plugin.trace.format.chunks import Status
 
 _SHORTEST_INTERVAL_NS = 1_000_000
@@ -36,30 +34,40 @@ def run(arguments: argparse.Namespace) -> int:
     request = request_from(arguments, arguments.interval or "100ms")
     if request.interval_ns < _SHORTEST_INTERVAL_NS:
         raise UsageError(f"stat takes intervals from {format_duration(_SHORTEST_INTERVAL_NS)}. Use record for shorter.")
-    totals: LiveTotals
-    screen = ExitStack()
+    from uncore_plugin.record.job.job import run_job
 
-    def prepare(plan: Plan, command: int, owner: Caller | None) -> Recording:
-        from uncore_plugin.record.recording import Recording
+    with ExitStack() as screen:
+        return run_job(job_from(arguments, request), _Totals(arguments, screen))
+
+
+class _Totals:
+    """The measurement that prints tables."""
+
+    purpose = "stat"
+
+    def __init__(self, arguments: argparse.Namespace, screen: ExitStack) -> None:
+        self._arguments = arguments
+        self._screen = screen
+
+    def prepare(self, plan: Plan, command: int) -> Recording:
         from uncore_plugin.analysis.live import LiveTotals
+        from uncore_plugin.record.producers.counters import CounterProducer
+        from uncore_plugin.record.recording import Recording
 
-        nonlocal totals
-        live = arguments.interval and not arguments.json
-        totals = LiveTotals(plan, _display(screen, in_place=sys.stdout.isatty() and not command) if live else None)
-        return Recording(plan, sinks=[totals], command=command)
+        live = self._arguments.interval and not self._arguments.json
+        display = _display(self._screen, in_place=sys.stdout.isatty() and not command) if live else None
+        self._totals = LiveTotals(plan, display)
+        return Recording(plan, [CounterProducer(plan, command)], sinks=[self._totals])
 
-    def conclude(recording: Recording, status: Status) -> None:
-        screen.close()
-        summary = totals.total(status)
-        if arguments.json:
+    def conclude(self, recording: Recording, status: Status) -> None:
+        self._screen.close()
+        summary = self._totals.total(status)
+        if self._arguments.json:
             import json
 
             print(json.dumps(summary.as_json(), indent=2), flush=True)
         else:
             _print(summary, f"{recording.plan.machine.host}: totals of {summary.duration_s:.3f} s")
-
-    with screen:
-        return measure(arguments, request, "stat", prepare, conclude)
 
 
 def _print(summary: Summary, title: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from uncore_plugin._native.sources import Failure
 from uncore_plugin.record.counters.wiring import WiredLane
-from uncore_plugin.trace.format.chunks import Header, LaneLayout, Status
+from uncore_plugin.trace.format.chunks import LaneLayout, Status
 
 _FAILURES = {
     Failure.READ_FAILED: "could not be read",
@@ -20,9 +20,9 @@ _FULL_COVERAGE = 0.9999
 _MOST_WARNINGS = 40
 
 
-def status_of(header: Header, lanes: Sequence[WiredLane], notes: Sequence[str], dropped_later: int) -> Status:
-    coverage, warnings = [], list(notes)
-    for layout, lane in zip(header.lanes, lanes, strict=True):
+def status_of(layouts: Sequence[LaneLayout], lanes: Sequence[WiredLane], so_far: Status) -> Status:
+    coverage, warnings = [], list(so_far.warnings)
+    for layout, lane in zip(layouts, lanes, strict=True):
         findings = [(1.0, "")] * len(layout.members)
         if not all(source.flawless for source in lane.sources):
             findings = list(_findings(layout, lane))
@@ -30,7 +30,7 @@ def status_of(header: Header, lanes: Sequence[WiredLane], notes: Sequence[str], 
         warnings += (warning for _, warning in findings if warning)
     if len(warnings) > _MOST_WARNINGS:
         warnings[_MOST_WARNINGS:] = [f"{len(warnings) - _MOST_WARNINGS} more series have warnings like these."]
-    dropped = dropped_later + sum(lane.native.dropped for lane in lanes)
+    dropped = so_far.dropped_samples + sum(lane.native.dropped for lane in lanes)
     return Status(sum(lane.native.missed for lane in lanes), dropped, tuple(coverage), tuple(warnings))
 
 

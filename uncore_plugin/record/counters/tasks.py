@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.thread_counters import ThreadCounters
-from uncore_plugin.events.spellings.core import SOFTWARE, builtin_events
 from uncore_plugin.events.model import Event, Scope
+from uncore_plugin.events.spellings.core import SOFTWARE, builtin_events
 from uncore_plugin.machine.access import CAP_PERFMON, CAP_SYS_ADMIN, has_capability, paranoid_level
 from uncore_plugin.machine.machine import Machine
 from uncore_plugin.plan.model import Lane

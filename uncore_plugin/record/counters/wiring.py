@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from uncore_plugin._native import sampler
 from uncore_plugin._native.sources import PerfSource, Source
+from uncore_plugin.machine.vendors import vendor_of_pmu
 from uncore_plugin.plan.model import Lane, Plan
 from uncore_plugin.record.counters import perf
 
@@ -43,10 +44,11 @@ class WiredLane:
     ring_ns: int
 
 
-class Hardware:
+class Wiring:
     def __init__(self, plan: Plan, cleanup: ExitStack, command: int) -> None:
         """Nothing counts until `set_counting`. `cleanup` closes and restores."""
-        self._plan, self._leaders = plan, list[int]()
+        self._plan = plan
+        self._leaders: list[int] = []
         perf.make_room(sum(_descriptors(plan, lane) for lane in plan.lanes))
         self._direct: DirectCounters | None = None
         if any(lane.boxes for lane in plan.lanes):
@@ -56,7 +58,8 @@ class Hardware:
         self.lanes = [self._wire(lane, cleanup, command) for lane in plan.lanes]
 
     def _wire(self, lane: Lane, cleanup: ExitStack, command: int) -> WiredLane:
-        request, sources = self._plan.request, list[Source]()
+        request = self._plan.request
+        sources: list[Source] = []
         terms: list[list[Term]] = [[] for _ in lane.series]
         poll_ns = _NEVER_NS
         if self._direct and lane.boxes:
@@ -73,13 +76,16 @@ class Hardware:
                 for tally, counter in enumerate(group.counters):
                     for series in counter.series:
                         terms[series].append(Term(len(sources), tally, where))
-                can_tear = group.pmu.startswith("uncore_")
-                sources.append(PerfSource(leader, len(group.counters), group.cpu is None, can_tear))
+                can_tear = vendor_of_pmu(group.pmu).reads_can_tear
+                sources.append(
+                    PerfSource(leader, len(group.counters), follows_task=group.cpu is None, can_tear=can_tear)
+                )
                 self._leaders += [] if group.cpu is None else [leader]
-        rows = min(RING_SECONDS * 10**9 // request.interval_ns, _RING_BYTES // (8 * len(terms) + 24))
-        rows = max(rows, min(_FEWEST_ROWS, _RING_BYTES // (8 * len(terms) + 24)))
+        rows = min(max(RING_SECONDS * 10**9 // request.interval_ns, _FEWEST_ROWS), _RING_BYTES // (8 * len(terms) + 24))
         indexes = [[(term.source, term.tally) for term in parts] for parts in terms]
-        native = sampler.SamplerThread(sources, indexes, request.interval_ns, poll_ns, rows, request.spin)
+        native = sampler.SamplerThread(
+            sources, indexes, interval_ns=request.interval_ns, poll_ns=poll_ns, rows=rows, spin=request.spin
+        )
         return WiredLane(lane, native, sources, terms, rows * request.interval_ns)
 
     def set_counting(self, counting: bool) -> None:

@@ -11,7 +11,7 @@ from uncore_plugin.machine.topology import Package
 from uncore_plugin.plan.model import Lane, Plan
 from uncore_plugin.record.direct import programming
 from uncore_plugin.record.direct.bus import Bus, open_bus
-from uncore_plugin.record.direct.programming import ENABLE, Write
+from uncore_plugin.record.direct.programming import Write
 from uncore_plugin.record.direct.restoring import RegisterLock, restore
 from uncore_plugin.record.direct.simulator import Simulator
 
@@ -91,7 +91,9 @@ class DirectCounters:
             space = planned.box.space
             for counter in planned.counters:
                 control, address, bits = counter.registers
-                counters.append((bus.spaces[space], address, bits, control, bus.read(space, control) | ENABLE))
+                counters.append(
+                    (bus.spaces[space], address, bits, control, bus.read(space, control) | planned.box.bits.enable)
+                )
         freezing = (self._chip.global_control, self._chip.freeze, self._chip.unfreeze)
         return RegisterSource(bus.registers, counters, freezing if self._plan.request.freeze else None)
 

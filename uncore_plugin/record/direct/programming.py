@@ -10,9 +10,6 @@ from uncore_plugin.machine.boxes import MSR, Box, Filter
 from uncore_plugin.plan.model import DirectBox
 from uncore_plugin.record.direct.bus import Bus
 
-ENABLE = 1 << 22
-BOX_RESET_CONTROLS, BOX_RESET_COUNTERS, BOX_FREEZE = 1 << 0, 1 << 1, 1 << 8
-BOX_RUN = 1 << 16  # Linux keeps this bit in every write
 _WORD = 0xFFFFFFFF
 
 
@@ -30,7 +27,7 @@ def filter_values(planned: DirectBox) -> dict[Filter, int]:
 
 def is_in_use(bus: Bus, box: Box) -> bool:
     controls = (bus.read(box.space, counter.control) for counter in box.all_counters)
-    return any(control & ENABLE and control != _WORD for control in controls)
+    return any(control & box.bits.enable and control != _WORD for control in controls)
 
 
 def undo_writes(bus: Bus, planned: DirectBox) -> Iterator[Write]:
@@ -45,12 +42,12 @@ def undo_writes(bus: Bus, planned: DirectBox) -> Iterator[Write]:
                 f"cannot use {box.name} on package {bus.package}: its registers read all ones. "
                 "Firmware has probably switched it off. Name the other boxes by their numbers."
             )
-        if control & ENABLE:  # its owner goes on from where it was
+        if control & box.bits.enable:  # its owner goes on from where it was
             for offset in (0,) if box.space == MSR else (0, 4):
                 yield Write(box.space, counter.address + offset, bus.read(box.space, counter.address + offset))
         yield Write(box.space, counter.control, control)
     if box.control is not None:
-        yield Write(box.space, box.control, bus.read(box.space, box.control) & BOX_RUN)
+        yield Write(box.space, box.control, bus.read(box.space, box.control) & box.bits.run)
 
 
 def program(bus: Bus, planned: DirectBox) -> None:
@@ -60,8 +57,8 @@ def program(bus: Bus, planned: DirectBox) -> None:
         for counter in box.all_counters:
             bus.write(box.space, counter.control, 0)
     else:
-        bus.write(box.space, box.control, BOX_FREEZE | bus.read(box.space, box.control) & BOX_RUN)
-        for value in (*box.start_values, BOX_RUN | BOX_FREEZE):
+        bus.write(box.space, box.control, box.bits.freeze | bus.read(box.space, box.control) & box.bits.run)
+        for value in (*box.start_values, box.bits.run | box.bits.freeze):
             bus.write(box.space, box.control, value)
     if box.status is not None and (overflows := bus.read(box.space, box.status)):
         bus.write(box.space, box.status, overflows)
@@ -70,7 +67,9 @@ def program(bus: Bus, planned: DirectBox) -> None:
     for registers, control in ((counter.registers, counter.control) for counter in planned.counters):
         if control:  # some boxes want the event before the enable bit
             bus.write(box.space, registers.control, control)
-        _write_checked(bus, box, Write(box.space, registers.control, control | ENABLE), ENABLE | box.event_bits)
+        _write_checked(
+            bus, box, Write(box.space, registers.control, control | box.bits.enable), box.bits.enable | box.event_bits
+        )
 
 
 def _write_checked(bus: Bus, box: Box, write: Write, bits: int) -> None:
@@ -85,22 +84,22 @@ def _write_checked(bus: Bus, box: Box, write: Write, bits: int) -> None:
 def set_counting(bus: Bus, planned: DirectBox, counting: bool) -> None:
     box = planned.box
     if box.control is not None:
-        bus.write(box.space, box.control, BOX_RUN if counting else BOX_RUN | BOX_FREEZE)
+        bus.write(box.space, box.control, box.bits.run if counting else box.bits.run | box.bits.freeze)
         return
     for counter in planned.counters:  # the Ubox has no control of its own
-        bus.write(box.space, counter.registers.control, counter.control | ENABLE * counting)
+        bus.write(box.space, counter.registers.control, counter.control | box.bits.enable * counting)
 
 
 def write_masks(planned: DirectBox) -> Iterator[tuple[int, int, str]]:
     """Each register that the functions above touch: its address, the bits that they may write, and its name."""
     box = planned.box
     if box.control is not None:
-        yield box.control, BOX_RUN | BOX_FREEZE | BOX_RESET_COUNTERS | BOX_RESET_CONTROLS, "control"
+        yield box.control, box.bits.run | box.bits.freeze | box.bits.reset_counters | box.bits.reset_controls, "control"
     if box.status is not None:
         yield box.status, _WORD, "status"
     for name, entry in box.filters.items() if planned.filters else ():
         yield entry.address, entry.valid_bits, name
     for number, counter in enumerate(box.all_counters):
         name = "fixed counter" if counter == box.fixed else f"counter {number}"
-        yield counter.control, ENABLE | (0 if counter == box.fixed else box.event_bits), f"{name} control"
+        yield counter.control, box.bits.enable | (0 if counter == box.fixed else box.event_bits), f"{name} control"
         yield counter.address, (1 << counter.bits) - 1, name

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin.machine.machine import Machine, discover
+from uncore_plugin.machine.sysfs import read_optional
 from uncore_plugin.machine.topology import Package
 from uncore_plugin.record.direct.bus import Bus, open_bus
 from uncore_plugin.record.direct.programming import Write
@@ -91,9 +92,7 @@ class RegisterLock:
         return os.open(name, flags | os.O_NOFOLLOW, 0o600, dir_fd=self._folder)
 
     def _boot(self) -> str:
-        with suppress(OSError):
-            return (self._machine.root / "proc/sys/kernel/random/boot_id").read_text().strip()
-        return ""
+        return read_optional(self._machine.root / "proc/sys/kernel/random/boot_id") or ""
 
     def _restore_leftovers(self) -> int:
         """Returns how many registers an earlier recording had left to put back."""

@@ -10,7 +10,6 @@ from weakref import WeakSet
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.simulator import SimulatedRegisters
 from uncore_plugin.machine.boxes import MSR, Box, Counter, RegisterMap
-from uncore_plugin.record.direct.programming import BOX_FREEZE, BOX_RESET_CONTROLS, BOX_RESET_COUNTERS, BOX_RUN, ENABLE
 
 Load = Callable[[Box, int | None], float]
 """Counts a second in a box, for a control value; None stands for the fixed counter."""
@@ -30,6 +29,11 @@ class _State:
     box: Box
     control: int = 0
     controls: dict[Counter, int] = field(default_factory=dict)
+
+    @property
+    def is_busy(self) -> bool:
+        bits = self.box.bits
+        return bool(self.control & bits.freeze) or any(control & bits.enable for control in self.controls.values())
 
 
 class Simulator(SimulatedRegisters):
@@ -54,14 +58,14 @@ class Simulator(SimulatedRegisters):
     def _wire(self, state: _State) -> None:
         box = state.box
         if box.control is not None:
-            valid = BOX_RUN | BOX_FREEZE | BOX_RESET_CONTROLS | BOX_RESET_COUNTERS
+            valid = box.bits.run | box.bits.freeze | box.bits.reset_controls | box.bits.reset_counters
             self._add(box.space, box.control, f"the control of {box.name}", valid, partial(_control_box, state))
         if box.status is not None:
             self._add(box.space, box.status, f"the status of {box.name}", 0x1F)
         for name, entry in box.filters.items():
             self._add(entry.space, entry.address, f"{name} of {box.name}", entry.valid_bits)
         for counter in box.all_counters:
-            valid = ENABLE if counter == box.fixed else ENABLE | box.event_bits
+            valid = box.bits.enable if counter == box.fixed else box.bits.enable | box.event_bits
             effect = partial(_control_counter, state, counter)
             self._add(box.space, counter.control, f"a counter control of {box.name}", valid, effect)
             self._add(box.space, counter.address, f"a counter of {box.name}", (1 << counter.bits) - 1)
@@ -90,14 +94,14 @@ class Simulator(SimulatedRegisters):
     def refresh(self, state: _State) -> None:
         box, space = state.box, self.spaces.index(state.box.space)
         for counter, control in state.controls.items():
-            counting = control & ENABLE and not state.control & BOX_FREEZE
-            rate = self._load(box, None if counter == box.fixed else control & ~ENABLE) if counting else 0
+            counting = control & box.bits.enable and not state.control & box.bits.freeze
+            rate = self._load(box, None if counter == box.fixed else control & ~box.bits.enable) if counting else 0
             self.set_value(space, counter.control, control)
             self.set_rate(space, counter.address, rate)
 
     def leftovers(self) -> list[str]:
         """What is still frozen or counting."""
-        busy = (s for s in self._states if s.control & BOX_FREEZE or any(c & ENABLE for c in s.controls.values()))
+        busy = (state for state in self._states if state.is_busy)
         return ["global"] * self.frozen + [state.box.name for state in busy]
 
 
@@ -107,17 +111,17 @@ def _control_box(state: _State, simulator: Simulator, value: int) -> None:
     if len(box.start_values) > 1 and value == box.start_values[-1] and state.control != box.start_values[-2]:
         raise UncoreError(f"the simulator refuses {value:#x} for {box.name}: it takes those bits one at a time.")
     state.control = value
-    simulator.set_value(space, box.control, value & ~(BOX_RESET_CONTROLS | BOX_RESET_COUNTERS))
-    if value & BOX_RESET_CONTROLS:
+    simulator.set_value(space, box.control, value & ~(box.bits.reset_controls | box.bits.reset_counters))
+    if value & box.bits.reset_controls:
         state.controls = dict.fromkeys(state.controls, 0)
     simulator.refresh(state)
-    for counter in box.all_counters if value & BOX_RESET_COUNTERS else ():
+    for counter in box.all_counters if value & box.bits.reset_counters else ():
         simulator.set_value(space, counter.address, 0)
 
 
 def _control_counter(state: _State, counter: Counter, simulator: Simulator, value: int) -> None:
     box = state.box
-    if value & ENABLE and counter != box.fixed:
+    if value & box.bits.enable and counter != box.fixed:
         number = box.counters.index(counter)
         if number not in box.type.constraints.get(value & 0xFF, (number,)):
             raise UncoreError(f"the simulator refuses event {value & 0xFF:#x} on counter {number} of {box.name}.")

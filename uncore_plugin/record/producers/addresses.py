@@ -8,24 +8,20 @@ import os
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
+from contextlib import ExitStack, suppress
 
 from uncore_plugin._errors import UncoreError, UsageError, reason
 from uncore_plugin._native.sample_buffer import SampleBuffer
-from uncore_plugin.events.spellings.core import HARDWARE, SOFTWARE
 from uncore_plugin.events.model import Event, Scope
 from uncore_plugin.events.select import select
+from uncore_plugin.events.spellings.core import HARDWARE, SOFTWARE
 from uncore_plugin.machine.sysfs import read_optional
 from uncore_plugin.plan.model import Plan
 from uncore_plugin.record.counters import perf
-from uncore_plugin.record.caller import Caller
-from uncore_plugin.record.producers.mappings import Mappings
-from uncore_plugin.record.pump import ChunkSource
-from uncore_plugin.record.recording import Recording
 from uncore_plugin.record.counters.tasks import as_permitted, is_clock
-from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Status
+from uncore_plugin.record.producers.mappings import Mappings
+from uncore_plugin.record.producers.producer import Producer
+from uncore_plugin.trace.format.chunks import Chunk, ChunkKind
 
 AUTO = "auto"
 _CYCLES = Event("cycles", Scope.CORE, "cpu", perf_type=HARDWARE)
@@ -36,14 +32,16 @@ _SMALL_RING, _LARGE_RING, _ALL_RINGS = 2**17, 2**23, 2**27
 _PAUSE, _RESUME = -1, -2
 
 
-class Profiler:
-    """Samples one event. `poll` is a source for a Recording."""
+class AddressProducer(Producer):
+    """Samples one event, in a command and its children from its next exec, or in the threads that are added."""
 
-    def __init__(self, plan: Plan, event: str = AUTO, period: int | None = None) -> None:
+    def __init__(self, plan: Plan, event: str = AUTO, period: int | None = None, *, command: int = 0) -> None:
         """Checks the event, and keeps nothing open."""
         if period is not None and not (isinstance(period, int) and 0 < period < 2**63):
             raise UsageError(f"the sample period {period!r} is not a positive whole number of events.")
-        self._machine, self._period = plan.machine, period
+        self._machine = plan.machine
+        self._period = period
+        self._command = command
         automatic = event.strip().lower() == AUTO
         try:
             self._choose(_CYCLES if automatic else _named_event(plan, event))
@@ -61,19 +59,24 @@ class Profiler:
         self._paused = False
         self._told: dict[str, object] = {}
 
-    def follow_command(self, pid: int) -> None:
-        """Sample a process from its next exec, and its children."""
-        cpus = self._machine.topology.places
-        perf.make_room(len(cpus))
-        for cpu in cpus:
-            self._open(pid, cpu, len(cpus))
+    def open(self, cleanup: ExitStack) -> None:
+        cleanup.callback(self._close_all)
+        if self._command:
+            cpus = self._machine.topology.places
+            perf.make_room(len(cpus))
+            for cpu in cpus:
+                self._open(self._command, cpu, len(cpus))
+
+    def start(self, paused: bool) -> None:
+        if paused:
+            self.pause()
 
     def add_thread(self, thread: int) -> None:
         perf.set_counting([self._open(thread, -1, 4 * len(self._buffers) + 1).descriptor], True)
 
     def remove_thread(self, thread: int) -> None:
         with self._lock:
-            self._drain()
+            self._read_rings()
             self._close((thread, -1))
 
     def pause(self) -> None:
@@ -83,16 +86,16 @@ class Profiler:
     def resume(self) -> None:
         self._switches.append((time.monotonic_ns(), _RESUME, 0, b""))
 
-    def close(self) -> None:
-        """End the sampling. The next `poll` gives the rest."""
+    def _close_all(self) -> None:
+        """End the sampling. The next `drain` gives the rest."""
         with self._lock:
-            self._drain()
+            self._read_rings()
             for key in list(self._buffers):
                 self._close(key)
 
-    def poll(self) -> list[Chunk]:
+    def drain(self) -> list[Chunk]:
         with self._lock:
-            self._drain()
+            self._read_rings()
             state: dict[str, object] = {
                 "event": self._event.name,
                 "lost": self._all_lost(),
@@ -135,7 +138,7 @@ class Profiler:
         limit = read_optional(self._machine.root / "proc/sys/kernel/perf_event_max_sample_rate")
         period = self._period or min(_HERTZ, int(limit or _HERTZ))
         try:
-            return SampleBuffer(event, perf_type, task, cpu, period, not self._period, cpu >= 0)
+            return SampleBuffer(event, perf_type, task, cpu, period, per_second=not self._period, command=cpu >= 0)
         except OSError as error:
             raise perf.open_failure(error, event, "for address samples", False, self._machine.root) from error
 
@@ -166,7 +169,7 @@ class Profiler:
             self._lost += buffer.lost
             self._throttles += buffer.throttles
 
-    def _drain(self) -> None:
+    def _read_rings(self) -> None:
         """A mapping made on one CPU explains a sample on another, so all buffers are read in the order of time."""
         now = time.monotonic_ns()
         changes = [change for buffer in self._buffers.values() for change in buffer.changes(now)]
@@ -194,47 +197,6 @@ class Profiler:
             place = ("[kernel]", address) if in_kernel else self._mappings.locate(pid, address)
             module, offset = place or ("[unknown]", address)
             self._instructions[module, offset, address] += count
-
-
-class ProfiledRecording(Recording):
-    """A recording with a profiler, if there is one, that pauses and stops with it and follows its command."""
-
-    def __init__(
-        self,
-        plan: Plan,
-        profiler: Profiler | None,
-        output: Path,
-        *,
-        force: bool,
-        sources: Sequence[ChunkSource] = (),
-        command: int = 0,
-        owner: Caller | None = None,
-    ) -> None:
-        sources = [*sources, profiler.poll] if profiler else sources
-        super().__init__(plan, output, force=force, sources=sources, command=command, owner=owner)
-        self.profiler = profiler
-        if profiler and command:
-            profiler.follow_command(command)
-
-    def start(self, paused: bool = False) -> None:
-        if self.profiler and paused:
-            self.profiler.pause()
-        super().start(paused)
-
-    def pause(self) -> None:
-        if self.profiler:
-            self.profiler.pause()
-        super().pause()
-
-    def resume(self) -> None:
-        super().resume()
-        if self.profiler:
-            self.profiler.resume()
-
-    def stop(self) -> Status:
-        if self.profiler:
-            self.profiler.close()
-        return super().stop()
 
 
 def _named_event(plan: Plan, name: str) -> Event:

@@ -4,47 +4,27 @@ from __future__ import annotations
 
 import json
 import threading
-import time
 from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin._native.regions import Recorder, ThreadLog, is_own_thread
-from uncore_plugin.api.decorators import decorate
-from uncore_plugin.api.reading import Count, count_of
-from uncore_plugin.api.setup import Setup
-from uncore_plugin.record.producers.addresses import Profiler
+from uncore_plugin._native.regions import Recorder, Region, ThreadLog, is_own_thread
+from uncore_plugin.machine.machine import Machine
+from uncore_plugin.plan.model import Lane
 from uncore_plugin.record.counters.tasks import TaskCounters
+from uncore_plugin.record.producers.addresses import AddressProducer
+from uncore_plugin.record.producers.producer import Producer
+from uncore_plugin.record.stopwatch import Stopwatch
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind
-from uncore_plugin.trace.write.threads import member_to_json
+from uncore_plugin.trace.format.members import Member
 
 MOST_THREADS = 65_536
 MOST_REGIONS = 100_000
 LONGEST_NAME = 4096
 MOST_WAITING_BYTES = 64 * 2**20
-
-
-class Stopwatch:
-    """Nanoseconds that pass between `run` and `hold`."""
-
-    def __init__(self) -> None:
-        self._sum = 0
-        self._since: int | None = None
-        self.held_at = time.monotonic_ns()
-
-    @property
-    def running(self) -> bool:
-        return self._since is not None
-
-    def read(self) -> int:
-        return self._sum + (0 if self._since is None else time.monotonic_ns() - self._since)
-
-    def run(self) -> None:
-        self._since = self._since or time.monotonic_ns()
-
-    def hold(self) -> None:
-        self._sum, self._since, self.held_at = self.read(), None, time.monotonic_ns()
 
 
 @dataclass
@@ -59,9 +39,27 @@ class _Thread:
     watch: Stopwatch = field(default_factory=Stopwatch)
 
 
-class Threads:
-    def __init__(self, setup: Setup, profiler: Profiler | None) -> None:
-        self._setup, self._profiler = setup, profiler
+class ThreadTotals(NamedTuple):
+    name: str
+    totals: Sequence[int | None]
+    """By member."""
+    nanoseconds: int
+
+
+class RegionProducer(Producer):
+    def __init__(
+        self,
+        machine: Machine,
+        *,
+        lane: Lane | None,
+        members: Sequence[Member],
+        addresses: AddressProducer | None,
+        decorate: Callable[[Region, Any], Any],
+    ) -> None:
+        """Each registered thread gets the counters of `lane`, whose series are `members`, and address samples."""
+        self._machine = machine
+        self._lane = lane
+        self._addresses = addresses
         self.recorder = Recorder(MOST_WAITING_BYTES, self._check_name, self._attach, self._logs, decorate)
         self._lock = threading.RLock()
         self._all: list[_Thread] = []
@@ -71,10 +69,14 @@ class Threads:
         self._names: Counter[str] = Counter()
         self._paused = self._too_many = False
         self._told_threads = self._told_regions = 0
-        self._unsaid: dict[str, Any] = {"members": [member_to_json(member) for member in setup.thread_members]}
+        self._unsaid: dict[str, Any] = {"members": [member.as_json() for member in members]}
+
+    def open(self, cleanup: ExitStack) -> None:
+        cleanup.callback(self._close)
 
     def start(self, paused: bool) -> None:
-        self._paused, self.recorder.active = paused, True
+        self._paused = paused
+        self.recorder.active = True
         self.register(threading.get_native_id(), threading.current_thread().name)
 
     def register(self, thread_id: int, name: str) -> None:
@@ -85,13 +87,13 @@ class Threads:
                 raise UsageError(f"cannot register {name}: a session takes {MOST_THREADS:,} threads at most.")
             if thread.registered:
                 return
-            if self._profiler:
-                self._profiler.add_thread(thread_id)
+            if self._addresses:
+                self._addresses.add_thread(thread_id)
             try:
                 self._open_counters(thread)
             except UncoreError:
-                if self._profiler:
-                    self._profiler.remove_thread(thread_id)
+                if self._addresses:
+                    self._addresses.remove_thread(thread_id)
                 raise
             thread.registered = True
 
@@ -113,20 +115,22 @@ class Threads:
                 thread.log.store_pause(thread.watch.held_at)
                 self._run(thread)
 
-    def close(self) -> None:
+    def _close(self) -> None:
         with self._lock:
             self.recorder.active = False
             for thread in list(self._alive.values()):
                 self._end(thread)
             self._unsaid.update(warnings=self.warnings(), coverage=self._coverage())
 
-    def counts(self) -> list[Count]:
+    def leave_to_parent(self) -> None:
+        self.recorder.active = False
+
+    def totals(self) -> list[ThreadTotals]:
         with self._lock:
             return [
-                count_of(member, total, thread.watch.read(), thread.name)
+                ThreadTotals(thread.name, thread.counters.native.values(), thread.watch.read())
                 for thread in self._all
                 if thread.counters
-                for member, total in zip(self._setup.thread_members, thread.counters.native.values(), strict=True)
             ]
 
     def warnings(self) -> list[str]:
@@ -141,7 +145,7 @@ class Threads:
         if self._too_many:
             found.append(f"Only the regions of the first {MOST_THREADS:,} threads were recorded.")
         missed = [thread.name for thread in self._all if thread.log.uncounted and not thread.counters]
-        if missed and self._setup.thread_members:
+        if missed and self._lane:
             others = f" and {len(missed) - 1:,} more" if missed[1:] else ""
             found.append(
                 f"The thread {missed[0]}{others} entered regions but had no counters. "
@@ -151,8 +155,8 @@ class Threads:
             found.append(f"{failures:,} reads of threads' counters failed, so regions lack exact counts.")
         return found
 
-    def poll(self) -> list[Chunk]:
-        """A Recording's source. Definitions go ahead of the records that use them."""
+    def drain(self) -> list[Chunk]:
+        """Definitions go ahead of the records that use them."""
         with self._lock:
             self._end_exited()
             logs = [(thread.number, thread.log.take()) for thread in (*self._ended, *self._alive.values())]
@@ -200,10 +204,8 @@ class Threads:
         return self._alive[thread_id]
 
     def _open_counters(self, thread: _Thread) -> None:
-        if self._setup.thread_lane:
-            thread.counters = TaskCounters(
-                self._setup.plan.machine, self._setup.thread_lane, thread.id, thread.counters
-            )
+        if self._lane:
+            thread.counters = TaskCounters(self._machine, self._lane, thread.id, thread.counters)
             thread.log.counters = thread.counters.native
             thread.log.store_counts()
             thread.watch.hold()
@@ -226,11 +228,12 @@ class Threads:
             thread.log.store_pause(thread.watch.held_at)
         else:
             self._hold(thread)
-        thread.log.counters, thread.registered = None, False
+        thread.log.counters = None
+        thread.registered = False
         if thread.counters:
             thread.counters.close()
-        if self._profiler:
-            self._profiler.remove_thread(thread.id)
+        if self._addresses:
+            self._addresses.remove_thread(thread.id)
 
     def _end(self, thread: _Thread) -> None:
         thread.log.leave_all()

@@ -6,10 +6,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from uncore_plugin._extras import need
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.analysis.series import Floats
-from uncore_plugin.report.export.tables import arrow_table, need, sample_columns
 from uncore_plugin.report.export.pieces import totals_in_pieces
+from uncore_plugin.report.export.tables import arrow_table, sample_columns
 from uncore_plugin.trace.read.reader import Progress, TraceReader
 from uncore_plugin.trace.read.series_info import SeriesInfo
 

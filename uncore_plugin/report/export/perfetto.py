@@ -13,7 +13,7 @@ import numpy as np
 
 from uncore_plugin.analysis.marks import MarkIndex, mark_spans
 from uncore_plugin.analysis.selection import Part
-from uncore_plugin.analysis.series import Floats, Series, is_really_gauge, steps_of
+from uncore_plugin.analysis.series import Floats, SeriesData, is_really_gauge, steps_of
 from uncore_plugin.report.timeline import shown_unit
 from uncore_plugin.trace.read.reader import ENTER, Batch, Progress, Samples, TraceReader, join_samples
 from uncore_plugin.trace.read.series_info import Mode, SeriesInfo
@@ -40,7 +40,9 @@ class _Export:
     """A first pass finds pauses, gaps and the counters that are really gauges. The second writes."""
 
     def __init__(self, archive: TraceReader, part: Part, progress: Progress) -> None:
-        self.archive, self.part, self.progress = archive, part, progress
+        self.archive = archive
+        self.part = part
+        self.progress = progress
         self.hosts: dict[str, int] = {}
         self.tracks: dict[tuple[str, str], str] = {}
         self.falls: Counter[SeriesInfo] = Counter()
@@ -79,7 +81,7 @@ class _Export:
         mode = self.part.mode_of(info) or info.mode
         if not self.part.mode_of(info) and mode is Mode.TOTAL and not info.ours:
             mode = Mode.LEVEL if is_really_gauge(self.falls[info], self.changes[info]) else mode
-        series = Series(info, samples, self.mark_index.of(info), mode)
+        series = SeriesData(info, samples, self.mark_index.of(info), mode)
         yield from self._process(info.host)
         unit = shown_unit(series)
         name = json.dumps(info.label if unit in ("", "#") else f"{info.label} ({unit})")
@@ -91,10 +93,10 @@ class _Export:
 
     def _marks(self) -> Iterator[str]:
         for info, samples in self.marks.items():
-            if info.role in ("pause", "gap"):
+            if info.role and info.role.holds_lengths:
                 track = info.label
                 yield from self._thread(info.host, track)
-                head = f'{{"ph":"X",{self.tracks[info.host, track]},"name":"{info.role}: not counted"'
+                head = f'{{"ph":"X",{self.tracks[info.host, track]},"name":"{info.role.value}: not counted"'
                 for start, end in zip(*map(_microseconds, mark_spans(samples)), strict=True):
                     yield f'{head},"ts":{start},"dur":{end - start:.3f}}}'
 

@@ -22,7 +22,7 @@ def totals_in_pieces(
     for batch in archive.batches(part.wants, start=part.start, end=part.end, regions=False, progress=progress):
         for info, samples in batch.samples.items():
             mode, raw = part.mode_of(info) or info.mode, samples.raw
-            if mode.is_delta and info.role not in ("pause", "gap"):
+            if mode.is_delta and not (info.role and info.role.holds_lengths):
                 before = carried.get(info, raw.dtype.type(0))
                 carried[info] = before + np.nansum(raw)
                 raw = running_total(raw, mode) + before

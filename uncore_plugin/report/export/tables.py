@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin._native.shares import pair_calls
+from uncore_plugin._errors import UsageError
+from uncore_plugin._extras import need
+from uncore_plugin._native.occupancy import pair_calls
 from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, RegionTime, SeriesSummary
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from uncore_plugin.api.trace import Trace
+    from uncore_plugin.analysis.results import Results
 
 _ROWS: dict[str, type] = {
     "series": SeriesSummary,
@@ -41,16 +40,6 @@ class Coded(NamedTuple):
 Columns = dict[str, NDArray[Any] | Coded]
 
 
-def need(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise UncoreError(
-            f"this needs {module.partition('.')[0]}. Install it with: pip install 'uncore-trace[{extra}]'"
-        ) from error
-
-
 def _coded(values: Sequence[Any], kind: type, repeats: Sequence[int] | int = 1) -> Coded:
     labels: dict[Any, int] = {}
     codes = np.array([labels.setdefault(value, len(labels)) for value in values], np.int32)
@@ -61,7 +50,9 @@ def _chain(arrays: Sequence[NDArray[Any]], dtype: type = np.float64) -> NDArray[
     return np.concatenate([np.empty(0, dtype), *arrays])
 
 
-def sample_columns(infos: Sequence[SeriesInfo], times: Sequence[NDArray[Any]], values: Sequence[NDArray[Any]]) -> Columns:
+def sample_columns(
+    infos: Sequence[SeriesInfo], times: Sequence[NDArray[Any]], values: Sequence[NDArray[Any]]
+) -> Columns:
     """The columns of `export --format csv`."""
     counts = [len(time) for time in times]
 
@@ -72,9 +63,9 @@ def sample_columns(infos: Sequence[SeriesInfo], times: Sequence[NDArray[Any]], v
     return {"time_s": _chain(times), **places, "name": label("name"), "value": _chain(values), "unit": label("unit")}
 
 
-def _calls(trace: Trace) -> Columns:
+def _calls(results: Results) -> Columns:
     starts, ends, regions, depths = [], [], [], []
-    for events in trace._threads.values():
+    for events in results.data.threads.values():
         entries, exits, depth = pair_calls(events)
         starts.append(events["time"][entries])
         ends.append(events["time"][exits])
@@ -82,24 +73,26 @@ def _calls(trace: Trace) -> Columns:
         depths.append(depth)
     counts = [len(start) for start in starts] or 1
     return {
-        "host": _coded([thread.host for thread in trace._threads], str, counts),
-        "location": _coded([thread.label for thread in trace._threads], str, counts),
-        "region": Coded(_chain(regions, np.int32), trace._archive.region_names, str),
+        "host": _coded([thread.host for thread in results.data.threads], str, counts),
+        "location": _coded([thread.label for thread in results.data.threads], str, counts),
+        "region": Coded(_chain(regions, np.int32), results.data.region_names, str),
         "start_s": _chain(starts),
         "end_s": _chain(ends),
         "depth": _chain(depths, np.int32),
     }
 
 
-def _columns(trace: Trace, table: str) -> Columns:
+def _columns(results: Results, table: str) -> Columns:
     if table not in TABLES:
         raise UsageError(f"unknown table {table!r}. The choices: {', '.join(TABLES)}.")
     if table == "samples":
-        return sample_columns(trace._infos, [s.time for s in trace.series], [s.values for s in trace.series])
+        return sample_columns(
+            results.data.infos, [s.time for s in results.data.series], [s.values for s in results.data.series]
+        )
     if table == "calls":
-        return _calls(trace)
+        return _calls(results)
     names = {"series": "totals"}
-    rows = trace._attribution.times if table == "region_times" else getattr(trace, names.get(table, table))
+    rows = results.attribution.times if table == "region_times" else getattr(results, names.get(table, table))
     columns: Columns = {}
     for name, hint in get_type_hints(_ROWS[table]).items():
         values = [getattr(row, name) for row in rows]
@@ -126,11 +119,11 @@ def arrow_table(columns: Columns, simulated: bool) -> Any:
     return arrow.table({name: array(column) for name, column in columns.items()}, metadata=metadata)
 
 
-def to_arrow(trace: Trace, table: str) -> Any:
-    return arrow_table(_columns(trace, table), trace.simulated)
+def to_arrow(results: Results, table: str) -> Any:
+    return arrow_table(_columns(results, table), results.data.simulated)
 
 
-def to_pandas(trace: Trace, table: str) -> DataFrame:
+def to_pandas(results: Results, table: str) -> DataFrame:
     pandas = need("pandas", "tables")
 
     def array(column: NDArray[Any] | Coded) -> Any:
@@ -142,6 +135,6 @@ def to_pandas(trace: Trace, table: str) -> DataFrame:
             return np.array(column.labels, object)[column.codes]
         return pandas.Categorical.from_codes(column.codes, list(column.labels))
 
-    frame: DataFrame = pandas.DataFrame({name: array(column) for name, column in _columns(trace, table).items()})
-    frame.attrs["simulated"] = trace.simulated
+    frame: DataFrame = pandas.DataFrame({name: array(column) for name, column in _columns(results, table).items()})
+    frame.attrs["simulated"] = results.data.simulated
     return frame

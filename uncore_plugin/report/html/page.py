@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from uncore_plugin import __version__
 from uncore_plugin._durations import format_duration
+from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.summary import Summary
-from uncore_plugin.api.trace import Trace
 from uncore_plugin.report import tables, timeline
 from uncore_plugin.report.curves import Curve, curve_of
 from uncore_plugin.report.ranking import Ranking, rank, rank_regions, total_times
@@ -99,44 +99,45 @@ def _table(table: tables.Table) -> str:
     )
 
 
-def _cards(trace: Trace) -> Iterator[str]:
-    totals = {id(series): total for series, total in zip(trace.series, trace.totals, strict=True)}
-    counters = [each for each in trace.series if totals[id(each)].total and totals[id(each)].mean_rate is not None]
-    for name, found in list(timeline.grouped(counters, lambda each: each.name).items())[:_MOST_CARDS]:
+def _cards(results: Results) -> Iterator[str]:
+    totals = {id(series): total for series, total in zip(results.data.series, results.totals, strict=True)}
+    counters = [
+        each for each in results.data.series if totals[id(each)].total and totals[id(each)].mean_rate is not None
+    ]
+    for name, found in list(timeline.grouped(counters, lambda each: each.info.name).items())[:_MOST_CARDS]:
         found = timeline.distinct(found)
-        parts, unit = [totals[id(each)] for each in found], rate_unit(found[0].unit)
+        parts, unit = [totals[id(each)] for each in found], rate_unit(found[0].info.unit)
         count = len(parts) if parts[0].averaged else 1
         mean = sum(part.mean_rate or 0 for part in parts) / count
         peak = float(np.fmax.reduce(curve_of(found).high, initial=mean))
         words = [f"peak {quantity(peak, unit)}"]
         if not parts[0].averaged:
-            words.insert(0, f"{quantity(sum(part.total or 0 for part in parts), found[0].unit)} in all")
-        if any(each.incomplete or each.total is None for each in trace.totals if each.name == name):
+            words.insert(0, f"{quantity(sum(part.total or 0 for part in parts), found[0].info.unit)} in all")
+        if any(each.incomplete or each.total is None for each in results.totals if each.name == name):
             words.append("incomplete")
         lines = ("name", f"{name}, mean"), ("figure", quantity(mean, unit)), ("hint", " \N{MIDDLE DOT} ".join(words))
         yield f"<div class=card>{''.join(f'<div class={kind}>{escape(text)}</div>' for kind, text in lines)}</div>"
 
 
-def _facts(trace: Trace) -> Iterator[str]:
-    archive = trace._archive
-    hosts = list(dict.fromkeys(location.host for location in archive.definitions.locations.values()))
+def _facts(results: Results) -> Iterator[str]:
+    hosts, properties = results.data.hosts, results.data.properties
     yield ", ".join(hosts) if len(hosts) <= 2 else f"{len(hosts):,} nodes"
-    if isinstance(machine := archive.own_property("MACHINE"), dict):
+    if isinstance(machine := properties.get("MACHINE"), dict):
         yield str(machine.get("chip") or machine.get("cpu") or "")
-    yield quantity(trace._summary.duration_s, "s")
-    if isinstance(interval := archive.own_property("INTERVAL_NS"), int) and interval > 0:
+    yield quantity(results.summary.duration_s, "s")
+    if isinstance(interval := properties.get("INTERVAL_NS"), int) and interval > 0:
         yield f"sampled every {format_duration(interval)}"
-    if date := archive.definitions.realtime_ns:
+    if date := results.data.date_ns:
         yield f"{datetime.fromtimestamp(date / 1e9, UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def write_html(trace: Trace, out: BinaryIO) -> None:
-    summary = trace._summary
-    colours = timeline.region_colours(trace)
+def write_html(results: Results, out: BinaryIO) -> None:
+    summary = results.summary
+    colours = timeline.region_colours(results)
     data = {
-        "span": trace._span,
-        "views": [_view(view) for view in timeline.views_of(trace, _POINTS, _MOST_STEPS)],
-        "regions": [[name, colours.get(name, timeline.OTHER_REGIONS)] for name in trace._archive.region_names],
+        "span": results.data.span,
+        "views": [_view(view) for view in timeline.views_of(results, _POINTS, _MOST_STEPS)],
+        "regions": [[name, colours.get(name, timeline.OTHER_REGIONS)] for name in results.data.region_names],
         "lineColours": timeline.LINE_COLOURS,
         "heatColours": timeline.HEAT_COLOURS,
         "regionTables": _region_tables(summary),
@@ -151,10 +152,10 @@ def write_html(trace: Trace, out: BinaryIO) -> None:
     ]
     page = (_ASSETS / "report.html").read_text("utf-8")
     page = page.format(
-        title=escape(printable(trace.path.resolve().parent.name)),
-        facts=" \N{MIDDLE DOT} ".join(map(escape, filter(None, _facts(trace)))),
+        title=escape(printable(results.data.path.resolve().parent.name)),
+        facts=" \N{MIDDLE DOT} ".join(map(escape, filter(None, _facts(results)))),
         simulated=f"<p class=simulated>{SIMULATED}</p>" if summary.simulated else "",
-        cards="".join(_cards(trace)),
+        cards="".join(_cards(results)),
         warnings="".join(f"<li>{escape(printable(str(note)))}</li>" for note in notes),
         tables="".join(_table(table) for table in static if table.rows),
         version=__version__,

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from uncore_plugin._errors import UncoreError
-from uncore_plugin.report.export.tables import need
-from uncore_plugin.api.trace import Trace
+from uncore_plugin._extras import need
+from uncore_plugin.analysis.results import Results
 from uncore_plugin.report import timeline
 from uncore_plugin.report.units import SIMULATED, prefixed, printable
 
@@ -49,8 +49,8 @@ def _legend(axes: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
         axes.legend(handles, [_label(label) for label in labels], loc="upper left", bbox_to_anchor=(1, 1.04))
 
 
-def _draw_tracks(axes: Any, view: timeline.View, trace: Trace) -> None:
-    names, colours = trace._archive.region_names, timeline.region_colours(trace)
+def _draw_tracks(axes: Any, view: timeline.View, results: Results) -> None:
+    names, colours = results.data.region_names, timeline.region_colours(results)
     top, middles = 0.0, []
     for track in view.tracks:
         for depth in np.unique(track.depth):
@@ -104,12 +104,14 @@ def _draw_heat_map(axes: Any, panel: timeline.Panel) -> None:
     axes.figure.colorbar(mesh, cax=axes.inset_axes([1.015, 0, 0.014, 1]), label=_label(unit))
 
 
-def write_plot(trace: Trace, out: BinaryIO, kind: str) -> int:
+def write_plot(results: Results, out: BinaryIO, kind: str) -> int:
     """Says how many panels there was no room for."""
     matplotlib = need("matplotlib", "plot")
-    view = next(timeline.views_of(trace, 10**9, _STEPS), None)
+    view = next(timeline.views_of(results, 10**9, _STEPS), None)
     if view is None:
-        raise UncoreError(f"{trace.path} has no samples and no regions to draw. {' '.join(trace.warnings)}".strip())
+        raise UncoreError(
+            f"{results.data.path} has no samples and no regions to draw. {' '.join(results.warnings)}".strip()
+        )
     heat_maps = view.heat_maps[: MOST_PANELS // 4]
     panels = sorted(view.panels, key=lambda panel: not _peak([panel]))[: MOST_PANELS - len(heat_maps)]
     heights = [0.2 + _ROW_INCHES * sum(track.rows for track in view.tracks)] if view.tracks else []
@@ -120,17 +122,17 @@ def write_plot(trace: Trace, out: BinaryIO, kind: str) -> int:
         figure = need("matplotlib.figure", "plot").Figure(size, _DOTS_PER_INCH, layout="constrained")
         rows = list(figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0])
         rows[-1].set_xlabel("seconds from the start of the trace")
-        if trace._span[1] > trace._span[0]:
-            rows[-1].set_xlim(trace._span)
+        if results.data.span[1] > results.data.span[0]:
+            rows[-1].set_xlim(results.data.span)
         if view.tracks:
-            _draw_tracks(rows.pop(0), view, trace)
+            _draw_tracks(rows.pop(0), view, results)
         for panel in panels:
             family = [other for other in panels if other is panel or (panel.family and other.family == panel.family)]
             _draw_panel(rows.pop(0), panel, _peak(family))
         for panel in heat_maps:
             _draw_heat_map(rows.pop(0), panel)
-        title = _label(f"{trace.path.resolve().parent.name}, on {view.name}")
-        figure.suptitle(f"{title}\n{SIMULATED}" if trace.simulated else title, fontsize=11)
-        metadata = {"Title": title, "Description": SIMULATED} if trace.simulated else {"Title": title}
+        title = _label(f"{results.data.path.resolve().parent.name}, on {view.name}")
+        figure.suptitle(f"{title}\n{SIMULATED}" if results.data.simulated else title, fontsize=11)
+        metadata = {"Title": title, "Description": SIMULATED} if results.data.simulated else {"Title": title}
         figure.savefig(out, format=kind, metadata=metadata)
     return len(view.panels) + len(view.heat_maps) - len(panels) - len(heat_maps)

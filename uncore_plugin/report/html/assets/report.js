@@ -137,7 +137,7 @@ function eachVisibleCall(track, visit) {
   }
 }
 
-function laneChart(track) {
+function trackChart(track) {
   const row = state.tracks.length > 8 ? THIN_ROW : REGION_ROW, rowOf = (i) => Math.min(track.depth[i], track.rows - 1);
   return {
     height: track.rows * row + 2,
@@ -292,7 +292,7 @@ function showView(view) {
     depth: whole32(track.depth),
     calls: whole32(track.calls),
   }));
-  const pinned = [axisChart(), ...state.tracks.map(laneChart)];
+  const pinned = [axisChart(), ...state.tracks.map(trackChart)];
   const others = [...view.panels.map(panelChart), ...view.heatMaps.map(heatChart)];
   state.charts = [...pinned, ...others];
   const nodesOf = (chart) => {

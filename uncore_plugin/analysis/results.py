@@ -1,0 +1,85 @@
+"""Applies the functions of this package to a trace, each once and only when its result is wanted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from uncore_plugin.analysis import cautions
+from uncore_plugin.analysis.attribution.attribute import Attribution, attribute
+from uncore_plugin.analysis.attribution.rows import region_metrics
+from uncore_plugin.analysis.data import TraceData
+from uncore_plugin.analysis.metrics import Binding, bind, metrics_of
+from uncore_plugin.analysis.nodes import compare_nodes
+from uncore_plugin.analysis.series import summary_of
+from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, SeriesSummary, Summary
+from uncore_plugin.analysis.totals import Sums
+from uncore_plugin.trace.read.reader import Progress, no_progress
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    data: TraceData
+    progress: Progress = no_progress
+
+    @cached_property
+    def sums(self) -> list[Sums]:
+        sums = []
+        for series in self.data.series:
+            sums.append(series.sums())
+            self.progress("Adding up", len(sums) / len(self.data.series))
+        return sums
+
+    @cached_property
+    def totals(self) -> list[SeriesSummary]:
+        return list(map(summary_of, self.data.series, self.sums))
+
+    @cached_property
+    def _bound(self) -> tuple[list[Binding], list[str]]:
+        return bind(self.data.infos, [each.counted_s for each in self.sums])
+
+    @property
+    def bindings(self) -> list[Binding]:
+        return self._bound[0]
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        return metrics_of(self.bindings, self.sums)
+
+    @cached_property
+    def attribution(self) -> Attribution:
+        return attribute(self.data, self.progress)
+
+    @cached_property
+    def regions(self) -> list[RegionRow]:
+        return [row for series in self.attribution.series for row in series.rows]
+
+    @cached_property
+    def region_metrics(self) -> list[RegionMetric]:
+        return [metric for binding in self.bindings for metric in region_metrics(binding, self.attribution.series)]
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        of_series = cautions.about_series(self.data.series, self.totals, self.sums)
+        found = [*self.data.notes, *self._bound[1], *of_series, *cautions.about_regions(self.regions)]
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def summary(self) -> Summary:
+        data, extras = self.data, {}
+        if data.addresses:
+            extras["addresses"] = {**data.addresses.as_json(20), "covering_90": len(data.addresses.covering(0.9))}
+        if isinstance(time_axis := data.properties.get("TIME_AXIS"), dict):
+            extras["time_axis"] = time_axis
+        return Summary(
+            simulated=data.simulated,
+            series=self.totals,
+            metrics=self.metrics,
+            regions=self.regions,
+            warnings=self.warnings,
+            duration_s=data.span[1] - data.span[0],
+            region_metrics=self.region_metrics,
+            region_times=self.attribution.times,
+            nodes=compare_nodes(data.infos, self.totals),
+            extras=extras,
+        )

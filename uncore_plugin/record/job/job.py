@@ -1,0 +1,133 @@
+"""A job's life: the election among a node's ranks, the command, and the recording around it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Protocol
+
+from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin.plan.request import Request
+from uncore_plugin.record.caller import Caller
+from uncore_plugin.record.job.command import NOT_FOUND, Command, become, exists
+from uncore_plugin.record.job.launchers import find_launch
+
+if TYPE_CHECKING:  # a rank that loses the election needs none of these
+    from uncore_plugin.plan.model import Plan
+    from uncore_plugin.record.job.election import Collector
+    from uncore_plugin.record.job.supervision import Supervisor
+    from uncore_plugin.record.recording import Recording
+    from uncore_plugin.trace.format.chunks import Status
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    request: Request
+    words: Sequence[str]
+    """The command, if there is one."""
+    delay_s: float | None
+    """None waits for a signal."""
+    duration_s: float | None
+    command_only: bool
+    caller: Caller | None
+    tell: Callable[[str], None]
+
+
+class Measurement(Protocol):
+    """What is made of a job's counts: a trace, or a table."""
+
+    @property
+    def purpose(self) -> str:
+        """Ranks of one node with the same purpose share one recording."""
+
+    def prepare(self, plan: Plan, command: int) -> Recording:
+        """`command` is the process id of the command, which has not begun, or 0."""
+
+    def conclude(self, recording: Recording, status: Status) -> None: ...
+
+
+def run_job(job: Job, measurement: Measurement) -> int:
+    """Returns the exit status, which is the command's if there is one."""
+    if job.words and not exists(job.words[0]):
+        job.tell(f"cannot run {job.words[0]}: command not found.")
+        return NOT_FOUND
+    collector = None
+    if launch := find_launch(os.environ):
+        from uncore_plugin.record.job.election import elect
+
+        elected = elect(launch, repr((measurement.purpose, job.request)))
+        if isinstance(elected, int):
+            return become(job.words, job.caller) if job.words and elected == 0 else elected
+        collector = elected
+    run = _Run(job, measurement, collector)
+    return run.finish(run.start())
+
+
+class _Run:
+    def __init__(self, job: Job, measurement: Measurement, collector: Collector | None) -> None:
+        self._job = job
+        self._measurement = measurement
+        self._collector = collector
+        self._command = Command(job.words, job.caller) if job.words else None
+
+    def _followed_scopes(self) -> tuple[str, ...]:
+        if self._job.command_only:
+            return ("core", "cpu")
+        # A collector stands for all ranks of its node, so it counts on all CPUs.
+        return ("core",) if self._command and not self._collector else ()
+
+    def start(self) -> Supervisor:
+        from uncore_plugin.plan.planner import make_plan
+        from uncore_plugin.record.job.supervision import Supervisor, block_signals
+
+        job = self._job
+        try:
+            plan = make_plan(replace(job.request, follow=self._followed_scopes()))
+            signals = block_signals()
+            recording = self._measurement.prepare(plan, self._command.pid if self._command else 0)
+            recording.start(paused=job.delay_s != 0)
+        except BaseException as error:
+            self._call_off(2 if isinstance(error, UsageError) else 1)
+            raise
+        if self._collector:
+            self._collector.announce()
+        if plan.machine.simulated and plan.machine.chip:
+            job.tell(f"simulating {plan.machine.chip.name}: the uncore counts are invented.")
+        for note in plan.notes:
+            job.tell(note)
+        if self._command:
+            self._command.release()
+        elif job.duration_s is None:
+            job.tell("counting until Ctrl-C or SIGTERM.")
+        return Supervisor(recording, self._command, signals)
+
+    def _call_off(self, status: int) -> None:
+        if self._command:
+            self._command.cancel()
+        if self._collector:
+            self._collector.announce(status)
+            while not self._collector.all_have_ended():
+                time.sleep(0.01)
+
+    def finish(self, supervisor: Supervisor) -> int:
+        job = self._job
+        recording = supervisor.recording
+        others = self._collector.all_have_ended if self._collector else lambda: True
+        try:
+            try:
+                if job.delay_s and supervisor.wait(job.delay_s, others):
+                    recording.resume()
+                supervisor.wait(job.duration_s, others)
+            finally:
+                status = recording.stop()
+            self._measurement.conclude(recording, status)
+        except UncoreError as error:
+            if not self._command:
+                raise
+            job.tell(str(error))  # the exit status stays the command's
+        if not self._command:
+            return 0
+        supervisor.wait(None, others)
+        return self._command.status or 0
