@@ -3,17 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := CMakeLists.txt $(wildcard cython/*/* scorep_glue/*)
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
+BUILD := PATH="$(abspath $(BIN)):$$PATH" $(INSTALL) --no-build-isolation -Cbuild-dir=build -e
 
-.PHONY: demo test lint dev bench clean
+.PHONY: demo test test-all lint dev bench clean
 
 demo: $(VENV)/.built
 	$(BIN)/uncore-trace demo
 
-test: dev
+test: LEFT_OUT := and not long
+test test-all: dev
 	@tools/debian-packages test
 	$(MAKE) --no-print-directory lint
-	$(BIN)/pytest -n 2 --dist loadfile -m "not xeon_vm"
-	$(BIN)/pytest -m xeon_vm  # one at a time: a busy host delays the emulator's readings
+	$(BIN)/python -m compileall -q uncore_plugin  # the tests start it a thousand times
+	$(BIN)/pytest -n 2 --dist loadfile -m "not xeon_vm $(LEFT_OUT)"
+	$(BIN)/pytest -m "xeon_vm $(LEFT_OUT)"  # one at a time: a busy host delays the emulator's readings
 
 lint: dev
 	$(BIN)/ruff check .
@@ -23,6 +26,7 @@ lint: dev
 
 bench: dev
 	@tools/debian-packages test
+	$(BIN)/python -m compileall -q uncore_plugin
 	$(BIN)/python -m benchmarks
 
 dev: $(VENV)/.dev $(VENV)/.built
@@ -30,14 +34,14 @@ dev: $(VENV)/.dev $(VENV)/.built
 $(BIN)/pip:
 	@tools/debian-packages build
 	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) "scikit-build-core>=0.11" "cython>=3.0.10" cmake ninja
+	$(INSTALL) "scikit-build-core>=0.11" "cython>=3.1" cmake ninja
 
 $(VENV)/.built: pyproject.toml $(NATIVE) | $(BIN)/pip
-	PATH="$(abspath $(BIN)):$$PATH" $(INSTALL) --no-build-isolation -Cbuild-dir=build -e .
+	$(BUILD) .
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
-	PATH="$(abspath $(BIN)):$$PATH" $(INSTALL) --no-build-isolation -Cbuild-dir=build -e ".[dev]"
+	$(BUILD) ".[dev]"
 	@touch $@ $(VENV)/.built
 
 clean:

@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from uncore_plugin.trace.otf2.archive import UNDEFINED, Archive
-from uncore_plugin.trace.otf2.library import symbol
+from uncore_plugin._native.otf2_library import address_of
+from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Header, LaneLayout
 from uncore_plugin.trace.format.members import Member
-from uncore_plugin.trace.format.chunks import Chunk, Header, ChunkKind, LaneLayout
+from uncore_plugin.trace.otf2.archive import Archive
+from uncore_plugin.trace.otf2.constants import UNDEFINED
 from uncore_plugin.trace.write.writer import TraceWriter
 
 START_NS = 10**12
@@ -99,7 +100,7 @@ def instrumented(folder: Path, events: int) -> Path:
     archive, loops = Archive(folder), _event_loops()
     calls, samples = events * 9 // 10 // _THREADS // 2 * 2, events // 10 // _SERIES
     length = calls * _STEP_NS
-    enter, leave, metric = (symbol(f"OTF2_EvtWriter_{kind}") for kind in ("Enter", "Leave", "Metric"))
+    enter, leave, metric = (address_of(f"EvtWriter_{kind}") for kind in ("Enter", "Leave", "Metric"))
     archive.define("ClockProperties", 10**9, START_NS, length, _DATE_NS)
     archive.define("SystemTreeNode", 0, "node", "node", UNDEFINED)
     for region in range(_REGIONS):

@@ -7,6 +7,7 @@ from uncore_plugin.machine.boxes import MSR
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
 from uncore_plugin.record.direct import simulator
+from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.recording import Recording
 
 INTERVAL_NS, SECONDS = 10**6, 3
@@ -14,7 +15,7 @@ INTERVAL_NS, SECONDS = 10**6, 3
 
 def _count(metrics: str, freeze: bool) -> tuple[object, ...]:
     plan = make_plan(Request(metrics=(metrics,), simulate="haswell-ep", freeze=freeze, interval_ns=INTERVAL_NS))
-    recording, others = Recording(plan), set(simulator.running)
+    recording, others = Recording(plan, [CounterProducer(plan)]), set(simulator.running)
     recording.start()
     packages = set(simulator.running) - others
 

@@ -11,7 +11,9 @@ from uncore_plugin.machine.topology import Package
 from uncore_plugin.plan.model import Lane
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
+from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.recording import Recording
+from uncore_plugin.record.storage import Output
 
 SECONDS = 8
 
@@ -27,7 +29,8 @@ def _measure(boxes: int) -> tuple[object, ...]:
         ]
         lanes.append(Lane(Package(package), (group.cpu,), tuple(series), tuple(groups), ()))
     with tempfile.TemporaryDirectory() as folder:
-        recording = Recording(replace(plan, lanes=tuple(lanes)), Path(folder))
+        plan = replace(plan, lanes=tuple(lanes))
+        recording = Recording(plan, [CounterProducer(plan)], Output(Path(folder)))
         recording.start()
         cpu, start = cpu_seconds("self"), time.monotonic()
         time.sleep(SECONDS)

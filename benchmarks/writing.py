@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import compile_c, print_table
-from uncore_plugin.trace.otf2.archive import Archive
-from uncore_plugin.trace.otf2.library import symbol
+from uncore_plugin._native.otf2_library import address_of
+from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Header, LaneLayout
 from uncore_plugin.trace.format.members import Member
-from uncore_plugin.trace.format.chunks import Chunk, Header, ChunkKind, LaneLayout
+from uncore_plugin.trace.otf2.archive import Archive
 from uncore_plugin.trace.write.writer import TraceWriter
 
 VALUES, ROUNDS = 8_000_000, 7
@@ -39,7 +39,7 @@ def _compare(width: int, loop: ctypes.CDLL) -> tuple[str, ...]:
 
     def plain(folder: Path) -> None:
         archive = Archive(folder)
-        pointers = map(ctypes.c_void_p, (symbol("OTF2_EvtWriter_Metric"), archive.open_location(0)))
+        pointers = map(ctypes.c_void_p, (address_of("EvtWriter_Metric"), archive.open_location(0)))
         if loop.write_rows(*pointers, rows, ctypes.c_long(len(table)), ctypes.c_long(layout.row_words), width):
             raise archive.failure()
         archive.close_location(0)

@@ -13,6 +13,9 @@ import otf2
 
 from support import BIN, ENVIRONMENT
 from uncore_plugin.record.direct import simulator
+from uncore_plugin.record.producers.counters import CounterProducer
+from uncore_plugin.record.recording import Recording
+from uncore_plugin.record.storage import Output
 
 # An event for each of the ten box types, by name: box, perf spelling, control, filters, instances on the emulated Xeon.
 TEN_BOXES = {
@@ -69,7 +72,7 @@ def increases(points):
 
 
 def simulated_rate(package, control, instances):
-    """The rates that docs/simulator.md states."""
+    """The rates that docs/commands.md states."""
     return sum(1e6 * (package + 1) * 1.05 ** ((control + instance) % 97) for instance in instances)
 
 
@@ -90,6 +93,10 @@ def started(*words, **options):
             yield process
         finally:
             process.kill()
+
+
+def recording_of(plan, folder=None, **options):
+    return Recording(plan, [CounterProducer(plan)], folder and Output(folder), **options)
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def why_no_xeon_vm():
     if platform.machine() != "x86_64":
         return "the emulated Xeon runs the host's programs, so it needs an x86-64 host"
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "xeon-vm"
-    if not any(cache.glob("*/initramfs")) and (os.geteuid() != 0 or not Path("/etc/debian_version").exists()):
+    if not any(cache.glob("*/initramfs*")) and (os.geteuid() != 0 or not Path("/etc/debian_version").exists()):
         return "building the emulated Xeon's guest needs root on Debian"
     return None
 

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import support
 from engine_support import samples
 from support import TESTS
 
@@ -27,20 +28,26 @@ def run(*command, **options):
     return done.stdout
 
 
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    """The sdist, and the wheel that is built from it."""
-    folder = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "build", "--outdir", folder, CHECKOUT)
-    return folder
+def requirement_for(source, folder):
+    if source == "git":
+        if not (shutil.which("git") and (CHECKOUT / ".git").exists()):
+            pytest.skip("this is no git checkout")
+        return f"git+file://{CHECKOUT}"
+    if source == "wheel from the checkout":  # of the objects that `make dev` has compiled
+        command = [sys.executable, "-m", "build", "--wheel", "-nx", "-Cbuild-dir=build", "--outdir", folder, CHECKOUT]
+        subprocess.run(command, env=support.ENVIRONMENT, check=True)
+    else:
+        run(sys.executable, "-m", "build", *(["--sdist"] if source == "sdist" else []), "--outdir", folder, CHECKOUT)
+    return next(folder.glob("*.tar.gz" if source == "sdist" else "*.whl"))
 
 
-@pytest.mark.parametrize("source", ["*.whl", "*.tar.gz", "git"])
-def test_an_installation_works_by_itself(built, tmp_path, source):
-    if source == "git" and not (shutil.which("git") and (CHECKOUT / ".git").exists()):
-        pytest.skip("this is no git checkout")
+COMPILED_AGAIN = [pytest.param(source, marks=pytest.mark.long) for source in ("wheel from the sdist", "sdist", "git")]
+
+
+@pytest.mark.parametrize("source", ["wheel from the checkout", *COMPILED_AGAIN])
+def test_an_installation_works_by_itself(tmp_path, source):
+    requirement = requirement_for(source, tmp_path / "dist")
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    requirement = f"git+file://{CHECKOUT}" if source == "git" else next(built.glob(source))
     pip = (sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python")
     run(*pip, "install", "--no-compile", requirement)
     run("cc", TESTS / "scorep" / "host.c", "-o", tmp_path / "host", "-ldl", "-pthread")

@@ -67,7 +67,7 @@ def test_a_period_thins_the_samples():
 def test_lost_samples_are_counted(monkeypatch):
     monkeypatch.setattr("uncore_plugin.record.producers.addresses._LARGE_RING", 0)
     with pytest.warns(UncoreWarning, match="samples were lost"), Session(sample_addresses=FAULTS) as session:
-        with session._profiler._lock:  # as when the disk stalls
+        with session._addresses._lock:  # as when the disk stalls
             touch(30_000)
         session.unregister_thread()
     profile = session.trace.addresses

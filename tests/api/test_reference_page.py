@@ -12,7 +12,7 @@ from uncore_plugin import AddressProfile, Counters, Reading, Session
 
 PAGE = (TESTS.parent / "docs" / "python.md").read_text()
 EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-PRINTED = ["solve memory_read_bytes 0 ", "", "ThreadPoolExecutor-0_0 ", "+0x", "'memory_read_bytes [package 1]'"]
+PRINTED = ["solve memory_read_bytes 0 ", "[2]", "ThreadPoolExecutor-0_0 ", "+0x", "'memory_read_bytes [package 1]'"]
 
 
 @pytest.mark.parametrize(("example", "printed"), list(zip(EXAMPLES, PRINTED, strict=True)), ids=range(len(PRINTED)))
@@ -22,6 +22,7 @@ def test_an_example_runs(tmp_path, example, printed):
     assert printed in done.stdout
 
 
+@pytest.mark.long
 def test_a_decorated_function_keeps_its_type(tmp_path):
     program = """
 from uncore_plugin import Session

@@ -4,8 +4,8 @@ import numpy as np
 
 from uncore_plugin.scorep.clocks import MARKS, Drift, HostClock
 from uncore_plugin.scorep.handover import hand_over
+from uncore_plugin.trace.format.chunks import ABSENT, Chunk, ChunkKind, Header, LaneLayout, Status
 from uncore_plugin.trace.format.members import Member
-from uncore_plugin.trace.format.chunks import ABSENT, Chunk, Header, ChunkKind, LaneLayout, Status
 
 HOUR = 3600 * 10**9
 HEADER = Header("node", (LaneLayout(0, (Member("a", 0), Member("b", 0), Member("c", 0))),), 0, 0, {})
@@ -47,7 +47,10 @@ def test_unread_values_are_left_out_and_batches_are_bounded():
     rows = np.zeros((count, 6), np.uint64)
     rows[:, 0] = rows[:, 2] = rows[:, 3] = np.arange(count)
     rows[1::2, 3] = ABSENT
-    chunks = [Chunk(ChunkKind.STATUS, 0, b"{}"), *(Chunk(ChunkKind.ROWS, 0, part.tobytes()) for part in np.split(rows, 200))]
+    chunks = [
+        Chunk(ChunkKind.STATUS, 0, b"{}"),
+        *(Chunk(ChunkKind.ROWS, 0, part.tobytes()) for part in np.split(rows, 200)),
+    ]
     clock = HostClock(MARKS.pack(0, 0, 100, count, count, 100 + 2 * count), [], follows_ntp=False)
     frames = list(hand_over(HEADER, chunks, Status(), ["b [package 0]", "a [package 0]"], clock))
     assert max(len(frame.payload) for frame in frames) <= 2**20

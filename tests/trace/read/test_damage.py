@@ -25,7 +25,7 @@ for _ in range(300):
     at = choose.randrange(len(whole))
     file.write_bytes(whole[:at] + bytes([choose.choice([0, 255, choose.randrange(256)])]) + whole[at + 1:])
     try:
-        write_html(read_trace(folder), io.BytesIO())
+        write_html(read_trace(folder)._results, io.BytesIO())
     except UncoreError:
         refused += 1
     file.write_bytes(whole)

@@ -8,10 +8,10 @@ import pytest
 
 from events_support import Tree
 from uncore_plugin import UncoreError, UsageError
-from uncore_plugin.events.names import libpfm
 from uncore_plugin.events.catalog import supported_events, supported_metrics
-from uncore_plugin.events.spellings.core import builtin_events
+from uncore_plugin.events.names import libpfm
 from uncore_plugin.events.select import select
+from uncore_plugin.events.spellings.core import builtin_events
 
 
 def events(machine, text):

@@ -5,12 +5,11 @@ import time
 
 import pytest
 
-from engine_support import properties, rate, samples, simulated, simulated_rate
+from engine_support import properties, rate, recording_of, samples, simulated, simulated_rate
 from support import uncore_trace
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
-from uncore_plugin.record.counters import wiring as hardware
-from uncore_plugin.record.recording import Recording
+from uncore_plugin.record.counters import wiring
 from uncore_plugin.trace.format.journal import Journal
 
 RECORD = ("record", "--simulate", "haswell-ep", "--per-box", "-I", "100us")
@@ -53,8 +52,8 @@ def test_an_event_file_that_did_not_fit_is_noticed(tmp_path):
 def test_a_stalled_disk_does_not_hold_up_the_sampler(tmp_path, monkeypatch):
     flowing, write = threading.Event(), Journal.write
     monkeypatch.setattr(Journal, "write", lambda *arguments: (flowing.wait(), write(*arguments)))
-    monkeypatch.setattr(hardware, "RING_SECONDS", 0)
-    recording = Recording(make_plan(Request(simulate="haswell-ep", per_box=True, interval_ns=100_000)), tmp_path)
+    monkeypatch.setattr(wiring, "RING_SECONDS", 0)
+    recording = recording_of(make_plan(Request(simulate="haswell-ep", per_box=True, interval_ns=100_000)), tmp_path)
     with simulated(recording):
         while not recording.status().dropped_samples:
             time.sleep(0.05)

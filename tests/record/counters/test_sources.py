@@ -6,7 +6,7 @@ from array import array
 
 import pytest
 
-from uncore_plugin._native.sampler import SamplerThread, Sampler
+from uncore_plugin._native.sampler import Sampler, SamplerThread
 from uncore_plugin._native.sources import PerfSource
 from uncore_plugin.trace.format.chunks import ABSENT
 

@@ -16,8 +16,8 @@ from pytest import approx
 from analysis_support import reference_samples, report
 from support import SHARED_DATA, uncore_trace
 from uncore_plugin import Session, read_trace
+from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Header, LaneLayout, Status
 from uncore_plugin.trace.format.members import Member
-from uncore_plugin.trace.format.chunks import Chunk, Header, ChunkKind, LaneLayout, Status
 from uncore_plugin.trace.write.writer import TraceWriter
 
 SECOND, DATE = 10**9, 1_800_000_000 * 10**9

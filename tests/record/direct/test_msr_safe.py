@@ -16,9 +16,12 @@ RECORD = f"""if True:
     from uncore_plugin.machine.machine import discover
     from uncore_plugin.plan.planner import make_plan
     from uncore_plugin.plan.request import Request
+    from uncore_plugin.record.producers.counters import CounterProducer
     from uncore_plugin.record.recording import Recording
+    from uncore_plugin.record.storage import Output
     root = pathlib.Path(sys.argv[1])
-    recording = Recording(make_plan(Request(events=({EVENTS!r},), freeze=True), discover(root)), root / "trace")
+    plan = make_plan(Request(events=({EVENTS!r},), freeze=True), discover(root))
+    recording = Recording(plan, [CounterProducer(plan)], Output(root / "trace"))
     recording.start(); time.sleep(0.1); recording.pause(); recording.resume(); recording.stop()
 """
 

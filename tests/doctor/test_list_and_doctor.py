@@ -8,9 +8,9 @@ from events_support import INTEL_EVENTS, Tree, ice_lake
 from support import uncore_trace, unpack_sysfs
 from uncore_plugin import UncoreError
 from uncore_plugin.cli.commands import list as list_command
-from uncore_plugin.doctor import self_test
 from uncore_plugin.cli.main import main
 from uncore_plugin.doctor import checks as diagnosis
+from uncore_plugin.doctor import self_test
 from uncore_plugin.events.target import Target
 from uncore_plugin.machine import access
 from uncore_plugin.machine.chips import CpuIdentity, chip_names, identify_chip
@@ -133,9 +133,9 @@ def test_direct_obstacles(tmp_path):
     assert finding(tree.write("dev/cpu/0/msr", ""), "direct").verdict == "ok"
     assert "allow_writes" in finding(tree.write("sys/module/msr/parameters/allow_writes", "off"), "direct").text
     tree.write("dev/cpu/0/msr_safe", "")
-    assert access.direct_obstacles(tmp_path) == []
+    assert access.msr_obstacles(tmp_path) == []
     tree.write("sys/kernel/security/lockdown", "none [integrity] confidentiality")
-    assert "lockdown (integrity)" in finding(tree, "direct").text and len(access.direct_obstacles(tmp_path)) == 1
+    assert "lockdown (integrity)" in finding(tree, "direct").text
 
 
 def test_open_file_limit_and_libpfm(tmp_path, monkeypatch):

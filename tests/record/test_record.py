@@ -123,7 +123,7 @@ def test_the_command_is_left_alone(tmp_path):
         (["-e", "page-fault"], 2, "page-faults"),
         ([*SIMULATE, "-I", "1us"], 2, "The limit is 5us"),
         ([*SIMULATE, "-I", "soon"], 2, "cannot read the interval"),
-        ([*SIMULATE, "-e", "uncore_imc_2/cas_count_read/"], None, "0, 1, 4, 5"),
+        ([*SIMULATE, "-e", "uncore_imc_2/cas_count_read/"], 2, "0, 1, 4, 5"),
         (["--simulate", "icelake-sp"], 2, "haswell-ep and broadwell-ep"),
         (["--freeze", "--backend", "perf"], 2, "cannot freeze"),
         ([*SIMULATE, "-o", "/proc/nowhere"], 1, "cannot write to /proc/nowhere"),
@@ -132,7 +132,7 @@ def test_the_command_is_left_alone(tmp_path):
 def test_a_refusal_comes_before_the_command(tmp_path, words, status, message):
     command = [BIN / "uncore-trace", "record", *words, "--", "touch", "ran"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode in ((1, 2) if status is None else (status,)) and message in done.stderr
+    assert done.returncode == status and message in done.stderr
     assert not list(tmp_path.iterdir())
 
 
@@ -142,7 +142,8 @@ def test_a_refusal_comes_before_the_command(tmp_path, words, status, message):
 )
 def test_no_uncore_is_explained(tmp_path):
     message = uncore_trace("record", "--", "touch", "ran", status=1, cwd=tmp_path).stderr
-    assert "--simulate" in message and ("virtual machine" in message or "driver" in message)
+    virtual = " hypervisor" in Path("/proc/cpuinfo").read_text()
+    assert "--simulate" in message and ("virtual machine" if virtual else "driver") in message
     assert not list(tmp_path.iterdir())
 
 

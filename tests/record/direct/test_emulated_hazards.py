@@ -5,7 +5,7 @@ import pytest
 from engine_support import increases, properties, samples, steady_rate
 from support import emulated_rate, xeon_vm
 
-pytestmark = pytest.mark.xeon_vm
+pytestmark = [pytest.mark.xeon_vm, pytest.mark.long]
 
 EVENTS = "uncore_cbox/event=0x35,umask=0x1,filter_opc=0x182,name=cbo/,uncore_imc/event=4,umask=3,name=imc/"
 STORY = f"""

@@ -11,8 +11,8 @@ from events_support import INTEL_EVENTS, PLAIN, Tree, event, paper
 from support import uncore_trace, unpack_sysfs
 from uncore_plugin import UncoreError, UsageError
 from uncore_plugin.events.names import libpfm
-from uncore_plugin.events.spellings.resolve import resolve
 from uncore_plugin.events.select import select, split_events
+from uncore_plugin.events.spellings.resolve import resolve
 from uncore_plugin.machine.machine import discover, simulate
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request

@@ -26,7 +26,7 @@ def test_samples_equal_the_reference_readers(name):
     found = {}
     for each in read_trace(TRACES / name).series:
         member = each.name if each.package is None else f"Package: {each.package} Event: {each.name}"
-        found.setdefault((member, each._source.recorder), []).extend(zip(each.time, each.raw.tolist(), strict=True))
+        found.setdefault((member, each._data.info.recorder), []).extend(zip(each.time, each.raw.tolist(), strict=True))
     assert {key: sorted(rows) for key, rows in found.items()} == reference_samples(TRACES / name / "traces.otf2")
 
 
@@ -55,7 +55,8 @@ def test_plugin_series_that_are_really_gauges():
     assert (len({each.name for each in trace.series}), sum(len(each.time) for each in trace.series)) == (29, 72_584)
     assert sum(each.kind == "gauge" and each.name != "HIP Memory" for each in trace.series) == 17
     assert "17 series" in trace.warnings[0]
-    assert all(each.total >= 0 for each in trace.totals if each.total is not None)
+    totals = [each.total for each in trace.totals if each.kind == "counter" and each.samples > 1]
+    assert min(totals) >= 0 and max(totals) > 0
 
 
 def test_clock_offsets_mapping_tables_and_unmatched_entries():

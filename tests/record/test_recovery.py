@@ -35,19 +35,22 @@ def killed(tmp_path_factory):
     return folder
 
 
-def test_fifty_kills_at_random_moments_lose_at_most_a_second(tmp_path):
+@pytest.mark.parametrize("count", [6, pytest.param(50, marks=pytest.mark.long)])
+def test_kills_at_random_moments_lose_at_most_a_second(tmp_path, count):
     """Some land while the trace is being closed, and some after."""
     moments = random.Random(7)
-    folders = {tmp_path / str(number): moments.uniform(0, 1.6) for number in range(50)}
+    folders = {tmp_path / str(number): moments.uniform(0, 1.6) for number in range(count)}
     with ThreadPoolExecutor(4) as pool:
         kills = list(pool.map(lambda item: kill_recording(*item, "--duration", "1500ms"), folders.items()))
+    rates = []
     for folder, killed_at in zip(folders, kills, strict=True):
         recover(folder)
         points = samples(folder).get("memory_read_bytes [package 0]", [(0, 0)])
         with otf2.reader.open(str(folder / "traces.otf2")) as trace:
             start = trace.definitions.clock_properties.global_offset / 1e9
         assert killed_at - start - points[-1][0] < 1
-        assert len(points) < 50 or rate(points) == pytest.approx(READS, rel=0.01)
+        rates += [rate(points)] if len(points) >= 50 else []
+    assert len(rates) >= count // 3 and rates == pytest.approx([READS] * len(rates), rel=0.01)
 
 
 def test_report_points_to_recover_and_then_says_that_it_was_used(killed, tmp_path):

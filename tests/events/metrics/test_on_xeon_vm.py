@@ -9,7 +9,7 @@ from engine_support import steady_rate
 from support import emulated_rate, xeon_vm
 from uncore_plugin import read_trace
 
-pytestmark = pytest.mark.xeon_vm
+pytestmark = [pytest.mark.xeon_vm, pytest.mark.long]
 
 # Channels, the controls of reads and writes, and the cache box.
 CPUS = {

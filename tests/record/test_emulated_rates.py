@@ -16,7 +16,7 @@ MULTIPLEXED = [0x304, 0xC04, 0xB01, 0x102, 0x10, 0x20]
 LIBPFM = {"haswell-ep": "hswep", "broadwell-ep": "bdx"}
 
 
-@pytest.fixture(scope="module", params=list(LIBPFM))
+@pytest.fixture(scope="module", params=["haswell-ep", pytest.param("broadwell-ep", marks=pytest.mark.long)])
 def run(request, tmp_path_factory):
     """A write to an unused MSR marks where each step begins in the log."""
     six = ",".join(f"uncore_imc_0/event={c & 0xFF},umask={c >> 8},name=e{c:x}/" for c in MULTIPLEXED)
@@ -89,6 +89,7 @@ def test_six_events_take_turns_on_four_counters(run):
     assert any("take turns" in warning for warning in summary["warnings"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("options", "speed"), [(["--near-wrap"], 1), (["--speed", "1000"], 1000)])
 def test_wraps_and_torn_reads_leave_no_spike(tmp_path, options, speed):
     events = ALL_EVENTS if speed == 1 else "uncore_imc_0/event=0xff,name=clock/"

@@ -5,16 +5,27 @@ import time
 
 import pytest
 
-from engine_support import ALL_EVENTS, FIXED, TEN_BOXES, increases, properties, rate, samples, simulated, simulated_rate
+from engine_support import (
+    ALL_EVENTS,
+    FIXED,
+    TEN_BOXES,
+    increases,
+    properties,
+    rate,
+    recording_of,
+    samples,
+    simulated,
+    simulated_rate,
+)
 from support import uncore_trace
 from uncore_plugin import UncoreError, read_trace
 from uncore_plugin._native.simulator import Fault
+from uncore_plugin.analysis.live import LiveTotals
 from uncore_plugin.machine.boxes import register_map, simulated_boxes
 from uncore_plugin.machine.chips import load_chip
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
-from uncore_plugin.record.counters import wiring as hardware
-from uncore_plugin.record.recording import Recording
+from uncore_plugin.record.counters import wiring
 from uncore_plugin.record.direct.simulator import Simulator
 from uncore_plugin.trace.format.header import header_of
 from uncore_plugin.trace.write.writer import TraceWriter
@@ -25,7 +36,7 @@ CHANNELS = (0, 1, 4, 5)
 
 def recording(folder, *events, interval_ms=5, **options):
     request = Request(events=events, simulate="haswell-ep", interval_ns=int(interval_ms * 10**6), **options)
-    return Recording(make_plan(request), folder)
+    return recording_of(make_plan(request), folder)
 
 
 @pytest.mark.parametrize("chip", ["haswell-ep", "broadwell-ep"])
@@ -117,7 +128,7 @@ def test_a_counter_that_another_tool_takes_over_is_reported(tmp_path):
 
 def test_an_interval_longer_than_the_wrap_time_stays_exact(tmp_path, monkeypatch):
     speed = 2**44  # a 44-bit counter wraps once a second
-    monkeypatch.setattr(hardware, "FASTEST_RATE", 16 * speed)
+    monkeypatch.setattr(wiring, "FASTEST_RATE", 16 * speed)
     sampled = recording(tmp_path, "uncore_sbox_0/event=0,name=fast/", interval_ms=60_000)
     with simulated(sampled) as (package, _):
         package.set_load(lambda box, control: speed)
@@ -162,6 +173,7 @@ def test_starting_paused_is_not_taken_for_another_tool(tmp_path):
     assert "incomplete" not in properties(tmp_path)["WARNINGS"]
 
 
+@pytest.mark.long
 def test_thousands_of_events_and_formulas_give_a_readable_trace(tmp_path):
     """The formulas make one long description."""
     series = "".join(f'[series.s{n}]\nevents = "uncore_irp/event=1,name={"x" * 60}{n}/"\n' for n in range(2000))
@@ -179,3 +191,22 @@ def test_properties_that_outgrow_the_anchor_file_are_cut_and_say_so(tmp_path):
     *listed, last = json.loads(properties(tmp_path)["ENCODINGS"])
     assert len(listed) > 500 and last == {"left_out": 5000 - len(listed)}
     assert json.loads(properties(tmp_path)["WARNINGS"])[-1].endswith("more are left out.")
+
+
+def test_stat_and_report_agree_on_the_same_samples(tmp_path):
+    plan = make_plan(Request(metrics=("memory",), simulate="haswell-ep", freeze=True, interval_ns=2 * 10**6))
+    live = LiveTotals(plan, None)
+    recording = recording_of(plan, tmp_path, sinks=[live])
+    recording.start()
+    for step in (recording.pause, recording.resume, recording.pause, recording.resume):
+        time.sleep(0.05)
+        step()
+    time.sleep(0.05)
+    stat, report = live.total(recording.stop()).as_json(), read_trace(tmp_path).report()
+    for table in ("series", "metrics"):
+        assert len(stat[table]) == len(report[table]) >= 4
+        for ours, theirs in zip(stat[table], report[table], strict=True):
+            assert ours.keys() == theirs.keys()
+            for key, value in theirs.items():
+                assert ours[key] == (pytest.approx(value, rel=1e-6) if isinstance(value, float) else value), key
+    assert [each["counted_fraction"] < 0.9 for each in stat["series"]] == [True] * 4
