@@ -1,7 +1,18 @@
 import subprocess
 import sys
 
-ALL = ("sampling", "writing", "registers", "scaling", "startup", "regions", "reading", "reporting", "merging")
+ALL = (
+    "sampling",
+    "writing",
+    "registers",
+    "scaling",
+    "startup",
+    "regions",
+    "reading",
+    "reporting",
+    "attributing",
+    "merging",
+)
 
 failed = []
 for name in sys.argv[1:] or ALL:

@@ -23,7 +23,7 @@ from uncore_plugin.trace.write.writer import TraceWriter
 
 START_NS = 10**12
 _DATE_NS = 1_800_000_000 * 10**9
-_REGIONS, _THREADS, _SERIES, _STEP_NS = 100, 8, 4, 10_000
+_SERIES = 4
 _EVENT_LOOPS = """
 #include <stdint.h>
 typedef int (*Region)(void *, void *, uint64_t, uint32_t);
@@ -95,24 +95,24 @@ def _event_loops() -> Any:
         return ctypes.CDLL(f"{folder}/loops.so")
 
 
-def instrumented(folder: Path, events: int) -> Path:
-    """As Score-P writes it: nine tenths are the calls of eight ranks, and the rest four series, a value a record."""
+def instrumented(folder: Path, events: int, *, threads: int = 8, regions: int = 100, step_ns: int = 10_000) -> Path:
+    """As Score-P writes it: nine tenths are the calls of ranks, and the rest four series, a value a record."""
     archive, loops = Archive(folder), _event_loops()
-    calls, samples = events * 9 // 10 // _THREADS // 2 * 2, events // 10 // _SERIES
-    length = calls * _STEP_NS
+    calls, samples = events * 9 // 10 // threads // 2 * 2, events // 10 // _SERIES
+    length = calls * step_ns
     enter, leave, metric = (address_of(f"EvtWriter_{kind}") for kind in ("Enter", "Leave", "Metric"))
     archive.define("ClockProperties", 10**9, START_NS, length, _DATE_NS)
     archive.define("SystemTreeNode", 0, "node", "node", UNDEFINED)
-    for region in range(_REGIONS):
+    for region in range(regions):
         archive.define("Region", region, f"function_{region}", "", "", 1, 1, 0, "", 0, 0)
-    for rank in range(_THREADS):
-        arguments = enter, leave, archive.open_location(rank), START_NS, _STEP_NS, calls, _REGIONS
+    for rank in range(threads):
+        arguments = enter, leave, archive.open_location(rank), START_NS, step_ns, calls, regions
         loops.calls(*map(ctypes.c_uint64, arguments))
         archive.close_location(rank)
         archive.define("LocationGroup", rank, f"MPI Rank {rank}", 1, 0, UNDEFINED)
         archive.define("Location", rank, "Master thread", 1, calls, rank)
     for series in range(_SERIES):
-        location, name = _THREADS + series, f"s{series // 2} [package {series % 2}]"
+        location, name = threads + series, f"s{series // 2} [package {series % 2}]"
         arguments = metric, archive.open_location(location), START_NS + series % 2, length // samples, samples
         loops.samples(*map(ctypes.c_uint64, (*arguments, 2 * series + 1)))
         archive.close_location(location)

@@ -36,7 +36,7 @@ cdef void *library = NULL
 
 
 cdef str text(const char *string):
-    return string[:strlen(string)].decode("utf-8", "replace") if string else ""
+    return string[:strlen(string)].decode("utf-8", "backslashreplace") if string else ""
 
 
 cdef void *load() except NULL:

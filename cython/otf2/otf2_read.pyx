@@ -72,6 +72,23 @@ cdef int on_instance(void *data, uint32_t id, uint32_t of, uint64_t recorder, ui
     return keep(data, "MetricInstance", (id, of, recorder, kind, scope))
 
 
+cdef int on_location_property(void *data, uint64_t location, uint32_t name, uint8_t kind, uint64_t value) except 1:
+    return keep(data, "LocationProperty", (location, name, kind, value))
+
+
+cdef int on_source(void *data, uint32_t id, uint32_t file, uint32_t line) except 1:
+    return keep(data, "SourceCodeLocation", (id, file, line))
+
+
+cdef int on_context(void *data, uint32_t id, uint32_t region, uint32_t source, uint32_t parent) except 1:
+    return keep(data, "CallingContext", (id, region, source, parent))
+
+
+cdef int on_generator(void *data, uint32_t id, uint32_t name, uint8_t mode, uint8_t base, int64_t exponent,
+                      uint64_t period) except 1:
+    return keep(data, "InterruptGenerator", (id, name, mode, base, exponent, period))
+
+
 cdef int on_clock_offset(void *data, uint64_t time, int64_t offset, double deviation) except 1:
     (<list>data).append((time, offset))
     return calls.GO_ON
@@ -90,6 +107,10 @@ cdef dict DEFINITIONS = {
     "MetricClass": <uintptr_t>on_class,
     "MetricClassRecorder": <uintptr_t>on_recorder,
     "MetricInstance": <uintptr_t>on_instance,
+    "LocationProperty": <uintptr_t>on_location_property,
+    "SourceCodeLocation": <uintptr_t>on_source,
+    "CallingContext": <uintptr_t>on_context,
+    "InterruptGenerator": <uintptr_t>on_generator,
 }
 
 

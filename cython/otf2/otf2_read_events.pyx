@@ -1,4 +1,4 @@
-"""Reads one location's metric records and region events into arrays."""
+"""Reads one location's metric records, region events and call-stack samples into arrays."""
 
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
@@ -19,6 +19,23 @@ cdef enum:
     DOUBLE = 10
 
 cdef double CLOCK_CORRECTION_SLACK = 1e-3
+
+cdef enum:  # `LinkKind` in trace/read/reader.py
+    FORK
+    TEAM_BEGIN
+    TEAM_END
+    CREATE
+    BEGIN
+
+cdef struct Link:
+    double time
+    int64_t position
+    uint64_t sequence
+    uint32_t kind, team
+
+cdef struct StackSample:
+    double time
+    uint32_t context, generator
 
 cdef union Value:
     uint64_t unsigned_
@@ -131,7 +148,7 @@ cdef class Cursor:
     cdef uint64_t offset
     cdef double resolution, start, end, now
     cdef bint inside, past
-    cdef Memory events, stack
+    cdef Memory events, stack, links, stack_samples
     cdef int64_t emitted
     cdef readonly bint finished
     cdef readonly uint64_t left_open, left_unentered, left_late, unknown
@@ -141,11 +158,22 @@ cdef class Cursor:
     def __init__(self, Reader reader, location, plan, Regions regions, offset, resolution, start, end):
         self.reader, self.plan, self.regions = reader, plan, regions
         self.offset, self.resolution, self.start, self.end = offset, resolution, start, end
-        self.tables, self.cut_short, self.events, self.stack = {}, {}, Memory(), Memory()
+        self.tables = {}
+        self.cut_short = {}
+        self.events, self.stack, self.links, self.stack_samples = [Memory() for _ in range(4)]
         self.now = -float("inf")
         wanted = {"Metric": <uintptr_t>on_metric, "Unknown": <uintptr_t>on_unknown}
         if regions is not None:
-            wanted.update(Enter=<uintptr_t>on_enter, Leave=<uintptr_t>on_leave)
+            wanted.update(
+                Enter=<uintptr_t>on_enter,
+                Leave=<uintptr_t>on_leave,
+                CallingContextSample=<uintptr_t>on_stack_sample,
+                ThreadFork=<uintptr_t>on_fork,
+                ThreadTeamBegin=<uintptr_t>on_team_begin,
+                ThreadTeamEnd=<uintptr_t>on_team_end,
+                ThreadCreate=<uintptr_t>on_create,
+                ThreadBegin=<uintptr_t>on_begin,
+            )
         self.handle = reader.open_events(location, wanted, <void *>self)
 
     def advance(self, uint64_t wanted):
@@ -165,11 +193,13 @@ cdef class Cursor:
         return read
 
     def take(self):
-        """What was read since the last call: (metric, times, values, positions) for each table, and region events."""
+        """What was read since the last call: (metric, times, values, positions) for each table; then region events,
+        links between threads, and call-stack samples.
+        """
         cdef Table table
         tables = [(table.metric, table.times.hand_over(), table.values.hand_over(), table.positions.hand_over())
                   for table in self.tables.values() if table.times.used]
-        return tables, self.events.hand_over()
+        return tables, self.events.hand_over(), self.links.hand_over(), self.stack_samples.hand_over()
 
     def close(self):
         self.inside = False
@@ -201,7 +231,7 @@ cdef class Cursor:
             self.push((<int32_t *>self.stack.start)[i])
 
     cdef inline int32_t top(self) noexcept:
-        return (<int32_t *>(self.stack.start + self.stack.used))[-1] if self.stack.used else NO_REGION
+        return (<int32_t *>(self.stack.start + self.stack.used) - 1)[0] if self.stack.used else NO_REGION
 
     cdef inline int emit(self, int32_t region, uint8_t flags) except -1:
         cdef RegionEvent *event
@@ -296,6 +326,57 @@ cdef int on_enter(uint64_t location, uint64_t ticks, uint64_t position, void *da
 cdef int on_leave(uint64_t location, uint64_t ticks, uint64_t position, void *data, void *attributes,
                   uint32_t region) noexcept:
     return on_region(<Cursor>data, ticks, region, False)
+
+
+cdef int on_stack_sample(uint64_t location, uint64_t ticks, uint64_t position, void *data, void *attributes,
+                         uint32_t context, uint32_t distance, uint32_t generator) noexcept:
+    cdef Cursor cursor = <Cursor>data
+    try:
+        cursor.move_to(ticks)
+        if cursor.inside and not cursor.past:
+            (<StackSample *>cursor.stack_samples.extend(sizeof(StackSample)))[0] = StackSample(
+                cursor.now, context, generator)
+    except BaseException as error:
+        cursor.error = error
+    return cursor.past or cursor.error is not None
+
+
+cdef int on_link(Cursor cursor, uint64_t ticks, uint32_t kind, uint32_t team, uint64_t sequence) noexcept:
+    cdef int64_t position
+    try:
+        cursor.move_to(ticks)
+        # The window begins with the entries of the calls that are open, as those around a running team still are.
+        position = cursor.stack.used // sizeof(int32_t) if kind == FORK and not cursor.inside else cursor.emitted
+        if not cursor.past:
+            (<Link *>cursor.links.extend(sizeof(Link)))[0] = Link(cursor.now, position, sequence, kind, team)
+    except BaseException as error:
+        cursor.error = error
+    return cursor.past or cursor.error is not None
+
+
+cdef int on_fork(uint64_t location, uint64_t ticks, uint64_t position, void *data, void *attributes, uint8_t model,
+                 uint32_t threads) noexcept:
+    return on_link(<Cursor>data, ticks, FORK, 0, 0)
+
+
+cdef int on_team_begin(uint64_t location, uint64_t ticks, uint64_t position, void *data, void *attributes,
+                       uint32_t team) noexcept:
+    return on_link(<Cursor>data, ticks, TEAM_BEGIN, team, 0)
+
+
+cdef int on_team_end(uint64_t location, uint64_t ticks, uint64_t position, void *data, void *attributes,
+                     uint32_t team) noexcept:
+    return on_link(<Cursor>data, ticks, TEAM_END, team, 0)
+
+
+cdef int on_create(uint64_t location, uint64_t ticks, uint64_t position, void *data, void *attributes, uint32_t team,
+                   uint64_t sequence) noexcept:
+    return on_link(<Cursor>data, ticks, CREATE, team, sequence)
+
+
+cdef int on_begin(uint64_t location, uint64_t ticks, uint64_t position, void *data, void *attributes, uint32_t team,
+                  uint64_t sequence) noexcept:
+    return on_link(<Cursor>data, ticks, BEGIN, team, sequence)
 
 
 cdef int on_unknown(uint64_t location, uint64_t ticks, uint64_t position, void *data, void *attributes) noexcept:

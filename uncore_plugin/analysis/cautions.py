@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from uncore_plugin._words import counted, listing
+from uncore_plugin.analysis.ranking import Ranking
 from uncore_plugin.analysis.series import SeriesData
 from uncore_plugin.analysis.summary import RegionRow, SeriesSummary
 from uncore_plugin.analysis.totals import Sums
+from uncore_plugin.trace.read.series_info import Mode
+
+_WIDE = 0.25
+"""Bounds that span more of a series' total than this get a warning."""
 
 
 def about_series(
@@ -20,11 +25,25 @@ def about_series(
     def names(chosen: Sequence[SeriesData]) -> str:
         return listing([each.info.label + f" on {each.info.host}" * several_hosts for each in chosen])
 
-    if found := [each for each in series if each.mode is not each.info.mode and not each.asked_mode]:
+    if found := [each for each in series if each.mode is Mode.LEVEL and each.falls and each.is_reread]:
         yield (
             f"Read as gauges, because they claim to accumulate but decrease ({len(found)} series; override with "
             f"--mode NAME=counter): {names(found)}."
         )
+    if found := [each for each in series if each.mode is Mode.LEVEL and not each.falls and each.is_reread]:
+        yield (
+            "Read as gauges, because they claim to accumulate but stay at one level, and their names or units are a "
+            f"gauge's (override with --mode NAME=counter): {names(found)}."
+        )
+    if found := [each for each in series if each.mode is Mode.TOTAL and each.is_reread]:
+        yield (
+            "Read as running totals, because they claim to be increases but keep rising "
+            f"(override with --mode NAME=delta): {names(found)}."
+        )
+    if found := [each for each in series if each.doubtful and each.kind == "counter"]:
+        yield f"These counters stay at one value. If they are levels, use --mode NAME=gauge: {names(found)}."
+    if found := [each for each in series if each.doubtful and each.kind == "gauge"]:
+        yield f"These gauges keep rising. If they are running totals, use --mode NAME=counter: {names(found)}."
     if found := [each for each, _, falls in rows if falls]:
         yield (
             "An interval in which a counter decreases is left out, so these totals are incomplete "
@@ -61,4 +80,36 @@ def about_regions(rows: Sequence[RegionRow]) -> Iterator[str]:
         yield (
             "These regions are short beside the sampling interval, so their shares are interpolated more than "
             f"measured: {listing(short, 8)}. Record with a shorter interval to tell them apart."
+        )
+
+
+def about_bounds(rankings: Sequence[Ranking], sampled: bool) -> Iterator[str]:
+    """One sentence for each set of rows whose bounds are wide, with the series in which they are."""
+    series_of: dict[tuple[str | None, ...], list[str]] = {}
+    for ranking in rankings:
+        wide = [
+            row.region
+            for row in ranking.rows
+            if row.low is not None and row.high is not None and row.estimate_part is not None
+            if row.high - row.low > _WIDE * ranking.total
+        ]
+        if any(wide) and not ranking.series:
+            series_of.setdefault(tuple(sorted(wide, key=lambda name: name or "")), []).append(ranking.name)
+    for regions, names in series_of.items():
+        named = [region for region in regions if region]
+        if len(named) > 1:
+            doubt = f"separate {listing(named, 8)}: they run together or always in the same mix"
+            remedy = "a shorter interval, or a run in which they overlap differently"
+            remedy = f"a higher -F with {remedy}, or marked regions" if sampled else remedy
+        else:
+            doubt = f"tell {named[0]} from other regions or from the background"
+            remedy = "a longer run, a shorter interval, or some idle time in the recording"
+        yield f"The data cannot {doubt}, so the bounds for {listing(names, 4)} are wide. What would help: {remedy}."
+
+
+def about_foreign_bursts(shares: Mapping[str, float]) -> Iterator[str]:
+    if shares:
+        yield (
+            f"Up to {max(shares.values()):.0%} of {listing(list(shares), 4)} came in bursts that ignore what the "
+            "threads did, as another program's would. That is booked on no region."
         )

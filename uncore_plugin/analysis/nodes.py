@@ -26,9 +26,11 @@ def compare_nodes(infos: Sequence[SeriesInfo], series: Sequence[SeriesSummary]) 
             found[each.name, each.unit].setdefault(each.host, []).append(index)
     comparisons = []
     for (name, unit), by_host in found.items():
+        if len(by_host) == 1 and len(hosts) > 2:
+            continue
         averaged = any(infos[indices[0]].averaged for indices in by_host.values())
         shares, incomplete = [], False
-        for host in hosts:
+        for host in hosts if 2 * len(by_host) >= len(hosts) else by_host:  # one that few have is not missing elsewhere
             parts = [series[index] for index in addable(infos, by_host.get(host, ()), seconds)]
             incomplete |= not parts or any(part.incomplete or part.total is None for part in parts)
             total = _combine([part.total for part in parts], averaged)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from uncore_plugin._errors import UsageError
 from uncore_plugin.analysis import cautions
-from uncore_plugin.analysis.attribution.attribute import Attribution, attribute
+from uncore_plugin.analysis.attribution.attribute import Attribution, Question, attribute
+from uncore_plugin.analysis.attribution.regions import RegionSet, marked_regions
 from uncore_plugin.analysis.attribution.rows import region_metrics
+from uncore_plugin.analysis.attribution.sampled import LABELS, sampled_regions
 from uncore_plugin.analysis.data import TraceData
 from uncore_plugin.analysis.metrics import Binding, bind, metrics_of
 from uncore_plugin.analysis.nodes import compare_nodes
+from uncore_plugin.analysis.ranking import rank_regions
 from uncore_plugin.analysis.series import summary_of
 from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, SeriesSummary, Summary
 from uncore_plugin.analysis.totals import Sums
@@ -21,6 +25,9 @@ from uncore_plugin.trace.read.reader import Progress, no_progress
 class Results:
     data: TraceData
     progress: Progress = no_progress
+    by: str | None = None
+    """As `report --by`. None is marked regions, or functions, or both, as the trace has them."""
+    fitted: bool = True
 
     @cached_property
     def sums(self) -> list[Sums]:
@@ -46,9 +53,29 @@ class Results:
     def metrics(self) -> list[Metric]:
         return metrics_of(self.bindings, self.sums)
 
+    def __post_init__(self) -> None:
+        if self.by in LABELS and not self.data.stacks:
+            raise UsageError(
+                f"cannot report by {self.by}: {self.data.path} has no call-stack samples. Record it with -g."
+            )
+
+    @cached_property
+    def region_set(self) -> RegionSet:
+        """Marked regions, unless there are none or the question is about samples."""
+        stacks = self.data.stacks
+        if stacks and (self.by in LABELS or not self.data.threads):
+            return sampled_regions(stacks, self.by if self.by and self.by in LABELS else "function")
+        return marked_regions(self.data)
+
     @cached_property
     def attribution(self) -> Attribution:
-        return attribute(self.data, self.progress)
+        return attribute(self.data, self.region_set, Question(self.by or "region", self.fitted), self.progress)
+
+    @cached_property
+    def functions(self) -> Results | None:
+        """The view by function, where the trace has samples beside the marked regions that this one shows."""
+        both = self.data.stacks and self.data.threads
+        return replace(self, by="function") if both and self.by is None else None
 
     @cached_property
     def regions(self) -> list[RegionRow]:
@@ -61,8 +88,17 @@ class Results:
     @cached_property
     def warnings(self) -> list[str]:
         of_series = cautions.about_series(self.data.series, self.totals, self.sums)
-        found = [*self.data.notes, *self._bound[1], *of_series, *cautions.about_regions(self.regions)]
-        return list(dict.fromkeys(found))
+        found = [*self.data.notes, *self._bound[1], *of_series, *self.warnings_about_rows()]
+        return list(dict.fromkeys(found + (self.functions.warnings_about_rows() if self.functions else [])))
+
+    def warnings_about_rows(self) -> list[str]:
+        foreign = {self.data.series[index].info.label: share for index, share in self.attribution.foreign.items()}
+        return [
+            *self.attribution.notes,
+            *cautions.about_regions(self.regions),
+            *cautions.about_bounds(rank_regions(self.regions, self.totals), self.region_set.period_s > 0),
+            *cautions.about_foreign_bursts(foreign),
+        ]
 
     @cached_property
     def summary(self) -> Summary:
@@ -82,4 +118,9 @@ class Results:
             region_times=self.attribution.times,
             nodes=compare_nodes(data.infos, self.totals),
             extras=extras,
+            by=self.by if self.by and self.by != "region" else "function" if self.region_set.period_s else "region",
+            fitted=self.fitted,
+            paths=list(self.attribution.paths.values()),
+            functions=self.functions.regions if self.functions else (),
+            function_times=self.functions.attribution.times if self.functions else (),
         )

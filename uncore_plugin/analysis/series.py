@@ -10,14 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin.analysis.marks import Marks, touched
+from uncore_plugin.analysis.modes import Course, steps_of
 from uncore_plugin.analysis.summary import SeriesSummary
 from uncore_plugin.analysis.totals import SLIVER, Sums, scaled, summarize
 from uncore_plugin.trace.read.reader import Samples
 from uncore_plugin.trace.read.series_info import Mode, SeriesInfo
 
 Floats = NDArray[np.float64]
-_RARE = 100
-"""A counter that falls in at most one of so many changes was reset. One that falls more often is a gauge."""
 
 
 @dataclass(frozen=True)
@@ -35,16 +34,6 @@ class Intervals:
     """What a counter gained in the intervals that are left out."""
     resets: int
     incomplete: bool
-
-
-def steps_of(raw: NDArray[Any]) -> NDArray[Any]:
-    """Exact differences, with their signs."""
-    steps = np.diff(raw)
-    return steps.view(np.int64) if steps.dtype == np.uint64 else steps
-
-
-def is_really_gauge(falls: int, changes: int) -> bool:
-    return falls * _RARE > changes
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +55,30 @@ class SeriesData:
         return self.samples.raw
 
     @cached_property
+    def _course(self) -> Course | None:
+        """None where the mode is beyond doubt."""
+        if self.asked_mode or self.info.ours:
+            return None
+        course = Course()
+        course.add(self.raw)
+        return course
+
+    @cached_property
     def mode(self) -> Mode:
-        if self.asked_mode or self.info.mode is not Mode.TOTAL or self.info.ours:
-            return self.asked_mode or self.info.mode
-        steps = steps_of(self.raw)
-        gauge = is_really_gauge(int(np.count_nonzero(steps < 0)), int(np.count_nonzero(steps)))
-        return Mode.LEVEL if gauge else Mode.TOTAL
+        return self._course.mode_of(self.info) if self._course else self.asked_mode or self.info.mode
+
+    @property
+    def is_reread(self) -> bool:
+        """Its values have overruled the mode that it claims."""
+        return self._course is not None and self.mode is not self.info.mode
+
+    @property
+    def falls(self) -> int:
+        return self._course.falls if self._course else 0
+
+    @property
+    def doubtful(self) -> bool:
+        return self._course is not None and self._course.casts_doubt(self.info)
 
     @property
     def kind(self) -> str:

@@ -68,6 +68,11 @@ class RegionRow:
     short: bool
     addable: bool
     """False if another series counted the same thing, so that adding both would count it twice."""
+    estimate: float | None
+    estimate_low: float | None
+    estimate_high: float | None
+    estimate_inclusive: float | None
+    estimate_rate: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +84,16 @@ class RegionMetric:
     location: str
     unit: str
     value: float | None
+    estimate: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class CallPath:
+    """Ties the rows of `--by path` into a tree."""
+
+    region: str
+    parent: str | None
+    name: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,13 +142,22 @@ class Summary:
     nodes: Sequence[NodeComparison] = ()
     extras: Mapping[str, Any] = field(default_factory=dict)
     """Keys that only some traces have: `addresses` and `time_axis`."""
+    by: str = "region"
+    """What the rows of `regions` are."""
+    fitted: bool = True
+    paths: Sequence[CallPath] = ()
+    functions: Sequence[RegionRow] = ()
+    """The sampled functions, where `regions` are marked ones."""
+    function_times: Sequence[RegionTime] = ()
 
     def as_json(self) -> dict[str, Any]:
         tables = ("series", "metrics", "regions", "region_metrics", "region_times", "nodes")
+        optional = [table for table in ("paths", "functions", "function_times") if getattr(self, table)]
         return {
             "simulated": self.simulated,
             "duration_s": self.duration_s,
-            **{table: [as_dict(row) for row in getattr(self, table)] for table in tables},
+            **{table: [as_dict(row) for row in getattr(self, table)] for table in (*tables, *optional)},
+            **({"by": self.by, "attribution": "fitted" if self.fitted else "equal"} if self.regions else {}),
             "warnings": list(self.warnings),
             **self.extras,
         }

@@ -113,6 +113,12 @@ class Trace:
         """What `uncore-trace report --json` prints."""
         return self._results.summary.as_json()
 
+    def summary(self) -> str:
+        """What `uncore-trace report` prints."""
+        from uncore_plugin.report.terminal.render import as_text, render
+
+        return as_text(render(self._results.summary, str(self.path)))
+
     def to_arrow(self, table: str = "samples") -> pyarrow.Table:
         """`samples`, `calls`, `series`, `metrics`, `regions`, `region_metrics` or `region_times`."""
         from uncore_plugin.report.export.tables import to_arrow

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -89,4 +90,13 @@ def derived_curve(binding: Binding, series: Sequence[SeriesData], steps: int) ->
         binding.evaluate({index: Tally(amount[step], seconds[step]) for index, (amount, seconds, _) in parts.items()})
         for step in range(len(grid) - 1)
     ]
-    return Curve.exact(grid, np.array(values, float))
+    return Curve.exact(grid, np.array(values, float) / (np.diff(grid) if is_amount(binding) else 1))
+
+
+def is_amount(binding: Binding) -> bool:
+    """Whether a metric grows with time, as a data volume does. It is drawn as a rate, since steps differ in length."""
+    once, twice = (
+        binding.evaluate({index: Tally(factor * (1000.0 + 37 * index), factor) for index in binding.series})
+        for factor in (1.0, 2.0)
+    )
+    return bool(once and twice and math.isclose(twice, 2 * once))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from uncore_plugin.analysis.data import natural
 from uncore_plugin.analysis.metrics import Binding, addable
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.series import Floats, SeriesData
-from uncore_plugin.report.curves import Curve, curve_of, derived_curve
+from uncore_plugin.report.curves import Curve, curve_of, derived_curve, is_amount
 from uncore_plugin.report.units import rate_unit
 from uncore_plugin.trace.read.reader import Events
 from uncore_plugin.trace.read.series_info import place_label
@@ -118,7 +118,13 @@ def _derived_panels(results: Results, bindings: Sequence[Binding], steps: int) -
     """Ratios such as latencies. A metric that is only a series' rate is drawn already."""
     for name, found in grouped(bindings, lambda binding: binding.derived.name).items():
         unit, inputs = found[0].derived.unit, [results.data.series[index] for each in found for index in each.series]
-        if all(each.counted for each in inputs) and len(found) <= MOST_LINES and unit != shown_unit(inputs[0]):
+        unit = rate_unit(unit) if is_amount(found[0]) else unit
+        if (
+            inputs
+            and all(each.counted for each in inputs)
+            and len(found) <= MOST_LINES
+            and unit != shown_unit(inputs[0])
+        ):
             labels = [place_label(each.package, "", each.location) for each in found]
             curves = [derived_curve(each, results.data.series, min(steps, _MOST_DERIVED_STEPS)) for each in found]
             yield Panel(name, unit, dict(zip(labels, curves, strict=True)))
@@ -162,7 +168,7 @@ def views_of(results: Results, points: int, most_steps: int) -> Iterator[View]:
     """All hosts together, if there are several, and then each. They hold about `points` steps and blocks in all."""
     counted = [each for each in results.data.series if each.counted]
     series = grouped(counted, lambda each: each.info.host)
-    threads = grouped(results.data.threads, lambda thread: thread.host)
+    threads = grouped(results.region_set.threads, lambda thread: thread.host)
     bindings = grouped(results.bindings, lambda binding: binding.host)
     hosts = sorted({*series, *threads}, key=natural)
     steps = max(50, min(most_steps, points // max(1, len(counted) + len(results.bindings))))
@@ -178,7 +184,10 @@ def views_of(results: Results, points: int, most_steps: int) -> Iterator[View]:
             host,
             [*_panels(own, steps), *_derived_panels(results, bindings.get(host, []), steps)],
             list(_heat_maps(own, steps)),
-            [track_of(each.label, results.data.threads[each], span, blocks, rows) for each in found[:_MOST_THREADS]],
+            [
+                track_of(each.label, results.region_set.threads[each], span, blocks, rows)
+                for each in found[:_MOST_THREADS]
+            ],
             f"The first {_MOST_THREADS} of {len(found)} threads are drawn." if len(found) > _MOST_THREADS else "",
         )
 
@@ -186,6 +195,7 @@ def views_of(results: Results, points: int, most_steps: int) -> Iterator[View]:
 def region_colours(results: Results) -> dict[str, str]:
     """The regions that take the most time of their own get a colour each."""
     seconds: dict[str, float] = defaultdict(float)
-    for each in results.attribution.times:
+    by_name = results if results.by not in ("path", "thread", "rank") else replace(results, by="region", fitted=False)
+    for each in by_name.attribution.times:
         seconds[each.region] += each.exclusive_s
     return dict(zip(sorted(seconds, key=lambda region: -seconds[region]), REGION_COLOURS, strict=False))

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+import re
 
 _PREFIXES = {-3: "n", -2: "\N{MICRO SIGN}", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P", 6: "E"}
 _ALIASES = {"bytes": "B", "Bytes": "B", "Byte": "B", "byte": "B", "Joules": "J", "J/s": "W", "#": "", "#/s": "/s"}
 _TAKES_PREFIX = {"B", "B/s", "J", "W", "Hz", "s"}
 _TAKES_SMALL_PREFIX = {"J", "W", "s"}
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3}
+_HAS_PREFIX = re.compile(
+    r"(?:[kKMGTPmun\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]i?|(?i:kilo|mega|giga|milli|micro|nano))"
+    r" ?(?:(?i:bytes?|bits?|flops?|u?ops?|lups?|hz|joules?|watts?|cycles)|Wh|[BJWVAT])(?![A-Za-z])"
+)
 NOT_COUNTED = "not counted"
 SIMULATED = "Simulated: these numbers come from the simulator, not from hardware."
 
@@ -25,7 +30,7 @@ def prefixed(size: float, unit: str) -> tuple[float, str]:
     if unit in _TAKES_PREFIX:
         power = max(-3 if unit in _TAKES_SMALL_PREFIX else 0, min(power, 0 if unit == "s" else 6))
         return 1000.0**power, _PREFIXES[power] + unit
-    if power < 1 or unit == "%" or unit in _SECONDS:
+    if power < 1 or unit == "%" or unit in _SECONDS or _HAS_PREFIX.match(unit):
         return 1.0, unit
     power = min(power, 6)
     return 1000.0**power, _PREFIXES[power] + ("" if unit[:1] in ("", "/") else " ") + unit
@@ -43,6 +48,16 @@ def quantity(value: float | None, unit: str, absent: str = NOT_COUNTED) -> str:
     if factor == 1 and (whole or abs(value) >= 999.95) and abs(value) < 1e9:
         return f"{value:.0f} {label}".rstrip()
     return f"{number:#.4g} {label}".rstrip()
+
+
+def quantity_range(low: float, high: float, unit: str) -> str:
+    """Three digits of the upper end, both rounded outwards: `11.2 to 13.5 GB`."""
+    factor, label = prefixed(high, unit)
+    if not 0 < high < math.inf:
+        return f"{quantity(low, unit)} to {quantity(high, unit)}"
+    digits = max(0, 2 - math.floor(math.log10(high / factor)))
+    lower, upper = math.floor(low / factor * 10**digits), math.ceil(high / factor * 10**digits)
+    return f"{lower / 10**digits:.{digits}f} to {upper / 10**digits:.{digits}f} {label}".rstrip()
 
 
 def percent(fraction: float | None) -> str:

@@ -1,69 +1,126 @@
-"""Finds the threads that share each series, and takes it through occupancy and a method to rows."""
+"""Finds the threads that share each series, and takes it through occupancy and the methods to rows."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from hashlib import blake2b
 
+from threadpoolctl import threadpool_limits
+
+from uncore_plugin.analysis.attribution.call_tree import call_tree
 from uncore_plugin.analysis.attribution.equal import Shares, split_equally
+from uncore_plugin.analysis.attribution.estimates import Estimates
+from uncore_plugin.analysis.attribution.host_fit import estimate_all, sharing
 from uncore_plugin.analysis.attribution.occupancy import Occupancy, ThreadGroup
+from uncore_plugin.analysis.attribution.regions import RegionSet
 from uncore_plugin.analysis.attribution.rows import SeriesRows, rows_of, times_of
+from uncore_plugin.analysis.attribution.stays import host_stays
+from uncore_plugin.analysis.attribution.views import ByOwner, ByPath, ByRegion, View
 from uncore_plugin.analysis.data import TraceData
 from uncore_plugin.analysis.metrics import addable
 from uncore_plugin.analysis.series import SeriesData
-from uncore_plugin.analysis.summary import RegionTime
+from uncore_plugin.analysis.summary import CallPath, RegionTime
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.reader import Progress
-from uncore_plugin.trace.read.series_info import SeriesInfo
+
+
+@dataclass
+class Attribution:
+    series: list[SeriesRows]
+    """In the order of the trace's series."""
+    times: list[RegionTime] = field(default_factory=list)
+    paths: dict[str, CallPath] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    foreign: dict[int, float] = field(default_factory=dict)
+    """By series, its `Estimates.foreign`."""
 
 
 @dataclass(frozen=True)
-class Attribution:
-    series: Sequence[SeriesRows]
-    """In the order of the trace's series."""
-    times: Sequence[RegionTime] = ()
+class Question:
+    by: str = "region"
+    """The rows are the regions, unless this is `path`, `thread` or `rank`."""
+    fitted: bool = True
+    """Else the estimates are the equal split's."""
 
 
-def attribute(data: TraceData, progress: Progress) -> Attribution:
-    found = [SeriesRows()] * len(data.series)
-    if not data.threads:
-        return Attribution(found)
-    threads = _Threads(data.threads)
-    groups: dict[tuple[Location, ...], list[int]] = {tuple(all): [] for all in threads.by_host.values()}
+def attribute(data: TraceData, regions: RegionSet, question: Question, progress: Progress) -> Attribution:
+    result = Attribution([SeriesRows()] * len(data.series))
+    if not regions.threads:
+        return result
+    threads: dict[str, list[Location]] = defaultdict(list)
+    for thread in regions.threads:
+        threads[thread.host].append(thread)
+    series: dict[str, list[int]] = {host: [] for host in threads}
     for index, info in enumerate(data.infos):
-        groups.setdefault(threads.sharing(info), []).append(index)
+        series.setdefault(info.host, []).append(index)
     adding = _addable(data)
-    times: list[RegionTime] = []
-    done = 0
-    for locations, indices in groups.items():
-        group = ThreadGroup([data.threads[location] for location in locations], len(data.region_names))
-        if locations and len(locations) == len(threads.by_host[locations[0].host]):
-            times += times_of(group, locations[0].host, data.region_names)
-        for index, shares in _shares(group, data.series, indices):
-            found[index] = rows_of(data.series[index], group, shares, names=data.region_names, addable=index in adding)
-            done += 1
-            progress("Attributing", done / len(data.series))
-        del group  # before the next one takes as much memory again
-    return Attribution(found, times)
+    # The matrices are small. More threads would only wait for each other, and change the last digits.
+    with threadpool_limits(1, "blas"):
+        for done, (host, indices) in enumerate(series.items()):
+            progress("Attributing", done / len(series))
+            _Host(data, regions, question, threads[host]).add_rows(indices, adding, result)
+    return result
 
 
-class _Threads:
-    def __init__(self, locations: Iterable[Location]) -> None:
-        self._by_id = {location.id: location for location in locations}
-        self.by_host: dict[str, list[Location]] = defaultdict(list)
-        for location in self._by_id.values():
-            self.by_host[location.host].append(location)
+class _Host:
+    def __init__(self, data: TraceData, regions: RegionSet, question: Question, threads: list[Location]) -> None:
+        self._data = data
+        self._threads = threads
+        self._fitted = question.fitted
+        self._sampled = regions.period_s > 0
+        self._everyone = ThreadGroup([regions.threads[thread] for thread in threads], len(regions.names))
+        self._view = _view(regions, question.by, threads, self._everyone)
+        if not isinstance(self._view, ByRegion):
+            self._everyone = self._group(threads)
 
-    def sharing(self, info: SeriesInfo) -> tuple[Location, ...]:
-        if info.threads is not None:
-            return tuple(self._by_id[thread] for thread in info.threads if thread in self._by_id)
-        return tuple(
-            location
-            for location in self.by_host.get(info.host, ())
-            if location.runs_on_cpu and (None in (location.package, info.package) or location.package == info.package)
-        )
+    def _group(self, threads: Sequence[Location]) -> ThreadGroup:
+        return ThreadGroup([self._view.events(thread) for thread in threads], len(self._view.names))
+
+    def _keeps_events(self, thread: Location) -> bool:
+        """Whether the view has the very events that a thread's own counters were read among."""
+        return not self._sampled and len(self._view.events(thread)) == len(self._view.regions.threads[thread])
+
+    def add_rows(self, indices: Sequence[int], adding: Container[int], result: Attribution) -> None:
+        data, view = self._data, self._view
+        if self._threads:
+            result.times += times_of(self._everyone, self._threads[0].host, view.names, sampled=self._sampled)
+        if isinstance(view, ByPath):
+            result.paths |= {path.region: path for path in view.paths}
+            result.notes += view.notes
+        fits = estimate_all(data, view, self._threads, indices, adding) if self._fitted else {}
+        result.foreign |= {index: found.foreign for index, found in fits.items() if found.foreign}
+        groups: dict[tuple[Location, ...], list[int]] = defaultdict(list)
+        for index in indices:
+            groups[sharing(data.series[index].info, self._threads)].append(index)
+        for sharers, shared in groups.items():
+            group = self._everyone if len(sharers) == len(self._threads) else self._group(sharers)
+            by_position = len(sharers) == 1 and self._keeps_events(sharers[0])
+            for index, shares in _shares(group, data.series, shared, by_position):
+                series, estimates = data.series[index], fits.get(index)
+                if shares and not self._fitted and series.kind == "counter":
+                    estimates = Estimates.of_equal_split(shares)
+                result.series[index] = rows_of(
+                    series,
+                    group,
+                    shares,
+                    estimates,
+                    everyone=self._everyone,
+                    names=view.names,
+                    addable=index in adding,
+                    sampled=self._sampled,
+                )
+
+
+def _view(regions: RegionSet, by: str, threads: list[Location], everyone: ThreadGroup) -> View:
+    tree = call_tree(regions, threads)
+    host = host_stays(regions, tree, everyone.exclusive_s)
+    if by == "thread":
+        return ByOwner(regions, tree, host, {thread: thread.label for thread in threads})
+    if by == "rank":
+        return ByOwner(regions, tree, host, {thread: thread.process_name or thread.label for thread in threads})
+    return (ByPath if by == "path" else ByRegion)(regions, tree, host)
 
 
 def _addable(data: TraceData) -> set[int]:
@@ -86,9 +143,11 @@ def _by_time_axis(series: Sequence[SeriesData], indices: Iterable[int]) -> Itera
 
 
 def _shares(
-    group: ThreadGroup, series: Sequence[SeriesData], indices: Sequence[int]
+    group: ThreadGroup, series: Sequence[SeriesData], indices: Sequence[int], by_position: bool
 ) -> Iterator[tuple[int, Shares | None]]:
     yield from ((index, None) for index in indices if not series[index].counted)
     for together in _by_time_axis(series, (index for index in indices if series[index].counted)):
-        occupancy = Occupancy.during(series[together[0]], group)
+        first = series[together[0]]
+        before = first.samples.positions if by_position and first.info.synchronous else None
+        occupancy = Occupancy(group, first.time, before)
         yield from zip(together, split_equally(occupancy, [series[index] for index in together]), strict=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.occupancy import PresenceSweep, Timeline
-from uncore_plugin.analysis.series import Floats, SeriesData
+from uncore_plugin.analysis.series import Floats
 from uncore_plugin.trace.read.reader import Events
 
 
@@ -50,10 +50,6 @@ class Occupancy:
     edges: Floats
     before: NDArray[np.int64] | None = None
     """How many events precede each edge. On a series' own thread that settles equal time stamps."""
-
-    @classmethod
-    def during(cls, series: SeriesData, group: ThreadGroup) -> Occupancy:
-        return cls(group, series.time, series.samples.positions if series.info.synchronous else None)
 
     def presence(self, squared: bool = False) -> Iterator[NDArray[np.void]]:
         """Blocks of rows with an `interval`, a `region` ("no region" is the last) and its `parts`, by sense."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from itertools import islice
 from typing import BinaryIO
 
@@ -13,7 +13,8 @@ import numpy as np
 
 from uncore_plugin.analysis.marks import MarkIndex, mark_spans
 from uncore_plugin.analysis.selection import Part
-from uncore_plugin.analysis.series import Floats, SeriesData, is_really_gauge, steps_of
+from uncore_plugin.analysis.series import Floats, SeriesData
+from uncore_plugin.report.export.pieces import linked_batches, modes_of
 from uncore_plugin.report.timeline import shown_unit
 from uncore_plugin.trace.read.reader import ENTER, Batch, Progress, Samples, TraceReader, join_samples
 from uncore_plugin.trace.read.series_info import Mode, SeriesInfo
@@ -25,19 +26,8 @@ def _microseconds(time: Floats) -> list[float]:
     return list((np.maximum(time, 0) * 1e6).round(3).tolist())
 
 
-def _linked(batches: Iterable[Batch]) -> Iterator[tuple[Batch, dict[SeriesInfo, Samples]]]:
-    """Each batch's samples, led by the last sample of the batch before, so that no interval is lost."""
-    lasts: dict[SeriesInfo, Samples] = {}
-    for batch in batches:
-        linked = {}
-        for info, samples in batch.samples.items():
-            linked[info] = join_samples([lasts[info], samples]) if info in lasts else samples
-            lasts[info] = Samples(samples.time[-1:].copy(), samples.raw[-1:].copy(), samples.positions[-1:].copy())
-        yield batch, linked
-
-
 class _Export:
-    """A first pass finds pauses, gaps and the counters that are really gauges. The second writes."""
+    """Earlier passes find pauses, gaps and each series' mode. The last one writes."""
 
     def __init__(self, archive: TraceReader, part: Part, progress: Progress) -> None:
         self.archive = archive
@@ -45,20 +35,18 @@ class _Export:
         self.progress = progress
         self.hosts: dict[str, int] = {}
         self.tracks: dict[tuple[str, str], str] = {}
-        self.falls: Counter[SeriesInfo] = Counter()
-        self.changes: Counter[SeriesInfo] = Counter()
+        self.modes = modes_of(archive, part, progress)
         marks = defaultdict(list)
-        with TraceReader(archive.anchor) as first:
-            for batch, linked in _linked(self._batches(first, regions=False)):
-                for info, samples in linked.items():
-                    if info.role:
-                        marks[info].append(Samples(*(a.copy() for a in vars(batch.samples[info]).values())))
-                    else:
-                        steps = steps_of(samples.raw)
-                        self.falls[info] += int(np.count_nonzero(steps < 0))
-                        self.changes[info] += int(np.count_nonzero(steps))
+        series: set[SeriesInfo] = set()
+        if any(info.role for info in archive.members):
+            with TraceReader(archive.anchor) as first:
+                for batch in self._batches(first, regions=False):
+                    series.update(batch.samples)
+                    for info, samples in batch.samples.items():
+                        if info.role:
+                            marks[info].append(Samples(*(array.copy() for array in vars(samples).values())))
         self.marks = {info: join_samples(pieces) for info, pieces in marks.items()}
-        self.mark_index = MarkIndex(self.changes, self.marks)
+        self.mark_index = MarkIndex(series, self.marks)
 
     def _batches(self, archive: TraceReader, regions: bool) -> Iterator[Batch]:
         part = self.part
@@ -78,9 +66,7 @@ class _Export:
             yield json.dumps({"ph": "M", "name": "thread_name", **ids, "args": {"name": name}})
 
     def _counter(self, info: SeriesInfo, samples: Samples) -> Iterator[str]:
-        mode = self.part.mode_of(info) or info.mode
-        if not self.part.mode_of(info) and mode is Mode.TOTAL and not info.ours:
-            mode = Mode.LEVEL if is_really_gauge(self.falls[info], self.changes[info]) else mode
+        mode = self.part.mode_of(info) or self.modes.get(info, info.mode)
         series = SeriesData(info, samples, self.mark_index.of(info), mode)
         yield from self._process(info.host)
         unit = shown_unit(series)
@@ -102,7 +88,7 @@ class _Export:
 
     def lines(self) -> Iterator[str]:
         names = [json.dumps(name) for name in self.archive.region_names]
-        for batch, linked in _linked(self._batches(self.archive, regions=True)):
+        for batch, linked in linked_batches(self._batches(self.archive, regions=True)):
             for info, samples in linked.items():
                 if not info.role:
                     yield from self._counter(info, samples)

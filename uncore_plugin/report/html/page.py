@@ -6,6 +6,7 @@ import base64
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from html import escape
 from pathlib import Path
@@ -16,11 +17,11 @@ from numpy.typing import NDArray
 
 from uncore_plugin import __version__
 from uncore_plugin._durations import format_duration
+from uncore_plugin.analysis.ranking import Ranking, rank, rank_regions, total_times
 from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.summary import Summary
+from uncore_plugin.analysis.summary import RegionRow, Summary
 from uncore_plugin.report import tables, timeline
 from uncore_plugin.report.curves import Curve, curve_of
-from uncore_plugin.report.ranking import Ranking, rank, rank_regions, total_times
 from uncore_plugin.report.units import SIMULATED, printable, quantity, rate_unit
 from uncore_plugin.trace.read.series_info import place_label
 
@@ -61,20 +62,28 @@ def _view(view: timeline.View) -> dict[str, Any]:
     return {"name": view.name, "panels": panels, "heatMaps": heat_maps, "tracks": tracks, "note": view.note}
 
 
-def _rankings(summary: Summary) -> Iterator[Ranking]:
+def _rankings(summary: Summary, regions: Sequence[RegionRow]) -> Iterator[Ranking]:
     """Each series over all places, and then at each place."""
-    yield from sorted(rank_regions(summary), key=lambda ranking: (ranking.kind != "counter", not ranking.total))
+    rankings = [each for each in rank_regions(regions, summary.series) if summary.fitted or not each.series]
+    yield from sorted(rankings, key=lambda ranking: (ranking.kind != "counter", not ranking.total))
     hosts = len({each.host for each in summary.series})
-    if len(summary.regions) <= _MOST_DETAILED_ROWS:
-        for name, rows in timeline.grouped(summary.regions, lambda row: row.series).items():
+    if len(regions) <= _MOST_DETAILED_ROWS:
+        for name, rows in timeline.grouped(regions, lambda row: row.series).items():
             places = timeline.grouped(rows, lambda r: (r.host * (hosts > 1), place_label(r.package, r.box, r.location)))
             if len(places) > 1:
                 yield from (rank(name, ", ".join(filter(None, place)), found) for place, found in places.items())
 
 
 def _region_tables(summary: Summary) -> list[dict[str, Any]]:
-    found = [tables.ranking_table(ranking, _MOST_REGIONS) for ranking in _rankings(summary)]
-    found.append(tables.time_table(total_times(summary.region_times), _MOST_REGIONS))
+    whole_paths = replace(summary, paths=())  # the page sorts its rows, which would tear a tree apart
+    found = []
+    for by, rows, times in (
+        (summary.by, summary.regions, summary.region_times),
+        ("function", summary.functions, summary.function_times),
+    ):
+        own = [tables.region_table(ranking, _MOST_REGIONS, whole_paths, by) for ranking in _rankings(summary, rows)]
+        own.append(tables.time_table(total_times(times), _MOST_REGIONS, by))
+        found += [replace(table, title=f"{by.capitalize()}s by {table.title}") for table in own]
     return [
         {"title": t.title, "headers": t.headers, "rows": t.rows, "keys": t.keys, "footnote": t.footnote}
         for t in found
@@ -137,7 +146,7 @@ def write_html(results: Results, out: BinaryIO) -> None:
     data = {
         "span": results.data.span,
         "views": [_view(view) for view in timeline.views_of(results, _POINTS, _MOST_STEPS)],
-        "regions": [[name, colours.get(name, timeline.OTHER_REGIONS)] for name in results.data.region_names],
+        "regions": [[name, colours.get(name, timeline.OTHER_REGIONS)] for name in results.region_set.names],
         "lineColours": timeline.LINE_COLOURS,
         "heatColours": timeline.HEAT_COLOURS,
         "regionTables": _region_tables(summary),

@@ -50,7 +50,7 @@ def _legend(axes: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
 
 
 def _draw_tracks(axes: Any, view: timeline.View, results: Results) -> None:
-    names, colours = results.data.region_names, timeline.region_colours(results)
+    names, colours = results.region_set.names, timeline.region_colours(results)
     top, middles = 0.0, []
     for track in view.tracks:
         for depth in np.unique(track.depth):

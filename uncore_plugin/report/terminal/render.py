@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rich.cells import cell_len
 from rich.console import Console, Group
 from rich.text import Text
 
-from uncore_plugin.analysis.summary import Summary
+from uncore_plugin.analysis.ranking import rank_regions, total_times
+from uncore_plugin.analysis.summary import RegionRow, RegionTime, Summary
 from uncore_plugin.report import tables
-from uncore_plugin.report.ranking import rank_regions, total_times
 from uncore_plugin.report.units import SIMULATED, printable
 
 _MOST_HOSTS_IN_DETAIL = 4
 _MOST_RANKINGS = 6
 _WIDEST_REGION = 60
+_NAME_HEADERS = ("region", "function", "line", "path")
 
 
 def _lay_out(table: tables.Table) -> Iterator[Text]:
@@ -24,7 +25,11 @@ def _lay_out(table: tables.Table) -> Iterator[Text]:
 
     def cell(text: str, header: str) -> str:
         text = printable(text)
-        return text[: _WIDEST_REGION - 3] + "..." if header == "region" and len(text) > _WIDEST_REGION else text
+        if header not in _NAME_HEADERS or len(text.lstrip()) <= _WIDEST_REGION:
+            return text
+        if header in ("line", "path") and not text.startswith(" "):  # their ends tell them apart
+            return "..." + text[3 - _WIDEST_REGION :]
+        return text[: len(text) - len(text.lstrip()) + _WIDEST_REGION - 3] + "..."
 
     headers = [table.headers[column] for column in table.columns]
     columns = table.columns
@@ -43,16 +48,33 @@ def _lay_out(table: tables.Table) -> Iterator[Text]:
         yield Text(f"  {table.footnote}", "dim")
 
 
+def _rankings(
+    summary: Summary, rows: Sequence[RegionRow], times: Sequence[RegionTime], by: str, top: int
+) -> Iterator[tables.Table]:
+    rankings = [each for each in rank_regions(rows, summary.series) if each.total]
+    # The estimates of reads and of writes are columns of the table of their sum.
+    covered = {name for each in rankings for name in each.series} if summary.fitted else set()
+    rankings = [each for each in rankings if each.name not in covered and (summary.fitted or not each.series)]
+    counters, gauges = ([each for each in rankings if each.kind == kind] for kind in ("counter", "gauge"))
+    chosen = counters[:_MOST_RANKINGS] + gauges[:_MOST_RANKINGS]
+    found = [tables.region_table(ranking, top, summary, by) for ranking in chosen]
+    if more := len(rankings) - len(chosen):
+        hint = f"{more} more series: see --series, --html or --json"
+        found[-1] = replace(found[-1], footnote="; ".join(filter(None, [found[-1].footnote, hint])))
+    for table in [*found, tables.time_table(total_times(times), top, by)]:
+        yield replace(table, title=f"{by.capitalize()}s by {table.title}")
+
+
 def _tables(summary: Summary, top: int) -> Iterator[tables.Table]:
     if len({each.host for each in summary.series}) <= _MOST_HOSTS_IN_DETAIL or not summary.nodes:
         yield from tables.series_tables(summary)
+    else:
+        compared = {each.name for each in summary.nodes}
+        others = [each for each in summary.series if each.kind == "counter" and each.name not in compared]
+        yield from tables.series_tables(replace(summary, series=others, metrics=()))
     yield from map(tables.node_table, summary.nodes)
-    rankings = [ranking for ranking in rank_regions(summary) if ranking.kind == "counter" and ranking.total]
-    by_series = [tables.ranking_table(ranking, top) for ranking in rankings[:_MOST_RANKINGS]]
-    if (more := len(rankings) - _MOST_RANKINGS) > 0:
-        by_series[-1] = replace(by_series[-1], footnote=f"{more} more series: see --series, --html or --json")
-    for table in [*by_series, tables.time_table(total_times(summary.region_times), top)]:
-        yield replace(table, title=f"Regions by {table.title}")
+    yield from _rankings(summary, summary.regions, summary.region_times, summary.by, top)
+    yield from _rankings(summary, summary.functions, summary.function_times, "function", top)
     yield tables.region_metric_table(summary, top)
     yield from tables.address_tables(summary, top)
 
@@ -77,3 +99,10 @@ def show(renderable: Group, *, stderr: bool = False) -> None:
     with console.capture() as capture:
         console.print(renderable, soft_wrap=True)
     console.file.write(capture.get().encode(console.encoding, "replace").decode(console.encoding))
+
+
+def as_text(renderable: Group) -> str:
+    console = Console(color_system=None, highlight=False)
+    with console.capture() as capture:
+        console.print(renderable, soft_wrap=True)
+    return capture.get()

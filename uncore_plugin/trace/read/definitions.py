@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -10,10 +11,20 @@ from fractions import Fraction
 from typing import Any
 
 from uncore_plugin._native.otf2_read import ReadError
-from uncore_plugin.trace.otf2.constants import UNDEFINED, UNDEFINED_64, Domain, LocationType, MetricScope, ValueType
+from uncore_plugin.trace.otf2.constants import (
+    PROPERTY_PREFIX,
+    UNDEFINED,
+    UNDEFINED_64,
+    Domain,
+    LocationType,
+    MetricScope,
+    ValueType,
+)
 from uncore_plugin.trace.read.series_info import Mode, SeriesInfo, parse_member
 
 _LARGEST_EXPONENT = 250
+_PART_CLASSES = ("cpu", "pu", "hwthread", "core", "cache", "ccx", "ccd", "die")
+_PART_DOMAINS = (4, 5, 6)  # cache, core and processing unit
 DTYPES = {ValueType.UINT64: "u8", ValueType.INT64: "i8", ValueType.DOUBLE: "f8"}
 _MODES = {  # the low half is accumulated, absolute or relative; the high half start, point, last or next
     0x00: Mode.TOTAL,
@@ -39,6 +50,9 @@ class Location:
     process: int
     kind: int
     events: int
+    process_name: str = ""
+    cpus: tuple[int, ...] = ()
+    """The nodes of the system tree below the package that it lies in, the innermost first."""
 
     @property
     def holds_only_metrics(self) -> bool:
@@ -101,6 +115,21 @@ class Definitions:
             node = parent
         raise ReadError("its system tree is a loop")
 
+    def _parts_of_package(self, node: int) -> tuple[int, ...]:
+        """The node and those above it, as long as they are CPUs, cores, caches or dies. `_place` rules out a loop."""
+        parts = []
+        while node != UNDEFINED and (
+            self.text(self._nodes[node][1]).lower() in _PART_CLASSES
+            or any((node, domain) in self._domains for domain in _PART_DOMAINS)
+        ):
+            parts.append(node)
+            node = self._nodes[node][2]
+        return tuple(parts)
+
+    def _label_of_part(self, node: int) -> str:
+        name, kind = (self.text(string) for string in self._nodes[node][:2])
+        return name if name.lower().startswith(kind.lower()) else f"{kind} {name}"
+
     def _locations(self, rows: list[Any]) -> Iterator[Location]:
         seen: Counter[tuple[str, str]] = Counter()
         for location, name, kind, events, process in rows:
@@ -111,7 +140,17 @@ class Definitions:
             label = ": ".join(filter(None, [self.text(process_name), self.text(name)])) or f"location {location}"
             seen[host, label] += 1
             label += f" #{seen[host, label]}" if seen[host, label] > 1 else ""
-            yield Location(location, label, host, package, process, kind, events)
+            yield Location(
+                id=location,
+                label=label,
+                host=host,
+                package=package,
+                process=process,
+                kind=kind,
+                events=events,
+                process_name=self.text(process_name),
+                cpus=self._parts_of_package(node),
+            )
 
     def _location(self, location: int) -> Location:
         if location not in self.locations:
@@ -141,11 +180,14 @@ class Definitions:
             metric, _, kind, scope = self._instances[metric]
         host = recorder.host
         package = None
-        label = ""
+        label = box = ""
         threads: tuple[int, ...] | None = None
         if kind == MetricScope.SYSTEM_TREE_NODE:
             scope_host, package = self._place(scope)
             host = scope_host if package is not None or self.is_host(scope) else host
+            if parts := self._parts_of_package(scope):
+                box = ".".join(self._label_of_part(part) for part in reversed(parts))
+                threads = self._threads_in(scope, host)
         elif kind == MetricScope.LOCATION_GROUP:
             name, _, node, _ = self._processes[scope]
             host = self._place(node)[0]
@@ -163,12 +205,32 @@ class Definitions:
                 member,
                 host=host,
                 package=package if member.package is None else member.package,
+                box=member.box or box,
                 location=label,
                 recorder=recorder.id,
                 threads=threads,
             )
             for member in map(self._member, self._classes[metric][1])
         ]
+
+    def _threads_in(self, part: int, host: str) -> tuple[int, ...] | None:
+        """Those that may have run on a part of a package. None if the trace places no thread that exactly."""
+        threads = [each for each in self.locations.values() if each.host == host and each.runs_on_cpu]
+        if not any(each.cpus for each in threads):
+            return None
+        return tuple(each.id for each in threads if part in each.cpus or not each.cpus)
+
+    def packages_of_threads(self) -> dict[int, dict[int, float]]:
+        """By location, the share of its time on each package, where a recording of ours has noted that."""
+        found = {}
+        for location, name, kind, value in self.rows["LocationProperty"]:
+            if kind == ValueType.STRING and self.text(name) == PROPERTY_PREFIX + "PACKAGES":
+                try:
+                    shares = json.loads(self.text(value & UNDEFINED))
+                    found[location] = {int(package): min(1.0, max(0.0, share)) for package, share in shares.items()}
+                except (ValueError, TypeError, AttributeError, RecursionError):
+                    raise ReadError(f"the packages of location {location} are unreadable") from None
+        return found
 
     def is_host(self, node: int) -> bool:
         return node != UNDEFINED and (

@@ -22,6 +22,8 @@ def about_archive(archive: TraceReader) -> Iterator[str]:
     dropped = archive.own_property("DROPPED_SAMPLES")
     if isinstance(dropped, int) and dropped > 0:
         yield f"{counted(dropped, 'sample')} could not be stored. Totals are right, but peaks may be flattened."
+    if archive.skipped_s:
+        yield f"The trace claims to start {archive.skipped_s:,.0f} s before its first record. Times count from there."
     if archive.lacks_metrics and not archive.own_property("FORMAT_VERSION"):
         yield _NO_METRICS
     if count := archive.oddities["open"]:

@@ -7,8 +7,9 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,14 +27,27 @@ from uncore_plugin.trace.read.series_info import SeriesInfo
 
 REGION_EVENT = np.dtype([("time", "f8"), ("region", "i4"), ("parent", "i4"), ("flags", "u1")])
 ENTER, OUTERMOST = 1, 2
+LINK = np.dtype([("time", "f8"), ("position", "i8"), ("sequence", "u8"), ("kind", "u4"), ("team", "u4")])
+"""A record that ties threads together. `position` region events of its thread come before it."""
+STACK_SAMPLE = np.dtype([("time", "f8"), ("context", "u4"), ("generator", "u4")])
 Events = NDArray[np.void]
 """One thread's entries and exits, properly nested, as `REGION_EVENT`s."""
 _TYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
+_LONGEST_LEAD_S = 10
+_TIME_STAMP, _LITTLE_ENDIAN = 5, 0x42
 _STEP_BYTES = 4 << 20
 """About so much of an event file is read between two reports of progress, or for one batch."""
 
 Progress = Callable[[str, float], None]
 """Is told what is being done, and what share of that is finished."""
+
+
+class LinkKind(IntEnum):
+    FORK = 0
+    TEAM_BEGIN = 1
+    TEAM_END = 2
+    CREATE = 3
+    BEGIN = 4
 
 
 def no_progress(task: str, share: float) -> None:
@@ -53,6 +67,19 @@ class Batch:
     location: Location
     samples: dict[SeriesInfo, Samples]
     events: Events
+    links: NDArray[np.void]
+    stack_samples: NDArray[np.void]
+
+
+def _first_stamp(file: Path) -> int:
+    """An event file's first time stamp, which follows the chunk's header. 0 if that is unreadable."""
+    with suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as stream:
+                start = stream.read(27)
+            if len(start) == 27 and start[18] == _TIME_STAMP:
+                return int.from_bytes(start[19:], "little" if start[1] == _LITTLE_ENDIAN else "big")
+    return 0
 
 
 def join_samples(parts: list[Samples]) -> Samples:
@@ -103,12 +130,24 @@ class TraceReader:
             self.definitions = Definitions(found)
             self.announced = self.definitions.announced()
             self.members = self.definitions.members()
+        self.skipped_s = self._skip_empty_start() if version is None else 0.0
         ids = sorted(self.definitions.regions)
         indices: dict[str, int] = {}
         names = [indices.setdefault(self.definitions.regions[region], len(indices)) for region in ids]
         self.region_names = tuple(indices)
         """Regions of the same name are one."""
         self._regions = Regions(np.array(ids, np.uint32), np.array(names, np.int32), np.zeros(len(indices), np.uint32))
+
+    def _skip_empty_start(self) -> float:
+        """Some tools leave the clock's offset at 0, days before the first record. Returns the seconds skipped."""
+        clock = self.definitions
+        stamps = (_first_stamp(self.file_of(each, ".evt")) for each in clock.locations.values() if each.events)
+        lead = min(stamps, default=0) - clock.offset
+        if lead <= _LONGEST_LEAD_S * clock.resolution or lead <= clock.length - lead:
+            return 0.0
+        clock.offset += lead
+        clock.length -= lead if clock.length >= lead else 0
+        return lead / clock.resolution
 
     def __enter__(self) -> Self:
         return self
@@ -236,7 +275,7 @@ class _Columns:
         return types, bytes(columns), any(info.synchronous for info in infos)
 
     def batch(self, cursor: Cursor) -> Batch:
-        tables, events = cursor.take()
+        tables, events, links, stack_samples = cursor.take()
         parts: dict[SeriesInfo, list[Samples]] = {}
         for metric, times, values, places in tables:
             time, positions = np.frombuffer(times, np.float64), np.frombuffer(places, np.int64)
@@ -247,4 +286,10 @@ class _Columns:
             for info, column in columns.items():
                 parts.setdefault(info, []).append(Samples(time, rows[:, column].view(info.dtype), positions))
         samples = {info: join_samples(pieces) for info, pieces in parts.items()}
-        return Batch(self.location, samples, np.frombuffer(events, REGION_EVENT))
+        return Batch(
+            location=self.location,
+            samples=samples,
+            events=np.frombuffer(events, REGION_EVENT),
+            links=np.frombuffer(links, LINK),
+            stack_samples=np.frombuffer(stack_samples, STACK_SAMPLE),
+        )

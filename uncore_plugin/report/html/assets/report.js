@@ -6,8 +6,11 @@ const data = JSON.parse(byId("data").textContent);
 const GUTTER = 110, MARGIN = 8, PANEL_HEIGHT = 104, REGION_ROW = 19, THIN_ROW = 13;
 const HEAT = data.heatColours;
 const MEANINGS = {
+  estimate: "What it moved itself, by the fit",
+  bounds: "Where the truth lies, as far as the data tells",
+  rate: "Its inclusive estimate over the time in which any thread was in it",
   exclusive: "Booked while the region was innermost",
-  "of total": "Its exclusive part of the total",
+  "of total": "Its own part of the total",
   inclusive: "Booked while the region was open at all",
   "while active": "The counter's whole rate while any thread was in the region",
   shared: "The part of its time in which other threads were in other regions",
@@ -390,7 +393,7 @@ function compare(a, b, descending) {
 
 function showRegions(table) {
   const names = table.headers.map((header) => header.replace(">", ""));
-  if (!names.includes(state.sort?.name)) state.sort = { name: "exclusive", descending: true };
+  if (!names.includes(state.sort?.name)) state.sort = { name: names[2], descending: true };
   const columns = names.map((_, column) => column).filter((column) => table.rows.some((row) => row[column]));
   const sorted = names.indexOf(state.sort.name), isNumber = (column) => table.headers[column].startsWith(">");
   const heads = columns.map((column) => {
@@ -409,7 +412,7 @@ function showRegions(table) {
     const cells = columns.map((column) => {
       const cell = element("td", { className: isNumber(column) ? "number" : "" }, table.rows[i][column]);
       if (column === 0) cell.prepend(swatch(region < 0 ? "none" : data.regions[region][1]));
-      if (names[column] === "") cell.title = "Its calls are short beside the sampling interval";
+      if (table.rows[i][column] === "short") cell.title = "Its calls are short beside the sampling interval";
       if (names[column] === "of total") {
         cell.classList.add("share");
         cell.style.setProperty("--share", `${100 * (table.keys[i][column] ?? 0)}%`);

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from uncore_plugin.analysis.summary import RegionRow, RegionTime, Summary
+from uncore_plugin.analysis.summary import RegionRow, RegionTime, SeriesSummary
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Ranked:
     region: str | None
     calls: int
@@ -20,6 +20,14 @@ class Ranked:
     shared_fraction: float | None
     coverage: float | None
     short: bool
+    estimate: float | None
+    low: float | None
+    high: float | None
+    estimate_part: float | None
+    estimate_inclusive: float | None
+    estimate_rate: float | None
+    read: float | None = None
+    written: float | None = None
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,10 @@ class Ranking:
     kind: str
     total: float
     rows: Sequence[Ranked]
+    """By the estimate, the largest first."""
+    series: Sequence[str] = ()
+    """For reads plus writes, the two that it adds up."""
+    hosts: int = 1
 
 
 def _weighted(rows: Iterable[RegionRow], figure: str) -> float | None:
@@ -48,17 +60,34 @@ def _summed(rows: Iterable[RegionRow], figure: str) -> float | None:
 def combine(rows: Sequence[RegionRow], calls: int, total: float, averaged: bool) -> Ranked:
     """One region's rows. Sockets work side by side, so their rates add up; threads' own rates are averaged."""
     add = _weighted if averaged else _summed
-    exclusive = add(rows, "exclusive")
+    add_rates = _weighted if rows[0].location and rows[0].package is None else add
+    exclusive, estimate = add(rows, "exclusive"), add(rows, "estimate")
+
+    def part(amount: float | None) -> float | None:
+        return amount / total if amount is not None and total and not averaged else None
+
+    # Threads' own counts in one call add up, over the time of the thread that was in it longest.
+    inclusive = add(rows, "estimate_inclusive")
+    seconds = [
+        row.estimate_inclusive / row.estimate_rate for row in rows if row.estimate_inclusive and row.estimate_rate
+    ]
+    together = inclusive / max(seconds) if inclusive and seconds else add(rows, "estimate_rate")
     return Ranked(
-        rows[0].region,
-        calls,
-        exclusive,
-        exclusive / total if exclusive is not None and total and not averaged else None,
-        add(rows, "inclusive"),
-        (_weighted if rows[0].location and rows[0].package is None else add)(rows, "rate_while_active"),
-        _weighted(rows, "shared_fraction"),
-        _weighted(rows, "coverage"),
-        any(row.short for row in rows),
+        region=rows[0].region,
+        calls=calls,
+        exclusive=exclusive,
+        part=part(exclusive),
+        inclusive=add(rows, "inclusive"),
+        rate_while_active=add_rates(rows, "rate_while_active"),
+        shared_fraction=_weighted(rows, "shared_fraction"),
+        coverage=_weighted(rows, "coverage"),
+        short=any(row.short for row in rows),
+        estimate=estimate,
+        low=add(rows, "estimate_low"),
+        high=add(rows, "estimate_high"),
+        estimate_part=part(estimate),
+        estimate_inclusive=inclusive,
+        estimate_rate=together if add_rates is not add else add(rows, "estimate_rate"),
     )
 
 
@@ -74,19 +103,42 @@ def rank(name: str, scope: str, rows: Sequence[RegionRow], averaged: bool = Fals
         for row in found:  # every package and box of a host sees the same calls
             calls[row.host, row.location] = max(calls[row.host, row.location], row.calls)
         ranked.append(combine(found, sum(calls.values()), total, averaged))
-    ranked = [row for row in ranked if row.region is not None or row.exclusive]
-    ranked.sort(key=lambda row: (-(row.exclusive or 0), -(row.inclusive or 0)))
-    return Ranking(name, f"{name}, {scope}" if scope else name, rows[0].unit, rows[0].kind, total, ranked)
+    ranked = [row for row in ranked if row.region is not None or row.exclusive or row.estimate]
+    ranked.sort(
+        key=lambda row: (
+            -((row.exclusive if row.estimate is None else row.estimate) or 0),
+            -(row.estimate_inclusive or 0),
+        )
+    )
+    title, hosts = f"{name}, {scope}" if scope else name, len({row.host for row in rows})
+    return Ranking(name=name, title=title, unit=rows[0].unit, kind=rows[0].kind, total=total, rows=ranked, hosts=hosts)
 
 
-def rank_regions(summary: Summary) -> list[Ranking]:
-    """A ranking for each series name, over all the places that can be added up."""
+def rank_regions(rows: Iterable[RegionRow], series: Iterable[SeriesSummary]) -> list[Ranking]:
+    """One for each series name, over all the places that can be added up. Reads plus writes come first."""
     by_name: dict[tuple[str, str], list[RegionRow]] = defaultdict(list)
-    for row in summary.regions:
+    for row in rows:
         if row.addable:
             by_name[row.series, row.kind].append(row)
-    averaged = {each.name for each in summary.series if each.averaged}
-    return [rank(name, _scope(rows, name in averaged), rows, name in averaged) for (name, _), rows in by_name.items()]
+    averaged = {each.name for each in series if each.averaged}
+    single = {
+        key: rank(key[0], _scope(found, key[0] in averaged), found, key[0] in averaged)
+        for key, found in by_name.items()
+    }
+    both = []
+    for (name, kind), reads in single.items():
+        writes = single.get((name.replace("_read_", "_write_"), kind))
+        if kind == "counter" and writes and writes is not reads and writes.unit == reads.unit:
+            found = by_name[name, kind] + by_name[writes.name, kind]
+            title = f"{name.partition('_read_')[0]} reads plus writes"
+            both.append(_with_directions(rank(title, _scope(found, False), found), reads, writes))
+    return [*both, *single.values()]
+
+
+def _with_directions(ranking: Ranking, reads: Ranking, writes: Ranking) -> Ranking:
+    read, written = ({row.region: row.estimate for row in each.rows} for each in (reads, writes))
+    rows = [replace(row, read=read.get(row.region, 0), written=written.get(row.region, 0)) for row in ranking.rows]
+    return replace(ranking, rows=rows, series=(reads.name, writes.name))
 
 
 def _scope(rows: Sequence[RegionRow], averaged: bool) -> str:

@@ -1,0 +1,54 @@
+"""The calling contexts that an archive's call-stack samples refer to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from uncore_plugin._native.otf2_read import ReadError
+from uncore_plugin.trace.otf2.constants import UNDEFINED
+from uncore_plugin.trace.read.definitions import Definitions
+
+_TIME_MODE = 0
+
+
+class Context(NamedTuple):
+    """A frame, under the frame that called it."""
+
+    parent: int | None
+    function: str
+    module: str
+    """Empty where the trace does not say, as `file` is."""
+    file: str
+    line: int
+
+
+def read_contexts(definitions: Definitions, ours: bool) -> dict[int, Context]:
+    """By id, with parents before their children. Only our own regions name their module, as their description."""
+    rows, text = definitions.rows, definitions.text
+    modules = {region: text(description) if ours else "" for region, _, _, description, *_ in rows["Region"]}
+    sources = {source: (text(file), line) for source, file, line in rows["SourceCodeLocation"]}
+    waiting = {row[0]: row[1:] for row in rows["CallingContext"]}
+    contexts: dict[int, Context] = {}
+    for first in list(waiting):
+        chain = []
+        while first in waiting:
+            chain.append((first, *waiting.pop(first)))
+            first = chain[-1][-1]
+        for context, region, source, parent in reversed(chain):
+            if region not in modules or (parent != UNDEFINED and parent not in contexts):
+                raise ReadError(f"calling context {context} has no region, or no chain of callers")
+            caller = None if parent == UNDEFINED else parent
+            contexts[context] = Context(
+                caller, definitions.regions[region], modules[region], *sources.get(source, ("", 0))
+            )
+    return contexts
+
+
+def read_periods(definitions: Definitions) -> Mapping[int, float]:
+    """By interrupt generator, the seconds between its samples, where it goes by time."""
+    return {
+        generator: period * (10.0 if base else 2.0) ** exponent
+        for generator, _, mode, base, exponent, period in definitions.rows["InterruptGenerator"]
+        if mode == _TIME_MODE and period and abs(exponent) < 64
+    }
