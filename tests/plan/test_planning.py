@@ -136,3 +136,8 @@ def test_durations(text, nanoseconds):
 def test_bad_durations(text):
     with pytest.raises(UsageError):
         parse_duration(text)
+
+
+@pytest.mark.parametrize("mu", ["\N{MICRO SIGN}", "\N{GREEK SMALL LETTER MU}"])
+def test_both_letters_for_micro(mu):
+    assert parse_duration(f"100{mu}s") == 100_000

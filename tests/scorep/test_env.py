@@ -65,3 +65,13 @@ def test_a_login_node_without_an_uncore_still_gets_the_lines():
 )
 def test_a_wrong_call_prints_no_lines(words):
     assert uncore_trace("env", *words, status=2).stdout == ""
+
+
+@pytest.mark.parametrize(("folder", "name"), [("run 1, n=2,b", "m.toml"), ("a;b", "my, metric")])
+def test_separators_in_the_path_of_a_metric_file(tmp_path, folder, name):
+    (cwd := tmp_path / folder).mkdir()
+    (cwd / name).write_text('[series.mine]\nevents = "uncore_imc/event=4,umask=3/"\n')
+    (cwd / "uncore_frequency").write_text("a file that only shares a built-in metric's name")
+    variables = evaluated(*SIMULATE, "-M", f"{name},uncore_frequency", cwd=cwd, SCOREP_METRIC_PLUGINS_SEP=";")
+    names = {member.partition(" [")[0] for member in run_host(tmp_path, variables).samples}
+    assert names == {"mine", "uncore_frequency_cycles"}

@@ -1,15 +1,32 @@
-"""Reading text as people save it: any line ends, a byte-order mark, UTF-16 or Latin-1."""
+"""Users' files: finding them in a list, and reading text as people save it."""
 
 from __future__ import annotations
 
 import codecs
+import os
 import re
 from pathlib import Path
 
 from uncore_plugin._errors import UsageError, reason
 
+_MOST_SEPARATORS_IN_PATH = 16
+
+
+def split_keeping_paths(text: str, separators: str = ",") -> list[str]:
+    """The items of a list. Separators within the path of an existing file do not separate."""
+    ends = [*(found.start() for found in re.finditer(f"[{re.escape(separators)}]", text)), len(text)]
+    items, start = [], 0
+    for index, end in enumerate(ends):
+        if start <= end:
+            longer = (text[start:later] for later in reversed(ends[index + 1 : index + 1 + _MOST_SEPARATORS_IN_PATH]))
+            item = next((path for path in longer if os.path.isfile(os.path.expanduser(path.strip()))), text[start:end])
+            items.append(item.strip())
+            start += len(item) + 1
+    return [item for item in items if item]
+
 
 def read_user_file(path: Path, limit: int) -> str:
+    """It may have any line ends and a byte-order mark, and be UTF-16 or Latin-1."""
     try:
         with open(path, "rb") as file:
             data = file.read(limit + 1)

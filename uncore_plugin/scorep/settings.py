@@ -12,6 +12,7 @@ from pathlib import Path
 from uncore_plugin._durations import parse_duration
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.metrics.select import metric_names
+from uncore_plugin.events.user_files import split_keeping_paths
 from uncore_plugin.plan.request import DEFAULT_INTERVAL_NS, Request
 
 SWITCHES = {"UNCORE_PER_BOX": "per_box", "UNCORE_FREEZE": "freeze", "UNCORE_FORCE_COUNTERS": "force_counters"}
@@ -108,11 +109,9 @@ def is_metric(item: str) -> bool:
 
 
 def split_list(text: str, separators: str = "") -> list[str]:
-    """The events and metrics of a list, each once. Commas between the slashes of a perf spelling do not separate."""
-    for separator in set(separators) - set(_PART_OF_SPELLINGS):
-        text = text.replace(separator, ",")
+    """The events and metrics of a list, each once. Commas in a file's path or in perf's terms do not separate."""
     items: list[str] = []
-    for fragment in filter(None, map(str.strip, text.split(","))):
+    for fragment in split_keeping_paths(text, "".join({",", *separators} - set(_PART_OF_SPELLINGS))):
         if items and _OPEN_TERMS.fullmatch(items[-1]) and not is_metric(items[-1]):
             items[-1] += f",{fragment}"
         else:

@@ -90,12 +90,14 @@ def _try_here(request: Request) -> tuple[Request, int | None]:
 
 def _plugin_variables(request: Request, library: Path) -> dict[str, str]:
     """An empty value is one that must not be set."""
-    from uncore_plugin.scorep.settings import SWITCHES, split_list
+    from uncore_plugin.events.metrics.select import builtin_name, split_metrics
+    from uncore_plugin.scorep.settings import SWITCHES
 
     separators = os.environ.get("SCOREP_METRIC_PLUGINS_SEP") or ","
     plugins = [*filter(None, re.split(f"[{re.escape(separators)}]", os.environ.get("SCOREP_METRIC_PLUGINS", "")))]
     metrics = [
-        os.path.abspath(item) if os.path.isfile(item) else item for item in split_list(",".join(request.metrics))
+        item if builtin_name(item) else os.path.abspath(os.path.expanduser(item))
+        for item in split_metrics(request.metrics)
     ]
     variables = {
         "SCOREP_METRIC_PLUGINS": separators[0].join(dict.fromkeys([*plugins, _PLUGIN])),

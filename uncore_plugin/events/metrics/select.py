@@ -24,7 +24,7 @@ from uncore_plugin.events.model import Derived, Selection, SeriesRequest
 from uncore_plugin.events.spellings.resolve import explained, resolve
 from uncore_plugin.events.target import MissingError, Target
 from uncore_plugin.events.text import MAX_EVENTS, choices, nearest
-from uncore_plugin.events.user_files import read_user_file
+from uncore_plugin.events.user_files import read_user_file, split_keeping_paths
 from uncore_plugin.machine.tables import eventdb
 
 
@@ -40,14 +40,13 @@ def builtin_metric(name: str) -> MetricFile:
 
 def split_metrics(items: Iterable[str]) -> list[str]:
     """The metrics in comma lists. A file may have a comma in its name."""
-    lists = ([item] if os.path.isfile(item) else item.split(",") for item in items)
-    names = [name.strip() for names in lists for name in names if name.strip()]
-    if len(names) > MAX_EVENTS:
-        raise UsageError(f"{len(names):,} metrics were asked for. The limit is {MAX_EVENTS:,}.")
-    return list(dict.fromkeys(names))
+    lists = list(items)
+    if (count := sum(item.count(",") + 1 for item in lists)) > MAX_EVENTS:
+        raise UsageError(f"{count:,} metrics were asked for. The limit is {MAX_EVENTS:,}.")
+    return list(dict.fromkeys(name for item in lists for name in split_keeping_paths(item)))
 
 
-def _builtin_name(text: str) -> str | None:
+def builtin_name(text: str) -> str | None:
     key = text.lower().replace("-", "_")
     return key if key in metric_names() else None
 
@@ -58,7 +57,7 @@ def _unknown(text: str) -> str:
 
 def select_metric(target: Target, text: str) -> Selection:
     """`text` is one of our names, a TOML file or a LIKWID group file."""
-    if name := _builtin_name(text):
+    if name := builtin_name(text):
         with explained(f"cannot measure {name}"):
             return _Builder(target, own=True).build(builtin_metric(name))
     if not (os.path.exists(text) or "/" in text or "." in text):
@@ -99,7 +98,7 @@ def _meaning(series: SeriesRequest) -> SeriesRequest:
 def _included(metric: MetricFile) -> Iterator[str]:
     if metric.include:
         for text in split_metrics(metric.include.texts()):
-            if not (name := _builtin_name(text)):
+            if not (name := builtin_name(text)):
                 raise metric.include.error(_unknown(text))
             yield name
 
