@@ -67,6 +67,12 @@ def test_a_file_as_people_save_it(load, sample, way):
     assert load(SAVED[way](sample.read_text()), sample.name) == load(sample.read_text(), sample.name)
 
 
+@pytest.mark.parametrize("quotes", ['"', "'", '"""', "'''"])
+def test_dots_and_brackets_in_text_are_no_keys(load, quotes):
+    text = "[{." * 50
+    assert load(f"{SERIES}description = {quotes}{text}{quotes} # {text}").series[0].description == text
+
+
 def test_a_scale_is_never_applied_twice(load):
     alias = '[series.a]\nevents = "uncore_imc/cas_count_read/"\n'
     for more in ("", 'scale = 64\nunit = "B"'):
@@ -127,7 +133,16 @@ def test_chips_and_includes(load):
         (SERIES + "[derived.d]\nformula = \"__import__('os').getpid()\"", 4, "cannot read the formula"),
         (SERIES + '[derived]\nc.formula = "a"\nd.formula = "a +"', 5, "cannot read the formula"),
         ('include = "memroy"', 1, "Did you mean memory"),
-        ("a = " + "[" * 5000, 1, "not valid TOML"),
+        ("a = " + "[" * 5000, 1, "nested deeper"),
+        (SERIES + "a." * 20_000 + "a = 1", 3, "dotted parts"),
+        (SERIES + "\"=\" . ',' . " * 5000 + "a = 1", 3, "dotted parts"),
+        (SERIES + "[" + "a." * 20_000 + "a]", 3, "dotted parts"),
+        (SERIES + "[[" + "a." * 20_000 + "a]]", 3, "dotted parts"),
+        (SERIES + 'x = { y = """a"""", ' + "a." * 20_000 + "a = 2 }", 3, "dotted parts"),
+        (SERIES + "scale = " + "{a.a.a.a.a=" * 300 + "1" + "}" * 300, 3, "nested deeper"),
+        ("".join(f"k{n}.a.a.a.a.a = 1\n" for n in range(20_000)), 10_001, "more tables"),
+        ("format = 0x" + "f" * 5000, 1, "longer than the limit"),
+        ("a = " + '\\"""' * 100_000, 1, "not valid TOML"),
     ],
     ids=lambda value: str(value)[-24:],
 )

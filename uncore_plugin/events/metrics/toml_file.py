@@ -24,6 +24,15 @@ _ANY_CHIP = "other"
 _KEY_PART = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
 _KEY_LINE = re.compile(rf"\s*+(\[*+)\s*+({_KEY_PART}(?:\s*+\.\s*+{_KEY_PART})*+)\s*+[=\]]")
 _SCALE = re.compile(r"\d{1,30}/\d{1,30}|(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,2})?", re.IGNORECASE)
+_TOKEN = re.compile(
+    r'''"""(?:\\.?|[^\\])*?(?:"{3,5}|\Z)|"(?:\\.|[^"\\\n])*+"?'''
+    r"|'''.*?(?:'{3,5}|\Z)|'[^'\n]*+'?|#[^\n]*+|[\w-]++|[^ \t]",
+    re.DOTALL,
+)
+"""A string, a comment, a bare word or one character. An open string matches too, which keeps the search linear."""
+_MOST_LEVELS = 8
+_MOST_TABLES = 50_000
+_LONGEST_WORD = 1000
 
 
 @dataclass(frozen=True)
@@ -151,11 +160,34 @@ class MetricFile:
     derived: tuple[DerivedEntry, ...]
 
 
+def _check_size(path: Path, text: str) -> None:
+    """tomllib's memory grows with the square of a key's parts, and by a kilobyte with each table."""
+    dots = depth = tables = 0
+    for found in _TOKEN.finditer(text):
+        first = found[0][0]
+        dots = 0 if first in "=,\n" else dots + (first == ".")
+        depth += (first in "[{") - (first in "]}")
+        tables += first in ".[{"
+        if dots >= _MOST_LEVELS:
+            problem = f"a key or a value outside quotes has more dotted parts than the limit of {_MOST_LEVELS}"
+        elif depth > _MOST_LEVELS:
+            problem = f"lists and tables are nested deeper than the limit of {_MOST_LEVELS}"
+        elif tables > _MOST_TABLES:
+            problem = f"the file has more tables and lists than the limit of {_MOST_TABLES:,}"
+        elif first not in "\"'#" and len(found[0]) > _LONGEST_WORD:
+            problem = f"a name or a number is longer than the limit of {_LONGEST_WORD:,} characters"
+        else:
+            continue
+        line = text.count("\n", 0, found.start()) + 1
+        raise UsageError(f"{path}:{line}: {problem}. A metric's keys look like series.NAME.events.")
+
+
 def parse_metric_file(path: Path, text: str) -> MetricFile:
     """Checks all of the file, also the parts for other chips. Events are only looked up when it is used."""
+    _check_size(path, text)
     try:
         root = Value(tomllib.loads(text), Place(path, text))
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         found = re.fullmatch(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", str(error), re.DOTALL)
         cause, line = (found[1], found[2] or text.count("\n") + 1) if found else ("A value is too large", 1)
         raise UsageError(f"{path}:{line}: this is not valid TOML: {cause[0].lower()}{cause[1:]}.") from None
