@@ -12,7 +12,8 @@ from uncore_plugin._errors import UsageError
 from uncore_plugin.machine.boxes import Box, direct_chips, find_boxes, register_map, simulated_boxes
 from uncore_plugin.machine.chips import Chip, CpuIdentity, identify_chip, load_chip, read_cpu_identity
 from uncore_plugin.machine.pmus import Pmu, read_pmus
-from uncore_plugin.machine.topology import Topology, read_topology
+from uncore_plugin.machine.topology import Cpu, Topology, read_topology
+from uncore_plugin.machine.vendors import Vendor, vendor_of_cpu
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,19 @@ class Machine:
     pmus: Mapping[str, Pmu]
     simulated: bool = False
     """The chip and its boxes are the simulator's. The CPUs and their own PMUs are still the real ones."""
+
+    @property
+    def vendor(self) -> Vendor:
+        return vendor_of_cpu(self.cpu.vendor) or Vendor()
+
+    def readers(self, pmu: Pmu) -> tuple[Cpu, ...]:
+        """One CPU for each copy of a PMU's hardware. Empty if its cpumask does not name online CPUs."""
+        cpus, places = pmu.cpumask or (), self.topology.places
+        if any(cpu not in places for cpu in cpus):
+            return ()
+        if pmu.family in self.vendor.package_wide_pmus:
+            return tuple(sorted({places[cpu].package: cpu for cpu in reversed(cpus)}.values()))
+        return cpus
 
     def family(self, name: str) -> tuple[Pmu, ...]:
         """The PMUs of a family such as `uncore_imc`, in the order of their numbers."""

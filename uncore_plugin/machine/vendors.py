@@ -24,6 +24,8 @@ class Vendor:
     fixed_counter_config: int | None = None
     drops_unknown_bits: bool = False
     reads_can_tear: bool = False
+    reads_on_any_die: bool = False
+    package_wide_pmus: Sequence[str] = ()
     minor_core_pmus: Sequence[str] = ()
     wrong_terms: Mapping[str, str] = field(default_factory=dict)
     first_band_event: int = 0

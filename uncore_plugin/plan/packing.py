@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.model import Event, Scope
+from uncore_plugin.events.spellings.core import SOFTWARE
 from uncore_plugin.plan.assignment import assign, describe_clash, have_counters
 from uncore_plugin.plan.model import DirectBox, DirectCounter, PerfCounter, PerfGroup
 from uncore_plugin.plan.sites import BoxSite, PerfSite
 
 _LARGEST_GROUP = 256
+_DUMMY = PerfCounter(Event("dummy", Scope.CPU, "software", perf_type=SOFTWARE, config=9), SOFTWARE, series=())
+"""Linux reads a group on the caller's CPU only if all members allow that. This one does not, and counts nothing."""
 
 
 class Use(NamedTuple):
@@ -41,7 +44,8 @@ def pack_groups(site: PerfSite, uses: Iterable[Use], notes: list[str]) -> list[P
                 notes.append(_why_multiplexed([counter.event for counter in groups[0]], event))
             groups.append(group := [])
         group.append(PerfCounter(event, site.type, series))
-    return [PerfGroup(site.pmu, site.cpu, tuple(group)) for group in groups]
+    extra = (_DUMMY,) if site.bound_to_die else ()
+    return [PerfGroup(site.pmu, site.cpu, (*group, *extra)) for group in groups]
 
 
 def _fits(group: list[Event], event: Event) -> bool:

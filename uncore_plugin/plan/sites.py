@@ -23,6 +23,8 @@ class PerfSite:
     pmu: str
     type: int
     cpu: Cpu | None
+    bound_to_die: bool = False
+    """Unless it is kept from that, Linux reads the registers of whichever die of the package the reader is on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +61,8 @@ class Sites:
         places, sites = self._machine.topology.places, []
         box_type = self._machine.chip.box_of(event.pmu) if self._machine.chip else None
         for pmu in self._pmus(event):
-            cpus = pmu.cpumask or ()
-            if not cpus or any(cpu not in places for cpu in cpus):
+            cpus = self._machine.readers(pmu)
+            if not cpus:
                 raise UncoreError(f"cannot count {event.name}: {pmu.path / 'cpumask'} does not name online CPUs.")
             name = box_name(box_type, pmu.instance) if box_type else _short_name(pmu)
             in_package = Counter(places[cpu].package for cpu in cpus)
@@ -68,7 +70,8 @@ class Sites:
             for cpu in cpus:
                 package, die, _ = places[cpu]
                 prefix = f"cpu{cpu}." if in_die[package, die] > 1 else f"die{die}." if in_package[package] > 1 else ""
-                sites.append(PerfSite(package, prefix + name, pmu.name, pmu.type, cpu))
+                bound = self._machine.vendor.reads_on_any_die and in_package[package] > 1
+                sites.append(PerfSite(package, prefix + name, pmu.name, pmu.type, cpu, bound))
         return sites
 
     def _box_sites(self, event: Event) -> list[BoxSite]:
