@@ -118,7 +118,8 @@ def msr_obstacles(root: Path) -> list[str]:
         remedy = "access to /dev/cpu/N/msr_safe" if _msr_devices(root, "msr_safe") else "msr-safe"
         obstacles.append(
             "Opening /dev/cpu/N/msr takes root (CAP_SYS_RAWIO). "
-            f"Run as root, or ask for {remedy} with the entries that `uncore-trace allowlist` prints."
+            f"Run as root, or ask for {remedy}. Run by root, `uncore-trace allowlist` prints the site's allowlist "
+            "with the needed entries merged in."
         )
     if read_optional(root / "sys/module/msr/parameters/allow_writes") == "off":
         obstacles.append(

@@ -70,3 +70,35 @@ def test_a_narrow_write_mask_is_noticed(record):
 
 def test_pci_boxes_are_beyond_it():
     assert "imc are PCI boxes" in uncore_trace("allowlist", "--simulate", "haswell-ep", status=2).stderr
+
+
+CLOCK = "allowlist", "--simulate", "haswell-ep", "-e", "uncore_ubox/event=0xff/"
+GLOBAL_CONTROL, UNFREEZE, CLOCK_CONTROL = 0x700, 1 << 29, 0x703  # Intel's uncore manual
+
+
+def test_the_sites_entries_are_kept_and_none_comes_twice(tmp_path):
+    site = '# ours\n0x00000010 0x0000000000000000 # "TSC"\n\n1792 010 # 0x700, with an octal mask\n0x611 0xff'
+    (tmp_path / "site").write_text(site)
+    text = uncore_trace(*CLOCK, "--merge", tmp_path / "site").stdout
+    entries = [[int(word, 16) for word in line.split()[:2]] for line in text.splitlines() if line[:1] not in "#"]
+    masks = dict(entries)
+    assert len(masks) == len(entries) and CLOCK_CONTROL in masks
+    assert (masks[0x10], masks[0x611], masks[GLOBAL_CONTROL]) == (0, 0xFF, UNFREEZE | 8)
+    assert text.startswith('# ours\n0x00000010 0x0000000000000000 # "TSC"\n')
+    (tmp_path / "site").write_text(text)
+    assert uncore_trace(*CLOCK, "--merge", tmp_path / "site").stdout == text
+
+
+@pytest.mark.parametrize(
+    ("site", "words"), [("0x10 0\n16 1\n", "site:2: MSR 0x10 comes twice"), ("0x10\n", "site:1: "), ("", "is empty")]
+)
+def test_a_list_that_cannot_be_merged_gives_no_output(tmp_path, site, words):
+    (tmp_path / "site").write_text(site)
+    done = uncore_trace(*CLOCK, "--merge", tmp_path / "site", status=2)
+    assert words in done.stderr and done.stdout == ""
+
+
+@pytest.mark.skipif(os.path.exists("/dev/cpu/msr_allowlist"), reason="this machine has msr-safe")
+def test_a_list_without_the_sites_entries_says_so():
+    done = uncore_trace(*CLOCK)
+    assert "would remove them" in done.stderr and "would remove them" in done.stdout.splitlines()[-1]

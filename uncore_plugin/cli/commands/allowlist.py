@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from dataclasses import replace
+from pathlib import Path
 
-from uncore_plugin._errors import UsageError
+from uncore_plugin._errors import UsageError, reason
 from uncore_plugin.cli.options import add_selection, request_from, tell
+from uncore_plugin.machine.allowlist import DEVICE, merged, read_allowlist
+
+_HOW_TO_LOAD = f"As root: uncore-trace allowlist SELECTION > list && dd if=list of={DEVICE} bs=128k"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
-    parser.epilog = "An administrator adds the lines to /dev/cpu/msr_allowlist."
+    parser.add_argument("--merge", type=Path, metavar="FILE", help=f"the site's list (default: {DEVICE})")
+    parser.epilog = f"Each write replaces the whole list, so the output includes the present entries. {_HOW_TO_LOAD}"
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -37,7 +43,23 @@ def run(arguments: argparse.Namespace) -> int:
             entries.update(
                 (address, (mask, f"{planned.box.name} {name}")) for address, mask, name in write_masks(planned)
             )
-    print("# MSR      write mask")
-    for address, (mask, name) in sorted(entries.items()):
-        print(f'0x{address:08X} 0x{mask:016X} # "{name}"')
+    sys.stdout.write(_with_present(entries, arguments.merge))  # in one write, as it may go to the device
     return 0
+
+
+def _with_present(entries: dict[int, tuple[int, str]], file: Path | None) -> str:
+    path = file or DEVICE
+    try:
+        present = read_allowlist(path)
+    except OSError as error:
+        if file:
+            raise UsageError(f"cannot read {path}: {reason(error)}.") from error
+        warning = f"lacks the site's entries, and writing it to {DEVICE} would remove them"
+        tell(
+            f"cannot read {path}: {reason(error)}. So this list {warning}.\n"
+            f"Add --merge with the site's file, or run this on a node. {_HOW_TO_LOAD}"
+        )
+        return f"{merged(path, '', entries)}# This list {warning}.\n"
+    if not present and path.is_file():
+        raise UsageError(f"cannot merge with {path}: it is empty. Send the output to another file than this one.")
+    return merged(path, present, entries)
