@@ -1,5 +1,6 @@
 """Packages of several dies. The cpumasks are those that Linux's RAPL driver gives: the first CPU of each die."""
 
+import os
 import time
 from dataclasses import replace
 
@@ -44,6 +45,7 @@ def test_intels_dies_are_each_read_on_their_own_cpu(tmp_path, dies, others):
 
 
 @pytest.mark.system_wide
+@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs CPUs 0 and 1")
 def test_the_kernel_takes_such_a_group_and_both_dies_add_up(tmp_path):
     """The stand-in for a box is the software PMU, whose event 0 counts each CPU's nanoseconds."""
     tree = Tree(tmp_path).pmu("uncore_x", number=PERF_TYPE_SOFTWARE)
@@ -56,4 +58,4 @@ def test_the_kernel_takes_such_a_group_and_both_dies_add_up(tmp_path):
     time.sleep(0.3)
     recording.stop()
     (start, first), *_, (end, last) = samples(tmp_path / "trace")["ns [package 0]"]
-    assert (last - first) / (end - start) == pytest.approx(2, rel=0.2)
+    assert (last - first) / (end - start) == pytest.approx(2e9, rel=0.1)
