@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from uncore_plugin._durations import parse_duration
+from uncore_plugin.cli.perf_flags import add_perf_flags
 from uncore_plugin.plan.request import BACKENDS, Request
 
 
@@ -27,6 +28,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     add("--force-counters", action="store_true", help="take boxes that another tool is using (direct)")
     add("--simulate", metavar="CHIP", help="use the simulator: haswell-ep or broadwell-ep")
     add_event_dir(add)
+    add_perf_flags(parser)
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:

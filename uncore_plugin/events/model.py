@@ -52,6 +52,8 @@ class Event:
     """The bits of each filter register that the event looks at, also where it needs them to be zero."""
     direct_refusal: str | None = None
 
+    cpu: int | None = None
+    """Count only the hardware that this CPU belongs to. None is everywhere."""
     notes: tuple[str, ...] = ()
     """What the user should be told about it. `Selection.notes` holds these too."""
 
@@ -77,7 +79,8 @@ class Derived:
     formula: str
     unit: str
     inputs: Mapping[str, str]
-    """The series behind each of the formula's variables but `time`."""
+    """The series behind each of the formula's variables but `time`. A formula of `time` alone names the series whose
+    time it is, under a variable that it does not use."""
 
 
 @dataclass(frozen=True)

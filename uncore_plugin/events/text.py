@@ -9,18 +9,33 @@ from uncore_plugin._errors import UsageError
 
 MAX_SPELLING = 1000
 MAX_EVENTS = 4096
+HARMLESS_LETTERS = "pPSDWebX"
+"""perf's modifiers for sampling and scheduling, which do not change what is counted."""
 
 _ITEM = re.compile(r"""(?:[^,/\n]+|/(?:'[^']*'|"[^"]*"|[^/])*+/|/)+""")
+_GROUP_END = re.compile(r"\}(?::([A-Za-z]{1,20}))?$")
 _NUMBER = re.compile(r"0x[0-9a-f]{1,32}|0b[01]{1,128}|[0-9]{1,40}", re.IGNORECASE)
 
 
 def split_events(items: Iterable[str]) -> list[str]:
-    """The events in comma lists. Commas inside `pmu/.../` do not split, and perf's group braces are dropped."""
+    """The events in comma lists. Commas inside `pmu/.../` do not split, and perf's groups are taken apart."""
     events: list[str] = []
     for item in items:
         if len(item) > MAX_SPELLING * MAX_EVENTS // 4:
             raise UsageError(f"an event list has {len(item):,} characters, far more than {MAX_EVENTS:,} events need.")
-        events += filter(None, (found[0].strip().strip("{}").strip() for found in _ITEM.finditer(item)))
+        group_start = None
+        for found in _ITEM.finditer(item):
+            text, modifiers = found[0].strip(), ""
+            if text.startswith("{"):
+                group_start = len(events)
+            if end := _GROUP_END.search(text):
+                text, modifiers = text[: end.start()], re.sub(f"[{HARMLESS_LETTERS}]", "", end[1] or "")
+            events += filter(None, [text.strip("{}").strip()])
+            if modifiers:
+                if group_start is None or not re.fullmatch("[ukh]+", modifiers):
+                    raise UsageError(f"cannot apply :{modifiers} to a group here. Put it after each of its events.")
+                events[group_start:] = (f"{event}:{modifiers}" for event in events[group_start:])
+            group_start = None if end else group_start
     if len(events) > MAX_EVENTS:
         raise UsageError(f"{len(events):,} events were asked for. The limit is {MAX_EVENTS:,}.")
     return events

@@ -66,6 +66,8 @@ class BoxType:
     libpfm: str = ""
     likwid: str = ""
     likwid_numbers: Sequence[int] = ()
+    likwid_events: Mapping[str, str] = field(default_factory=dict)
+    numbered_across_packages: bool = False
     halves: bool = False
 
 

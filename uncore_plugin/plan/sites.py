@@ -48,9 +48,9 @@ class Sites:
 
     def _cpu_sites(self, event: Event) -> list[PerfSite]:
         kind = event.perf_type if event.perf_type is not None else self._pmus(event)[0].type
-        if event.scope.value in self._request.follow:
+        if event.scope.value in self._request.follow and event.cpu is None:
             return [PerfSite(None, "", event.pmu, kind, None)]
-        places = self._machine.topology.places
+        places = {cpu: place for cpu, place in self._machine.topology.places.items() if event.cpu in (None, cpu)}
         return [PerfSite(place.package, f"cpu{cpu}", event.pmu, kind, cpu) for cpu, place in places.items()]
 
     def _pmus(self, event: Event) -> list[Pmu]:
@@ -67,12 +67,27 @@ class Sites:
             name = box_name(box_type, pmu.instance) if box_type else _short_name(pmu)
             in_package = Counter(places[cpu].package for cpu in cpus)
             in_die = Counter(places[cpu][:2] for cpu in cpus)
-            for cpu in cpus:
+            for cpu in cpus if event.cpu is None else self._serving(event, cpus, Cpu(event.cpu)):
                 package, die, _ = places[cpu]
                 prefix = f"cpu{cpu}." if in_die[package, die] > 1 else f"die{die}." if in_package[package] > 1 else ""
                 bound = self._machine.vendor.reads_on_any_die and in_package[package] > 1
                 sites.append(PerfSite(package, prefix + name, pmu.name, pmu.type, cpu, bound))
+        if not sites:
+            raise UsageError(f"cannot count {event.name}: that box is not in the package of CPU {event.cpu}.")
         return sites
+
+    def _serving(self, event: Event, readers: tuple[Cpu, ...], cpu: Cpu) -> list[Cpu]:
+        """The reader of the copy that `cpu` belongs to. Empty if its package has none."""
+        places = self._machine.topology.places
+        in_package = [reader for reader in readers if places[reader].package == places[cpu].package]
+        in_die = [reader for reader in in_package if places[reader].die == places[cpu].die]
+        for found in (in_package, in_die, [cpu] if cpu in readers else []):
+            if len(found) == 1 or not in_package:
+                return found
+        raise UsageError(
+            f"cannot count {event.name}: it is not known which {event.pmu} serves CPU {cpu}. "
+            f"Give one of the CPUs that stand for them: {', '.join(map(str, in_package))}."
+        )
 
     def _box_sites(self, event: Event) -> list[BoxSite]:
         if not self._machine.boxes:
@@ -81,6 +96,7 @@ class Sites:
             cause = event.direct_refusal or "Its box has no register table. Use the perf back end."
             raise UsageError(f"cannot count {event.name} through the registers. {cause}")
         boxes = [box for box in self._machine.boxes if box.type.name == event.box]
+        package = None if event.cpu is None else self._machine.topology.places[Cpu(event.cpu)].package
         sites = []
         for box in boxes:
             if box.package is None:
@@ -88,8 +104,10 @@ class Sites:
                     f"cannot tell which package {box.name} at PCI address {box.space} belongs to. "
                     "Reading that from PCI configuration space needs root."
                 )
-            if event.instances is None or box.instance in event.instances:
+            if box.instance in (event.instances or (box.instance,)) and package in (None, box.package):
                 sites.append(self._boxes.setdefault(id(box), BoxSite(box.package, box.name, box)))
+        if not sites and package is not None:
+            raise UsageError(f"cannot count {event.name}: that box is not in the package of CPU {event.cpu}.")
         return sites
 
     def _why_no_boxes(self) -> str:

@@ -28,7 +28,7 @@ _HARDWARE = (
 )  # fmt: skip
 _CACHES = ("l1-dcache", "l1-icache", "llc", "dtlb", "itlb", "branch", "node")
 _OPERATIONS = (("loads", "load-misses"), ("stores", "store-misses"), ("prefetches", "prefetch-misses"))
-_MODES = re.compile(r"(.+?)((?::[ukh]+)*)", re.IGNORECASE | re.DOTALL)
+_RAW = re.compile(r"r(0x)?[0-9a-f]{1,16}")
 
 
 @cache
@@ -51,41 +51,28 @@ def portable_events() -> Mapping[str, Mapping[str, str]]:
     return read_table("core")
 
 
-def with_modes(event: Event, modes: str) -> Event:
-    """Apply perf's `u` and `k`."""
-    letters = set(modes.lower().replace(":", "").strip())
-    if unknown := letters - set("uk"):
-        raise UsageError(f"there is no modifier {min(unknown)!r}. The choices: u for user mode, k for kernel mode.")
-    if letters and event.scope is Scope.PACKAGE:
-        raise UsageError("the uncore cannot tell user mode from kernel mode. Leave out u and k.")
-    if letters and event.pmu == "msr":
-        raise UsageError("the msr PMU cannot tell user mode from kernel mode. Leave out u and k.")
-    return replace(event, exclude_user="u" not in letters, exclude_kernel="k" not in letters) if letters else event
+def is_builtin(text: str) -> bool:
+    key = text.strip().lower().replace("_", "-")
+    return key in builtin_events() or key in portable_events() or _RAW.fullmatch(key) is not None
 
 
 def builtin_event(target: Target, text: str) -> Event | None:
     """A software, generic, portable or raw (`r01c2`) event. None if `text` is none of these."""
-    name, modes = _split_modes(text)
-    key = name.lower().replace("_", "-")
+    key = text.lower().replace("_", "-")
     kind, config = builtin_events().get(key, (None, 0))
     if kind == SOFTWARE:
-        return with_modes(Event(text, Scope.CPU, "software", perf_type=kind, config=config), modes)
-    if re.fullmatch(r"r(0x)?[0-9a-f]{1,16}", key):
+        return Event(text, Scope.CPU, "software", perf_type=kind, config=config)
+    if _RAW.fullmatch(key):
         kind, config = RAW, int(key[1:], 16)
     if kind is not None:
-        return with_modes(_core_event(target, text, kind, config), modes)
+        return _core_event(target, text, kind, config)
     if key not in portable_events():
         return None
     core = _core_pmu(target)
     for candidate in portable_events()[key]["events"].split():
         if event := _candidate(target, core, text, candidate):
-            return with_modes(event, modes)
+            return event
     raise MissingError("neither the kernel nor libpfm has such an event for this CPU, so it is unsupported.")
-
-
-def _split_modes(text: str) -> tuple[str, str]:
-    found = _MODES.fullmatch(text)
-    return (found[1].strip(), found[2]) if found else (text, "")
 
 
 def _core_pmu(target: Target) -> Family:
@@ -120,6 +107,7 @@ def libpfm_event(target: Target, text: str, spelling: str) -> Event | None:
     from uncore_plugin.events.names.libpfm import PfmError, pfm_pmus
 
     prefix, _, name = spelling.rpartition("::")
+    name = re.sub(r"(?i):([cei])(\d+)(?=:|$)", r":\1=\2", name)  # Intel's c1
     for pmu in pfm_pmus().values():
         if not pmu.present or prefix.lower() not in ("", pmu.name):
             continue

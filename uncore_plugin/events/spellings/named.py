@@ -22,7 +22,7 @@ from uncore_plugin.machine.chips import Chip, chip_names, load_chip
 _MODIFIERS = {
     **dict.fromkeys(("e", "edgedetect"), ("edge",)),
     **dict.fromkeys(("i", "invert"), ("inv",)),
-    **dict.fromkeys(("t", "c", "threshold"), ("thresh",)),
+    **dict.fromkeys(("t", "c", "cmask", "threshold"), ("thresh",)),
     **dict.fromkeys(("nf", "nid"), ("filter_nid",)),
     **dict.fromkeys(("opc", "opcode"), ("filter_opc", "filter_opc0", "opcode_match")),
     **{name: (f"filter_{name}",) for name in ("state", "tid", "nc", "isoc", "loc", "rem")},
@@ -48,7 +48,7 @@ def is_uncore_name(text: str) -> bool:
 
 def chip_of_spelling(text: str) -> Chip | None:
     """The chip that a libpfm PMU such as `hswep_unc_imc0` belongs to."""
-    prefix, found, _ = text.strip().lower().partition("_unc_")
+    prefix, found, _ = text.strip().lower().rpartition(":::")[2].partition("_unc_")
     return next((chip for chip in map(load_chip, chip_names()) if found and chip.libpfm == prefix != ""), None)
 
 
@@ -147,7 +147,7 @@ def _modifier(part: str) -> tuple[str, str] | None:
         return name, {"y": "1", "n": "0", "true": "1", "false": "0"}.get(value, value)
     if short := re.fullmatch(r"([cei])(\d+)|u?(0x[0-9a-f]+)", name):  # Intel's c1 and u0x3, and libpfm's raw mask
         return (short[1], short[2]) if short[1] else ("umask", short[3])
-    flags = ("e", "i", "edge", "inv", "edgedetect", "invert", "nc", "isoc", "loc", "rem", "lmem", "rmem", "u", "k")
+    flags = ("e", "i", "edge", "inv", "edgedetect", "invert", "nc", "isoc", "loc", "rem", "lmem", "rmem")
     return (name, "1") if name in flags or name.startswith("occupancy_") else None
 
 
@@ -168,8 +168,6 @@ def encode_event(event: KnownEvent, masks: Sequence[str], modifiers: Sequence[st
 
 
 def _term_for(name: str, family: Family, encoding: Encoding) -> str:
-    if name in ("u", "k"):
-        raise UsageError("the uncore cannot tell user mode from kernel mode. Leave out u and k.")
     band = (encoding.config & 0xFF) - family.vendor.first_band_event
     terms = (f"filter_band{band}",) if name == "ff" else _MODIFIERS.get(name, (name,))
     term = next((term for term in terms if term in encoding.terms or term in PERF_WORDS), None)

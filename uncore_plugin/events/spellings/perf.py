@@ -5,37 +5,65 @@ from __future__ import annotations
 import re
 from fnmatch import fnmatchcase
 from fractions import Fraction
+from typing import NamedTuple
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.events.bits import Encoding
-from uncore_plugin.events.model import SeriesRequest
+from uncore_plugin.events.model import Scope, SeriesRequest
 from uncore_plugin.events.spellings.assemble import assemble
-from uncore_plugin.events.spellings.core import with_modes
+from uncore_plugin.events.spellings.core import is_builtin
+from uncore_plugin.events.spellings.equivalents import equivalent
+from uncore_plugin.events.spellings.qualifiers import TERMS, from_letters, qualified, split_qualifiers
 from uncore_plugin.events.target import Family, MissingError, Target
 from uncore_plugin.events.text import choices, nearest, parse_number
 from uncore_plugin.machine.pmus import Alias
 from uncore_plugin.machine.vendors import vendor_of_pmu, vendors
 
-_SHAPE = re.compile(r"([^/]+)/(.*)/:?([^/]*)", re.DOTALL)
+_SHAPE = re.compile(r"([^/]+)/(.*)/([^/]*)", re.DOTALL)
 _TERM = re.compile(r"""(?:'[^']*'|"[^"]*"|[^,])+""")
 _PATTERN = re.compile(r"(.+?)_?(\d+|[\d*?\[\]!-]*[*?\]][\d*?]*)")
 _UNITS = {"mib": ("B", 1 << 20), "kib": ("B", 1 << 10), "bytes": ("B", 1), "joules": ("J", 1)}
 _ENERGY_DOMAINS = ("energy-pkg", "energy-ram", "energy-cores", "energy-gpu", "energy-psys")
 
 
-def from_perf_spelling(target: Target, text: str) -> SeriesRequest:
+class Parts(NamedTuple):
+    head: str
+    """A PMU, or as in `cycles/period=1000/` an event."""
+    terms: list[tuple[str, ...]]
+    """Each is a key, an equals sign and a value, of which the last two may be empty."""
+    name: str
+    modifiers: str
+
+
+def split_perf_spelling(text: str) -> Parts:
     shape = _SHAPE.fullmatch(text)
     if not shape:
         raise UsageError("perf's spelling has two slashes, as in uncore_imc/cas_count_read/.")
-    family, instances = find_family(target, shape[1].strip().lower())
     terms = [tuple(part.strip() for part in term.partition("=")) for term in _TERM.findall(shape[2]) if term.strip()]
     names = [value.strip("'\"") for key, _, value in terms if key.lower() == "name"]
     if "" in names:
         raise UsageError("name= needs a name.")
-    terms = [term for term in terms if term[0].lower() != "name"]
+    terms = [_plain_term(*term) for term in terms if term[0].lower() != "name"]
+    return Parts(shape[1].strip(), terms, names[-1] if names else text, shape[3])
+
+
+def _plain_term(key: str, equals: str, value: str) -> tuple[str, ...]:
+    """perf also takes `r0304` for a whole config, and `event=NAME` for an alias."""
+    if not equals and (raw := re.fullmatch(r"r(?:0x)?((?=.*\d)[0-9a-fA-F]{1,16})", key)):
+        return "config", "=", f"0x{raw[1]}"
+    return (value, "", "") if key.lower() == "event" and value[:1].isalpha() else (key, equals, value)
+
+
+def from_perf_spelling(target: Target, text: str) -> SeriesRequest:
+    pmu, terms, name, modifiers = split_perf_spelling(text)
+    family, instances = find_family(target, pmu.lower())
+    general = [term for term in terms if term[0].lower() in TERMS and term[0].lower() not in family.terms]
+    letters, qualifiers = split_qualifiers(modifiers)
+    qualifiers += [*from_letters(letters), *((key.lower(), value) for key, _, value in general)]
+    terms = [term for term in terms if term not in general]
     bases = [key for key, equals, _ in terms if not equals and key.lower() not in family.terms]
     if len(bases) > 1:
-        raise UsageError(f"it names both {bases[0]} and {bases[1]}. Give each its own {shape[1]}/.../.")
+        raise UsageError(f"it names both {bases[0]} and {bases[1]}. Give each its own {pmu}/.../.")
     if not terms:
         raise UsageError(f"it names no event.{choices(sorted(family.aliases))}")
     settings = [
@@ -61,7 +89,7 @@ def from_perf_spelling(target: Target, text: str) -> SeriesRequest:
         encoding.notes.append(f"its terms change what {bases[0]} counts, so it comes out in events, not in {unit}.")
         unit, scale = "events", Fraction(1)
     event = assemble(target, text, family, instances, encoding, named=bool(bases and not alias))
-    return SeriesRequest(names[-1] if names else text, (with_modes(event, shape[3]),), unit, scale)
+    return SeriesRequest(name, (qualified(target, event, qualifiers),), unit, scale)
 
 
 def find_family(target: Target, name: str) -> tuple[Family, tuple[int, ...] | None]:
@@ -116,8 +144,11 @@ def _named_event(target: Target, family: Family, name: str) -> tuple[Family, Enc
         raise target.missing(family.name)
     if family.name == "power" and name.lower() in _ENERGY_DOMAINS:
         raise MissingError(f"this machine's power PMU has no {name}.{choices(sorted(family.aliases))}")
+    if family.scope is Scope.CORE and (is_builtin(name) or "." in name):
+        raise UsageError(f"the kernel does not list {name} for {family.name}. Write it without the PMU and slashes.")
     raise UsageError(
-        f"{family.name} has no event or term {name!r}.{nearest(name, [*family.aliases, *family.terms])}"
+        equivalent(name)
+        or f"{family.name} has no event or term {name!r}.{nearest(name, [*family.aliases, *family.terms])}"
         f"{choices(sorted(family.aliases))}"
     )
 
