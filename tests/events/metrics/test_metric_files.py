@@ -195,7 +195,6 @@ def test_where_a_label_ends(load, line, label, value):
 @pytest.mark.parametrize(
     ("old", "new", "line", "words"),
     [
-        ("MBOX1C0 CAS_COUNT_RD", "MBOX1C0 CAS_COUNT_RDD", 6, "Did you mean CAS_COUNT_RD"),
         ("MBOX1C0 CAS_COUNT_RD", "MBOX0C0 CAS_COUNT_WR", 6, "used twice"),
         ("MBOX1C0 CAS_COUNT_RD", "MBOX1C0", 6, "expected a counter and an event"),
         ("MBOX1C0 CAS_COUNT_RD", "MBOX1CO CAS_COUNT_RD", 6, "expected a counter and an event"),

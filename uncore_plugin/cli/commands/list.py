@@ -28,10 +28,12 @@ _Entry = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kind", nargs="?", metavar="boxes|events|metrics", help="default: all three")
-    parser.add_argument(
-        "pattern", nargs="?", metavar="PATTERN", help="part of a name, a glob or a box; for metrics also a file"
+    parser.usage = "%(prog)s [-h] [--chip CHIP] [--json] [--event-dir DIR] [boxes|events|metrics] [PATTERN]"
+    kind = parser.add_argument("kind", metavar="boxes|events|metrics", help="default: all three")
+    pattern = parser.add_argument(
+        "pattern", metavar="PATTERN", help="part of a name, a glob or a box; for metrics also a file"
     )
+    kind.required = pattern.required = False  # with nargs="?", argparse takes no flag between the two
     parser.add_argument("--chip", help="list a chip from its tables instead of this machine")
     parser.add_argument("--json", action="store_true", help="print a list of objects")
     add_event_dir(parser.add_argument)

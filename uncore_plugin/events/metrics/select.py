@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, UsageError
@@ -21,6 +21,7 @@ from uncore_plugin.events.metrics.toml_file import (
     parse_metric_file,
 )
 from uncore_plugin.events.model import Derived, Selection, SeriesRequest
+from uncore_plugin.events.spellings.equivalents import metrics_like
 from uncore_plugin.events.spellings.resolve import explained, resolve
 from uncore_plugin.events.target import MissingError, Target
 from uncore_plugin.events.text import MAX_EVENTS, choices, nearest
@@ -61,7 +62,8 @@ def select_metric(target: Target, text: str) -> Selection:
         with explained(f"cannot measure {name}"):
             return _Builder(target, own=True).build(builtin_metric(name))
     if not (os.path.exists(text) or "/" in text or "." in text):
-        raise UsageError(f"{_unknown(text)} A path to a metric file or a LIKWID group works too.")
+        ours = f" Related: {', '.join(like)}." if (like := metrics_like(text)) else ""
+        raise UsageError(f"{_unknown(text)}{ours} A path to a metric file or a LIKWID group works too.")
     path = Path(os.path.expanduser(text))
     content = re.sub(r"(?m)^```\w*[ \t]*$", "", read_user_file(path, MAX_FILE_BYTES))  # as copied out of Markdown
     if re.search(r"^[ \t]*EVENTSET[ \t]*$", content, re.MULTILINE | re.IGNORECASE) or (
@@ -69,8 +71,16 @@ def select_metric(target: Target, text: str) -> Selection:
     ):
         from uncore_plugin.events.metrics.likwid_group import select_group
 
-        return select_group(target, path, content)
+        return select_group(target, path, content, partial(_is_offered, target))
     return _Builder(target, own=False).build(parse_metric_file(path, content))
+
+
+def _is_offered(target: Target, name: str) -> bool:
+    try:
+        select_metric(target, name)
+    except MissingError:
+        return name == "ipc" and target.on_paper  # the tables do not describe the cores
+    return True
 
 
 def combine(parts: Sequence[Selection]) -> Selection:
@@ -82,7 +92,8 @@ def combine(parts: Sequence[Selection]) -> Selection:
             if _meaning(series.setdefault(one.name, one)) != _meaning(one):
                 raise UsageError(f"two different series are both called {one.name}. Rename one.")
         for metric in part.derived:
-            if derived.setdefault(metric.name, metric) != metric:
+            first = derived.setdefault(metric.name, metric)
+            if first != metric and _arithmetic(first) != _arithmetic(metric):
                 raise UsageError(f"two different derived metrics are both called {metric.name}. Rename one.")
     events = [event for one in series.values() for event in one.events]
     if len(events) > MAX_EVENTS:
@@ -93,6 +104,11 @@ def combine(parts: Sequence[Selection]) -> Selection:
 
 def _meaning(series: SeriesRequest) -> SeriesRequest:
     return replace(series, description="", events=tuple(replace(event, name="", notes=()) for event in series.events))
+
+
+def _arithmetic(metric: Derived) -> Derived:
+    used = parse_formula(metric.formula).variables
+    return replace(metric, inputs={name: series for name, series in metric.inputs.items() if name in used})
 
 
 def _included(metric: MetricFile) -> Iterator[str]:
@@ -199,6 +215,7 @@ class _Builder:
         for name in inputs:
             if name not in names:
                 raise value.error(f"{name} is not a series.{nearest(name, names)}{choices(list(spelled.values()))}")
-        if not inputs:
+        if not formula.variables:
             raise value.error(f"the formula of {entry.name} uses no series.")
+        inputs = inputs or {available[0]: available[0]}
         return Derived(entry.name, formula.text, entry.unit, inputs) if set(inputs) <= set(available) else None
