@@ -27,7 +27,8 @@ def _measure(*command: object) -> tuple[float, float]:
 
 def main() -> None:
     commands = {"fitted": [UNCORE_TRACE, "report"], "equal": [UNCORE_TRACE, "report", "--attribution", "equal"]}
-    commands |= {"the other": [path, "report"] for path in sys.argv[1:2]}
+    if len(sys.argv) > 1:
+        commands["the other"] = [sys.argv[1], "report"]
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         for label, step_ns in (("10 us", 10_000), ("1 ms", 1_000_000)):

@@ -14,7 +14,7 @@ from uncore_plugin.analysis.attribution.sampled import LABELS, sampled_regions
 from uncore_plugin.analysis.data import TraceData
 from uncore_plugin.analysis.metrics import Binding, bind, metrics_of
 from uncore_plugin.analysis.nodes import compare_nodes
-from uncore_plugin.analysis.ranking import rank_regions
+from uncore_plugin.analysis.ranking import Ranking, rank_regions
 from uncore_plugin.analysis.series import summary_of
 from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, SeriesSummary, Summary
 from uncore_plugin.analysis.totals import Sums
@@ -82,6 +82,10 @@ class Results:
         return [row for series in self.attribution.series for row in series.rows]
 
     @cached_property
+    def rankings(self) -> list[Ranking]:
+        return rank_regions(self.regions, self.totals)
+
+    @cached_property
     def region_metrics(self) -> list[RegionMetric]:
         return [metric for binding in self.bindings for metric in region_metrics(binding, self.attribution.series)]
 
@@ -96,7 +100,7 @@ class Results:
         return [
             *self.attribution.notes,
             *cautions.about_regions(self.regions),
-            *cautions.about_bounds(rank_regions(self.regions, self.totals), self.region_set.period_s > 0),
+            *cautions.about_bounds(self.rankings, self.region_set.period_s > 0),
             *cautions.about_foreign_bursts(foreign),
         ]
 
@@ -122,5 +126,7 @@ class Results:
             fitted=self.fitted,
             paths=list(self.attribution.paths.values()),
             functions=self.functions.regions if self.functions else (),
+            rankings=self.rankings,
+            function_rankings=self.functions.rankings if self.functions else (),
             function_times=self.functions.attribution.times if self.functions else (),
         )

@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from uncore_plugin.analysis.ranking import Ranking
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +152,9 @@ class Summary:
     functions: Sequence[RegionRow] = ()
     """The sampled functions, where `regions` are marked ones."""
     function_times: Sequence[RegionTime] = ()
+    rankings: Sequence[Ranking] = ()
+    """`regions`, added up over places."""
+    function_rankings: Sequence[Ranking] = ()
 
     def as_json(self) -> dict[str, Any]:
         tables = ("series", "metrics", "regions", "region_metrics", "region_times", "nodes")

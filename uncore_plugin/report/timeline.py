@@ -15,6 +15,7 @@ from uncore_plugin.analysis.data import natural
 from uncore_plugin.analysis.metrics import Binding, addable
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.series import Floats, SeriesData
+from uncore_plugin.events.metrics.formula import TIME
 from uncore_plugin.report.curves import Curve, curve_of, derived_curve, is_amount
 from uncore_plugin.report.units import rate_unit
 from uncore_plugin.trace.read.reader import Events
@@ -119,12 +120,8 @@ def _derived_panels(results: Results, bindings: Sequence[Binding], steps: int) -
     for name, found in grouped(bindings, lambda binding: binding.derived.name).items():
         unit, inputs = found[0].derived.unit, [results.data.series[index] for each in found for index in each.series]
         unit = rate_unit(unit) if is_amount(found[0]) else unit
-        if (
-            inputs
-            and all(each.counted for each in inputs)
-            and len(found) <= MOST_LINES
-            and unit != shown_unit(inputs[0])
-        ):
+        drawn = unit != shown_unit(inputs[0]) and found[0].formula.variables != (TIME,)
+        if drawn and all(each.counted for each in inputs) and len(found) <= MOST_LINES:
             labels = [place_label(each.package, "", each.location) for each in found]
             curves = [derived_curve(each, results.data.series, min(steps, _MOST_DERIVED_STEPS)) for each in found]
             yield Panel(name, unit, dict(zip(labels, curves, strict=True)))

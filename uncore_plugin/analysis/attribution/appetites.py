@@ -10,6 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from uncore_plugin.analysis.attribution.regression import Ceiling, Fit, Problem, improve, memory_of, residuals
 from uncore_plugin.analysis.series import Floats
 
+_SETTLED = 0.03
+"""A step that moves less than this share of the total is the last: the next would move far less again."""
 _FEWEST_WINDOWS = 100
 """For anything but the linear model."""
 
@@ -45,10 +47,14 @@ def find_appetites(problem: Problem, usual_stay_s: float) -> Appetites:
 
 def _linear(problem: Problem) -> tuple[Fit, Fit]:
     """The fit to the windows as they are, and the best fit."""
-    fit = plain = improve(problem, improve(problem, None))
-    if not problem.noise and memory_of(problem, plain) > 0.2:
-        for _ in range(3):
-            fit = improve(problem, fit, memory=memory_of(problem, fit))
+    fit = plain = improve(problem, None)
+    seconds = problem.table.sum(axis=0)
+    for _ in range(5):
+        memory = 0.0 if problem.noise else memory_of(problem, fit)
+        earlier, fit = fit, improve(problem, fit, memory=memory if memory > 0.2 else 0.0)
+        plain = plain if memory > 0.2 else fit
+        if np.abs(fit.intensity - earlier.intensity) @ seconds < _SETTLED * problem.windows.amount.sum():
+            break
     return plain, fit
 
 

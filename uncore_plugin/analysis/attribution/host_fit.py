@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
 
 from uncore_plugin.analysis.attribution.estimates import Estimates, differences, estimate, without_regions
 from uncore_plugin.analysis.attribution.fitted import fit_model
@@ -15,6 +19,8 @@ from uncore_plugin.analysis.data import TraceData
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
+_MOST_WORKERS = 2
+"""Each holds a table and the rates of all stays, and Python's own share of the work does not run in parallel."""
 _Place = tuple[int | None, tuple[Location, ...]]
 """A package, and the threads that may have caused its counts."""
 
@@ -47,38 +53,56 @@ def estimate_all(
             found[index] = differences(view, series, causes[0], view.regions.threads[causes[0]]["time"])
         else:
             fitted[info.name][info.package, causes].append(index)
-    for places in fitted.values():
-        found |= _estimate_name(data, view, places, addable)
+    with ThreadPoolExecutor(min(_MOST_WORKERS, len(os.sched_getaffinity(0)))) as pool:
+        counters = pool.map(lambda places: _counters(data, view, places, addable), fitted.values())
+        for estimates in pool.map(lambda counter: _estimate(data, view, counter), chain.from_iterable(counters)):
+            found |= estimates
     return found
 
 
-def _estimate_name(
-    data: TraceData, view: View, places: dict[_Place, list[int]], addable: Container[int]
-) -> dict[int, Estimates]:
-    """A place's boxes are fitted as their sum, and several readings of one counter as the one that stands for all."""
-    host, found = view.host, {}
-    sums: dict[_Place, Windows] = {}
-    for place, indices in places.items():
-        parts = (Windows.of(data.series[index]) for index in [i for i in indices if i in addable] or indices[:1])
-        for part in filter(len, parts):
-            whole = sums.get(place)
-            sums[place] = part if whole is None else replace(whole, amount=whole.amount + part.amount_in(whole))
-    packages = {package: windows for (package, _), windows in sums.items() if package is not None}
-    threads = list(dict.fromkeys(thread for _, causes in sums for thread in causes))
-    placed = {}
-    if 1 < len(packages) == len(sums) and any(thread.package is None for thread in threads):
-        placed = place_threads(host, threads, packages, data.packages_of_threads)
-    for place, indices in places.items():
-        package, causes = place
-        weights = placed[package] if package in placed else dict.fromkeys(causes, 1.0)
-        model = None
-        if place in sums and sums[place].amount.any():
-            model = fit_model(host, weights, sums[place].joined(host.window_s))
-        for index in indices:
-            series = data.series[index]
-            windows = Windows.of(series)
-            if model and windows.amount.any():
-                found[index] = estimate(view, model, series, windows.joined(host.window_s))
-            else:
-                found[index] = without_regions(view, series)
+class _Counter(NamedTuple):
+    """What is fitted once: a place's boxes as their sum, or several readings of one counter as one of them."""
+
+    series: Sequence[int]
+    parts: Sequence[int]
+    """Those of the series that add up to it."""
+    weights: Mapping[Location, float]
+
+
+def _sum_of(data: TraceData, parts: Sequence[int]) -> Windows | None:
+    whole = None
+    for part in filter(len, (Windows.of(data.series[index]) for index in parts)):
+        whole = part if whole is None else replace(whole, amount=whole.amount + part.amount_in(whole))
+    return whole
+
+
+def _counters(
+    data: TraceData, view: View, places: Mapping[_Place, list[int]], addable: Container[int]
+) -> list[_Counter]:
+    """Those of one name."""
+    parts = {place: [index for index in found if index in addable] or found[:1] for place, found in places.items()}
+    threads = list(dict.fromkeys(thread for _, causes in places for thread in causes))
+    numbers = {package for package, _ in places}
+    placed: Mapping[int, Mapping[Location, float]] = {}
+    if 1 < len(numbers - {None}) == len(places) and any(thread.package is None for thread in threads):
+        sums = {place[0]: _sum_of(data, parts[place]) for place in places}
+        if packages := {package: whole for package, whole in sums.items() if whole and package is not None}:
+            placed = place_threads(view.host, threads, packages, data.packages_of_threads)
+    return [
+        _Counter(found, parts[package, causes], placed[package] if package in placed else dict.fromkeys(causes, 1.0))
+        for (package, causes), found in places.items()
+    ]
+
+
+def _estimate(data: TraceData, view: View, counter: _Counter) -> dict[int, Estimates]:
+    host, whole = view.host, _sum_of(data, counter.parts)
+    model = fit_model(host, counter.weights, whole.joined(host.window_s)) if whole and whole.amount.any() else None
+    found = {}
+    for index in counter.series:
+        series = data.series[index]
+        windows = Windows.of(series)
+        if model and windows.amount.any():
+            found[index] = estimate(view, model, series, windows.joined(host.window_s))
+        else:
+            found[index] = without_regions(view, series)
     return found

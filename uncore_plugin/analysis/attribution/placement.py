@@ -59,7 +59,7 @@ def place_threads(
 def _learn(host: HostStays, threads: Sequence[Location], packages: Sequence[Windows], weights: np.ndarray) -> None:
     node = replace(packages[0], amount=np.sum([each.amount for each in packages], axis=0))
     problem = regions_problem(host, dict.fromkeys(threads, 1.0), node)
-    rates = np.append(improve(problem, improve(problem, None)).intensity[:-1], 0).astype(np.float32)
+    rates = np.append(improve(problem, None).intensity[:-1], 0).astype(np.float32)
 
     def demand(thread: Location) -> np.ndarray:
         stays, amounts = host.threads[thread], np.zeros(len(node))

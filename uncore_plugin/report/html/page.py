@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from uncore_plugin import __version__
 from uncore_plugin._durations import format_duration
-from uncore_plugin.analysis.ranking import Ranking, rank, rank_regions, total_times
+from uncore_plugin.analysis.ranking import Ranking, rank, total_times
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.summary import RegionRow, Summary
 from uncore_plugin.report import tables, timeline
@@ -62,9 +62,9 @@ def _view(view: timeline.View) -> dict[str, Any]:
     return {"name": view.name, "panels": panels, "heatMaps": heat_maps, "tracks": tracks, "note": view.note}
 
 
-def _rankings(summary: Summary, regions: Sequence[RegionRow]) -> Iterator[Ranking]:
+def _rankings(summary: Summary, regions: Sequence[RegionRow], ranked: Sequence[Ranking]) -> Iterator[Ranking]:
     """Each series over all places, and then at each place."""
-    rankings = [each for each in rank_regions(regions, summary.series) if summary.fitted or not each.series]
+    rankings = [each for each in ranked if summary.fitted or not each.series]
     yield from sorted(rankings, key=lambda ranking: (ranking.kind != "counter", not ranking.total))
     hosts = len({each.host for each in summary.series})
     if len(regions) <= _MOST_DETAILED_ROWS:
@@ -77,11 +77,11 @@ def _rankings(summary: Summary, regions: Sequence[RegionRow]) -> Iterator[Rankin
 def _region_tables(summary: Summary) -> list[dict[str, Any]]:
     whole_paths = replace(summary, paths=())  # the page sorts its rows, which would tear a tree apart
     found = []
-    for by, rows, times in (
-        (summary.by, summary.regions, summary.region_times),
-        ("function", summary.functions, summary.function_times),
+    for by, rows, ranked, times in (
+        (summary.by, summary.regions, summary.rankings, summary.region_times),
+        ("function", summary.functions, summary.function_rankings, summary.function_times),
     ):
-        own = [tables.region_table(ranking, _MOST_REGIONS, whole_paths, by) for ranking in _rankings(summary, rows)]
+        own = [tables.region_table(each, _MOST_REGIONS, whole_paths, by) for each in _rankings(summary, rows, ranked)]
         own.append(tables.time_table(total_times(times), _MOST_REGIONS, by))
         found += [replace(table, title=f"{by.capitalize()}s by {table.title}") for table in own]
     return [

@@ -9,8 +9,8 @@ from rich.cells import cell_len
 from rich.console import Console, Group
 from rich.text import Text
 
-from uncore_plugin.analysis.ranking import rank_regions, total_times
-from uncore_plugin.analysis.summary import RegionRow, RegionTime, Summary
+from uncore_plugin.analysis.ranking import Ranking, total_times
+from uncore_plugin.analysis.summary import RegionTime, Summary
 from uncore_plugin.report import tables
 from uncore_plugin.report.units import SIMULATED, printable
 
@@ -49,9 +49,9 @@ def _lay_out(table: tables.Table) -> Iterator[Text]:
 
 
 def _rankings(
-    summary: Summary, rows: Sequence[RegionRow], times: Sequence[RegionTime], by: str, top: int
+    summary: Summary, ranked: Sequence[Ranking], times: Sequence[RegionTime], by: str, top: int
 ) -> Iterator[tables.Table]:
-    rankings = [each for each in rank_regions(rows, summary.series) if each.total]
+    rankings = [each for each in ranked if each.total]
     # The estimates of reads and of writes are columns of the table of their sum.
     covered = {name for each in rankings for name in each.series} if summary.fitted else set()
     rankings = [each for each in rankings if each.name not in covered and (summary.fitted or not each.series)]
@@ -73,8 +73,8 @@ def _tables(summary: Summary, top: int) -> Iterator[tables.Table]:
         others = [each for each in summary.series if each.kind == "counter" and each.name not in compared]
         yield from tables.series_tables(replace(summary, series=others, metrics=()))
     yield from map(tables.node_table, summary.nodes)
-    yield from _rankings(summary, summary.regions, summary.region_times, summary.by, top)
-    yield from _rankings(summary, summary.functions, summary.function_times, "function", top)
+    yield from _rankings(summary, summary.rankings, summary.region_times, summary.by, top)
+    yield from _rankings(summary, summary.function_rankings, summary.function_times, "function", top)
     yield tables.region_metric_table(summary, top)
     yield from tables.address_tables(summary, top)
 
