@@ -83,11 +83,11 @@ def _counters(
     parts = {place: [index for index in found if index in addable] or found[:1] for place, found in places.items()}
     threads = list(dict.fromkeys(thread for _, causes in places for thread in causes))
     numbers = {package for package, _ in places}
-    placed: Mapping[int, Mapping[Location, float]] = {}
+    placed: dict[int | None, Mapping[Location, float]] = {}
     if 1 < len(numbers - {None}) == len(places) and any(thread.package is None for thread in threads):
         sums = {place[0]: _sum_of(data, parts[place]) for place in places}
         if packages := {package: whole for package, whole in sums.items() if whole and package is not None}:
-            placed = place_threads(view.host, threads, packages, data.packages_of_threads)
+            placed.update(place_threads(view.host, threads, packages, data.packages_of_threads).items())
     return [
         _Counter(found, parts[package, causes], placed[package] if package in placed else dict.fromkeys(causes, 1.0))
         for (package, causes), found in places.items()
