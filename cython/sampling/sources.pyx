@@ -60,7 +60,9 @@ cdef class PerfSource(Source):
 
     cdef int descriptor
     cdef bint follows_task, can_tear, has_baseline
+    cdef bint was_out  # it had no counter between the last two reads
     cdef uint64_t alive_at
+    cdef uint64_t held_ns  # the running time of the increment that is held back
     cdef uint64_t *reading  # count, enabled, running, values
     cdef uint64_t *before
     cdef uint64_t *suspect
@@ -126,17 +128,28 @@ cdef class PerfSource(Source):
             self.fail_all(READ_FAILED, True)
         elif now - self.alive_at > COARSEST_CLOCK_NS:  # its CPU went offline
             self.fail_all(STOPPED, False)
-        elif running < enabled // 4 and running < (1 if mode == LAST else SHORTEST_TURN_NS):
+        elif running < enabled // 4 and (running == 0 if mode == LAST else self.awaits_more(enabled, running)):
             # Multiplexed out: its next increment stands for this time too.
             for i in range(self.count):
                 self.tallies[i].waiting_ns = enabled
+            self.was_out, self.held_ns = running == self.held_ns, running
             return 0
         else:
             for i in range(self.count):
                 self.advance(i, enabled, running)
         self.reading, self.before = self.before, self.reading
-        self.has_baseline = True
+        self.has_baseline, self.was_out, self.held_ns = True, False, 0
         return 0
+
+    cdef inline bint awaits_more(self, uint64_t enabled, uint64_t running) noexcept nogil:
+        """Whether the increment is a sliver, or its turn has just begun or still goes on.
+
+        The start of a turn must not stand for the whole wait before it: it holds the switch, in which nothing counts.
+        """
+        cdef uint64_t waited = self.tallies[0].waiting_ns, ran = running - self.held_ns
+        if running < SHORTEST_TURN_NS or (self.was_out and ran > 0):
+            return True
+        return waited > 0 and 10 * ran >= 9 * (enabled - waited)
 
     cdef inline void advance(self, int i, uint64_t enabled, uint64_t running) noexcept nogil:
         cdef Tally *tally = &self.tallies[i]

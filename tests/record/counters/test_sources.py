@@ -1,13 +1,18 @@
 """Readings that no machine here produces, fed to a perf source through a pipe."""
 
 import os
+import select
 import struct
 from array import array
 
 import pytest
 
+from engine_support import recording_of, wait_for
 from uncore_plugin._native.sampler import Sampler, SamplerThread
 from uncore_plugin._native.sources import PerfSource
+from uncore_plugin.plan.planner import make_plan
+from uncore_plugin.plan.request import Request
+from uncore_plugin.record.counters import wiring
 from uncore_plugin.trace.format.chunks import ABSENT
 
 MS = 10**6
@@ -83,3 +88,30 @@ def test_a_read_that_linux_tore_is_mended(bits):
 
 def test_a_true_step_of_2_to_the_32_is_kept():
     assert totals([(1, 1, 2**33), (2, 2, 2**33 + 5)], [2], can_tear=True)[:2] == ([2**33 + 5], False)
+
+
+def test_the_start_of_a_turn_does_not_stand_for_the_wait_before_it():
+    """100 counts a millisecond, in turns of 100 ms, read every 10 ms. The first 2 ms of a turn count nothing."""
+    running = [min(max(now - 95, 0), 100) for now in range(10, 201, 10)]
+    readings = [(10 * MS * (tick + 1), ran * MS, 100 * max(ran - 2, 0)) for tick, ran in enumerate(running)]
+    assert totals(readings, [1] * 20)[0][-1] == pytest.approx(100 * 200, rel=0.05)
+
+
+def test_turns_shorter_than_the_interval_give_values_however_small_their_share():
+    readings = [(10 * MS, 0, 0), (20 * MS, MS, 100), (30 * MS, 2 * MS, 200), (40 * MS, 3 * MS, 300)]
+    assert totals(readings, [1] * 4)[0][2:] == [3000, 4000]
+
+
+def test_perf_counters_are_read_between_samples(monkeypatch):
+    """Or Linux would miss the wrap of a narrow one."""
+    ours, theirs = os.pipe2(os.O_DIRECT | os.O_NONBLOCK)
+    monkeypatch.setattr(wiring, "PERF_POLL_NS", MS)
+    monkeypatch.setattr(wiring.perf, "open_group", lambda group, *_: [(group, ours)])
+    recording = recording_of(make_plan(Request(events=("page-faults",), interval_ns=3600 * 10**9)))
+    recording.start()
+    try:
+        os.write(theirs, struct.pack("4Q", 1, 1, 1, 1))
+        wait_for(lambda: not select.select([ours], [], [], 0)[0])
+    finally:
+        recording.stop()
+        os.close(ours), os.close(theirs)

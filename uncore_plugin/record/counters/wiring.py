@@ -24,6 +24,8 @@ RING_SECONDS = 4
 _RING_BYTES = 16 * 2**20
 _FEWEST_ROWS = 1024
 _NEVER_NS = 2**62
+PERF_POLL_NS = 10**9
+"""Linux sees a wrap only when a counter is read, and does not poll them all. 36 bits of PCIe traffic last seconds."""
 
 
 class Term(NamedTuple):
@@ -70,6 +72,8 @@ class Wiring:
             terms += [[Term(0, len(counters), "")]] if request.freeze else []
             sources.append(self._direct.source(lane))
             poll_ns = min(2 ** (counter.registers.bits - 1) for _, counter in counters) * 10**9 // FASTEST_RATE
+        if any(group.cpu is not None for group in lane.groups):
+            poll_ns = min(poll_ns, PERF_POLL_NS)
         for planned in lane.groups:
             for group, leader in perf.open_group(planned, cleanup, self._plan.machine.root, command):
                 where = "the command" if group.cpu is None else f"{group.pmu} on CPU {group.cpu}"
