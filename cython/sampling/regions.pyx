@@ -7,6 +7,7 @@ cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.stdint cimport uint64_t
+from libc.string cimport memmove
 from posix.unistd cimport getpid
 
 from uncore_plugin._native.system cimport monotonic_ns, syscall
@@ -25,11 +26,18 @@ cdef extern from "Python.h":
 
 cdef enum:
     IDLE_WORDS = 512
+    MOST_RESUMED = 8  # at one exit. Entering every open visit again would make n tasks cost n * n / 2 calls
+
+cdef enum State:
+    STORED   # the log has its entry
+    DROPPED  # there was no room
+    CUT      # the log has left it, and it waits to be entered again
+    CHOSEN   # about to be entered again
 
 
 cdef struct Frame:
     uint64_t visit, region
-    bint stored
+    State state
 
 
 def is_own_thread(int thread):
@@ -79,42 +87,85 @@ cdef class ThreadLog:
             record[counts + 1] = kind | argument << ARGUMENT_SHIFT
         return 0
 
+    cdef int store_entry(self, Frame *frame) except -1:
+        frame.state = DROPPED
+        if self.recorder.spare_words > 0:
+            self.store(ENTER_RECORD, frame.region)
+            frame.state = STORED
+        else:
+            self.recorder.dropped += 1
+        return 0
+
     cdef int enter(self, uint64_t visit, uint64_t region) except -1:
-        cdef bint stored = self.recorder.spare_words > 0
         if self.depth == self.frame_room:
             grow(<void **>&self.frames, 2 * self.depth + 8, sizeof(Frame))
             self.frame_room = 2 * self.depth + 8
-        if stored:
-            self.store(ENTER_RECORD, region)
-        else:
-            self.recorder.dropped += 1
+        self.frames[self.depth] = Frame(visit, region, DROPPED)
+        self.store_entry(&self.frames[self.depth])
         self.uncounted += self.counters is None
-        self.frames[self.depth] = Frame(visit, region, stored)
         self.depth += 1
         return 0
 
-    cdef int unwind(self, Py_ssize_t depth) except -1:
-        while self.depth > depth:
-            self.depth -= 1
-            if self.frames[self.depth].stored:
-                self.store(LEAVE_RECORD, self.frames[self.depth].region)
+    cdef Py_ssize_t cut(self, Py_ssize_t depth) except -1:
+        """Leaves the visits from `depth` up in the log. Returns how many."""
+        cdef Py_ssize_t index, count = 0
+        for index in range(self.depth - 1, depth - 1, -1):
+            if self.frames[index].state == STORED:
+                self.store(LEAVE_RECORD, self.frames[index].region)
+                self.frames[index].state = CUT
+                count += 1
+        return count
+
+    cdef int resume(self) except -1:
+        """Enters the cut visits at the top again. Of many, only the innermost of each of the innermost regions."""
+        cdef uint64_t chosen[MOST_RESUMED]
+        cdef Py_ssize_t index, other, count = 0, first = self.depth
+        cdef bint wanted
+        while first and self.frames[first - 1].state != STORED:
+            first -= 1
+        for index in range(self.depth - 1, first - 1, -1):
+            wanted = self.frames[index].state == CUT and count < MOST_RESUMED
+            for other in range(count if self.depth - first > MOST_RESUMED else 0):
+                wanted &= chosen[other] != self.frames[index].region
+            if wanted:
+                chosen[count], self.frames[index].state = self.frames[index].region, CHOSEN
+                count += 1
+        for index in range(first, self.depth):
+            if self.frames[index].state == CHOSEN:
+                self.store_entry(&self.frames[index])
         return 0
 
+    cdef bint has_only_twins_inside(self, Py_ssize_t place) noexcept:
+        cdef Py_ssize_t index
+        for index in range(place + 1, self.depth):
+            if self.frames[index].state == STORED and self.frames[index].region != self.frames[place].region:
+                return False
+        return True
+
     cdef int leave(self, uint64_t visit) except -1:
-        """1 if the visit was open here. Regions that were entered after it are left too, and entered again."""
-        cdef Py_ssize_t index, depth = self.depth, place = self.depth - 1
+        """1 if the visit was open here. The log stays nested: visits that began later are cut in two.
+
+        If those are all of the same region, the log cannot tell them apart, and one exit is enough.
+        """
+        cdef Py_ssize_t place = self.depth - 1
         while place >= 0 and self.frames[place].visit != visit:
             place -= 1
         if place < 0:
             return 0
-        self.unwind(place)
-        for index in range(place + 1, depth):
-            self.enter(self.frames[index].visit, self.frames[index].region)
-            self.recorder.split += 1
+        if self.frames[place].state == STORED:
+            if not self.has_only_twins_inside(place):
+                self.recorder.split += self.cut(place + 1)
+            self.store(LEAVE_RECORD, self.frames[place].region)
+        self.depth -= 1
+        if place < self.depth:
+            memmove(self.frames + place, self.frames + place + 1, (self.depth - place) * sizeof(Frame))
+        if self.depth and self.frames[self.depth - 1].state == CUT:
+            self.resume()
         return 1
 
     def leave_all(self):
-        self.unwind(0)
+        self.cut(0)
+        self.depth = 0
 
     def store_counts(self):
         if self.counters is not None:

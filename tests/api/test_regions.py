@@ -3,6 +3,7 @@
 import asyncio
 import enum
 import inspect
+import random
 import threading
 import time
 
@@ -135,6 +136,60 @@ def test_regions_that_end_out_of_order_are_cut_and_the_trace_says_so(session):
         next(first), next(second), first.close(), second.close()
     assert steps_of(session.output) == {"MainThread": "+a +b -b -a +b -b"}
     assert any("cut in two" in warning for warning in session.trace.warnings)
+
+
+def run_tasks(session, names):
+    async def task(name):
+        with session.region(name):
+            await asyncio.sleep(0)
+
+    async def main():
+        await asyncio.gather(*map(task, names))
+
+    with session:
+        asyncio.run(main())
+    return steps_of(session.output)["MainThread"].split()
+
+
+@pytest.mark.filterwarnings("error::uncore_plugin.UncoreWarning")
+def test_tasks_in_one_region_are_a_call_each(session):
+    assert run_tasks(session, ["a"] * 300) == ["+a"] * 300 + ["-a"] * 300
+
+
+@pytest.mark.parametrize("kinds", [2, 7, 300])
+def test_tasks_in_many_regions_cost_few_extra_calls(session, kinds):
+    with pytest.warns(UncoreWarning, match="cut in two"):
+        steps = run_tasks(session, [f"r{task % kinds}" for task in range(300)])
+    assert 300 <= sum(step[0] == "+" for step in steps) == len(steps) / 2 < 400
+
+
+def test_the_innermost_open_visit_is_always_the_one_in_the_trace(session):
+    """A mark after each exit shows where the trace takes the thread to be."""
+    moves, expected = random.Random(3), []
+    with pytest.warns(UncoreWarning, match="cut in two"), session:
+        visits = [(name, suspended(session, name)) for name in moves.choices("abcdefghijkl", k=200)]
+        for _, visit in visits:
+            next(visit)
+        while len(visits) > 1:
+            visits.pop(moves.randrange(len(visits)))[1].close()
+            with session.region("mark"):
+                expected.append(visits[-1][0])
+    stack, found = [], []
+    for step in steps_of(session.output)["MainThread"].split():
+        found += stack[-1:] * (step == "+mark")
+        if step[0] == "+":
+            stack.append(step[1:])
+        else:
+            assert stack.pop() == step[1:]
+    assert found == expected
+
+
+def test_names_that_are_not_utf_8_stay_apart(session):
+    with session:
+        for name in (b"caf\xe9".decode(errors="surrogateescape"), "caf\udce8", "caf\ud800", "caf?"):
+            with session.region(name):
+                pass
+    assert steps_of(session.output)["MainThread"].split()[::2] == ["+caf\\xe9", "+caf\\xe8", "+caf\\ud800", "+caf?"]
 
 
 def test_a_region_can_be_left_from_another_thread(session):

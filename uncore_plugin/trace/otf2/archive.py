@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from bisect import bisect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX, STRING_FIELDS
 
 _CHUNK_BYTES = 256 * 1024
 _LONGEST_PROPERTY = 96 * 1024
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 
 class WriteFailure(UncoreError):
@@ -26,7 +28,9 @@ class WriteFailure(UncoreError):
 
 
 def _encode(text: str) -> bytes:
-    return text.encode(errors="replace").replace(b"\0", b"?")
+    """As valid UTF-8, which other readers insist on. A file name's stray byte is spelled out, as in `caf\\xe9`."""
+    spelled = _STRAY_BYTE.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", text)
+    return spelled.encode(errors="backslashreplace").replace(b"\0", b"?")
 
 
 def _shortened(value: str) -> str:
@@ -51,6 +55,8 @@ class Archive:
         first_string: int = 0,
     ) -> None:
         self.folder = folder
+        self.destination = folder.parent if folder.name.startswith(".uncore-trace-") else folder
+        """For messages: a draft is gone by the time that they are read."""
         self._strings: dict[str, int] = {}
         self._first_string = first_string
         creator = f"uncore-trace {__version__}".encode()
@@ -59,7 +65,7 @@ class Archive:
 
     def failure(self, error: OSError | None = None) -> WriteFailure:
         cause = f": {reason(error)}." if error and error.errno else ". Is the disk full, or the quota used up?"
-        return WriteFailure(f"cannot write the OTF2 archive in {self.folder}{cause}")
+        return WriteFailure(f"cannot write the OTF2 archive in {self.destination}{cause}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
