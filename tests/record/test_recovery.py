@@ -62,7 +62,7 @@ def test_report_points_to_recover_and_then_says_that_it_was_used(killed, tmp_pat
     assert "nothing to recover" in uncore_trace("recover", folder).stderr
 
 
-@pytest.mark.parametrize("moves", range(4))
+@pytest.mark.parametrize("moves", range(5))
 def test_an_interrupted_recovery_can_be_run_again(killed, tmp_path, moves):
     """It dies before each of the moves that put the archive in place, and before it removes the journal."""
     whole, folder = shutil.copytree(killed, tmp_path / "whole"), shutil.copytree(killed, tmp_path / "copy")
@@ -113,7 +113,7 @@ def test_what_is_no_journal_is_refused(tmp_path, content, words):
 
 def test_a_running_recording_is_left_alone(tmp_path):
     with started("record", *SIMULATE, "-o", tmp_path):
-        wait_for((tmp_path / "traces").exists)
+        wait_for((tmp_path / "journal.reserve").exists)
         assert "still running" in uncore_trace("recover", tmp_path, status=1).stderr
         assert "another recording" in uncore_trace("record", *SIMULATE, "--force", "-o", tmp_path, status=1).stderr
 

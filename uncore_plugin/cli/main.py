@@ -7,7 +7,6 @@ that was asked for is imported.
 from __future__ import annotations
 
 import argparse
-import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,8 @@ from importlib import import_module
 
 from uncore_plugin import __version__
 from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin.cli.options import tell
+from uncore_plugin.cli.streams import ReaderGone, guard_streams
 
 COMMANDS = {
     "record": "sample counters into an OTF2 trace",
@@ -66,17 +67,18 @@ def build_parser(commands: Sequence[str]) -> Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    guard_streams()
     try:
-        arguments = build_parser(words[:1]).parse_args(words)
-        status: int = arguments.run(arguments)
-        if sys.stdout:
+        try:
+            arguments = build_parser(words[:1]).parse_args(words)
+            status: int = arguments.run(arguments)
+        finally:
             sys.stdout.flush()
+    except (ReaderGone, BrokenPipeError):  # such as `head`, which has had enough
+        return 128 + signal.SIGPIPE
     except UncoreError as error:
-        print(f"uncore-trace: {error}", file=sys.stderr)
+        tell(str(error))
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
     return status

@@ -20,8 +20,16 @@ if TYPE_CHECKING:
 _PATIENCE_S = 0.5
 
 
+def input_path(text: str) -> Path:
+    from uncore_plugin.trace.format.folder import reachable
+
+    return reachable(text)
+
+
 def add_trace(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("trace", type=Path, metavar="TRACE", help="an OTF2 anchor file, or the folder that holds one")
+    parser.add_argument(
+        "trace", type=input_path, metavar="TRACE", help="an OTF2 anchor file, or the folder that holds one"
+    )
     add = parser.add_argument_group("part of the trace").add_argument
     add("--series", action="append", metavar="NAME", help="only this series; * and ? are wildcards; repeatable")
     add("--start", metavar="TIME", help="only from this time on, such as 1.5s")

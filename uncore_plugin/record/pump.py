@@ -6,8 +6,10 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 from uncore_plugin._native.system import use_files_as
 from uncore_plugin.record.producers.producer import Producer
@@ -23,13 +25,14 @@ class Pump:
         producers: Sequence[Producer],
         header: Header,
         *,
-        notes: Sequence[str],
+        notes: Callable[[], Iterable[str]],
         output: Output | None,
         sinks: Sequence[Sink],
     ) -> None:
         """Returns when the output is ready."""
         self._producers = producers
-        self._notes = tuple(notes)
+        self._drained = list(producers)
+        self._notes = notes
         self._sinks = list(sinks)
         self._storage: Storage | None = None
         self._period = min([producer.drain_period_s for producer in producers] + [_SINK_PERIOD_S for _ in sinks])
@@ -37,6 +40,7 @@ class Pump:
         self._ending = threading.Event()
         self._keep_output = True
         self._failure: BaseException | None = None
+        self._losses: list[str] = []
         self.status = Status()
         self._thread = threading.Thread(target=self._run, args=(output, header), name="uncore-pump", daemon=True)
         self._thread.start()
@@ -60,6 +64,15 @@ class Pump:
             self._failure = error
             self._ready.set()
 
+    @property
+    def folder(self) -> Path | None:
+        return self._storage.folder if self._storage else None
+
+    @property
+    def is_in_vain(self) -> bool:
+        """Whether it has failed, and nothing takes the chunks any longer."""
+        return self._failure is not None and not (self._sinks and self._thread.is_alive())
+
     def _pump(self) -> None:
         status_due = 0.0
         while not self._ending.wait(self._period):
@@ -73,21 +86,38 @@ class Pump:
         if self._storage:
             self._storage.make_room_for_the_end()
         self._update_status()
-        return self._storage.close() if self._storage else None
+        if self._storage:
+            told = len(self._storage.warnings)
+            self._storage.close()
+            self.status = replace(self.status, warnings=(*self.status.warnings, *self._storage.warnings[told:]))
+        return None
 
     def _emit(self, chunk: Chunk) -> None:
-        for sink in self._sinks:
-            sink.write(chunk)
+        for sink in list(self._sinks):
+            try:
+                sink.write(chunk)
+            except Exception as error:
+                self._sinks.remove(sink)
+                self._go_on_without(sink, error)
 
     def _move_chunks(self) -> None:
-        for producer in self._producers:
-            for chunk in producer.drain():
-                self._emit(chunk)
+        for producer in list(self._drained):
+            try:
+                for chunk in producer.drain():
+                    self._emit(chunk)
+            except Exception as error:
+                self._drained.remove(producer)
+                self._go_on_without(producer, error)
+
+    def _go_on_without(self, part: Sink | Producer, error: Exception) -> None:
+        """The status tells of it at once, and `finish` raises it."""
+        self._failure = self._failure or error
+        self._losses.append(f"The recording went on without its {type(part).__name__}, which failed: {error!r}")
 
     def current_status(self) -> Status:
-        status = Status(warnings=self._notes)
+        status = Status(warnings=(*self._notes(), *self._losses))
         if storage := self._storage:
-            status = Status(dropped_samples=storage.dropped_samples, warnings=(*self._notes, *storage.warnings))
+            status = Status(dropped_samples=storage.dropped_samples, warnings=(*status.warnings, *storage.warnings))
         for producer in self._producers:
             status = producer.amend(status)
         return status

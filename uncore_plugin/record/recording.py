@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from weakref import WeakSet
 
 from uncore_plugin.plan.model import Plan
@@ -28,12 +29,30 @@ class Recording:
         self._producers = producers
         self._output = output
         self._sinks = sinks
+        self._checks: list[Callable[[], Iterable[str]]] = []
         self._lock = threading.RLock()
         self._pump: Pump | None = None
         self._cleanup = ExitStack()
         self._running = False
         self._paused = False
         _recordings.add(self)
+
+    def warn_of(self, check: Callable[[], Iterable[str]]) -> None:
+        """Every status has the warnings that `check` gives at that moment. Any thread may call it."""
+        self._checks.append(check)
+
+    def _notes(self) -> list[str]:
+        return [*self.plan.notes, *(warning for check in self._checks for warning in check())]
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the trace is, which after `stop` need not be where it was asked for."""
+        return self._pump.folder if self._pump else None
+
+    @property
+    def is_in_vain(self) -> bool:
+        """Whether nothing more can come of it. `stop` raises the cause."""
+        return self._pump is not None and self._pump.is_in_vain
 
     def start(self, paused: bool = False) -> None:
         """Returns after the first sample. If it fails, the machine and the output folder are as they were."""
@@ -42,7 +61,7 @@ class Recording:
             for producer in self._producers:
                 producer.open(cleanup)
             self._pump = Pump(
-                self._producers, header_of(self.plan), notes=self.plan.notes, output=self._output, sinks=self._sinks
+                self._producers, header_of(self.plan), notes=self._notes, output=self._output, sinks=self._sinks
             )
             try:
                 for producer in self._producers:

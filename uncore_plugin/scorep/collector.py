@@ -28,7 +28,8 @@ from uncore_plugin.scorep.host_metrics import HostMetrics
 from uncore_plugin.scorep.settings import Settings, with_variables
 from uncore_plugin.scorep.wire import Frame, FrameKind, Gone, answer, keys_in, message, receive
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Header, Status
-from uncore_plugin.trace.format.folder import ARCHIVE_PARTS, claim_folder, expand_output, remove_parts
+from uncore_plugin.trace.format.draft import remove_archive
+from uncore_plugin.trace.format.folder import claim_folder, expand_name, expand_output
 from uncore_plugin.trace.format.journal import JOURNAL, parse_journal
 
 _SCRATCH = "uncore-trace-{HOSTNAME}-{DATE}-"
@@ -101,6 +102,7 @@ class _Collector:
             except UncoreError as error:
                 self._status = self._recording.status()
                 self.failures.append(str(error))
+            self.folder = self._recording.folder or self.folder
         return self._status
 
     def serve(self, channel: socket.socket, signals: socket.socket) -> None:
@@ -143,7 +145,7 @@ class _Collector:
             )
         elif not self._asked_for:
             with contextlib.suppress(OSError, UncoreError):
-                remove_parts(self.folder, ARCHIVE_PARTS)
+                remove_archive(self.folder)
                 self.folder.rmdir()
 
 
@@ -165,14 +167,14 @@ def _samples(
 def _choose_folder(settings: Settings, problems: list[str]) -> tuple[Path, bool]:
     """The folder for the recording, and whether it is the one that the user asked for."""
     if template := settings.text("UNCORE_OUTPUT"):
-        folder = expand_output(template).absolute()
         try:
+            folder = expand_output(template).absolute()
             claim_folder(folder, force=False)
         except UncoreError as error:
             problems.append(f"cannot use UNCORE_OUTPUT: {str(error).partition(' Choose ')[0]} Going on without it.")
         else:
             return folder, True
-    prefix = str(expand_output(_SCRATCH))
+    prefix = expand_name(_SCRATCH)
     try:
         return Path(tempfile.mkdtemp(prefix=prefix, dir=Path.cwd())), False
     except OSError:

@@ -224,3 +224,27 @@ def test_a_real_scorep_run_under_record(tmp_path, timer):
     found = read_trace(tmp_path / "all")
     assert found.report()["time_axis"]["error_s"] < 1e-3
     assert sum(row.inclusive for row in found.regions if row.region == "touch") > 0.9 * 40_000
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "recorded", "booked", "words"),
+    [
+        ("solver", "solver", ["n2"], 384_000, "assumed to have run on n2"),
+        ("localhost", "node", ["n2"], 384_000, "assumed to have run on n2"),
+        ("n2.cluster", "computer", ["n2"], 384_000, "Time axis"),
+        ("solver", "solver", ["n1", "n2"], 0, "names no hosts"),
+        ("n7", "node", ["n2"], 0, "No thread ran on n2"),
+    ],
+)
+def test_a_tracer_that_stores_no_host_name(run, tmp_path, name, kind, recorded, booked, words):
+    """For 2 s, the two packages count 1000 and 2000 lines of 64 B a second."""
+    with otf2.writer.open(str(tmp_path / "other"), timer_resolution=SECOND) as other:
+        root = other.definitions.system_tree_node(name, class_name=kind)
+        thread = other.event_writer("t", group=other.definitions.location_group("p", system_tree_parent=root))
+        thread.enter(0, other.definitions.region("solve"))
+        thread.leave(2 * SECOND, other.definitions.region("solve"))
+    inputs = [tmp_path / "other", *(run / host for host in recorded)]
+    done = uncore_trace("merge", *inputs, "--align", "start", "-o", tmp_path / "all")
+    assert words in done.stderr and ("assumed" in done.stderr) == ("assumed" in words)
+    rows = read_trace(tmp_path / "all").regions
+    assert sum(row.exclusive or 0 for row in rows if row.region == "solve") == approx(booked)

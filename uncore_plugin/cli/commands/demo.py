@@ -26,9 +26,9 @@ def run(arguments: argparse.Namespace) -> int:
     tell("recording a made-up stencil solver on a simulated two-socket Haswell-EP")
     record_workload(folder, arguments.force)
     results = Results(load(folder, Part()))
-    show(render(results.summary, str(results.data.path)))
     with writing(page) as stream:
         write_html(results, stream)
+    show(render(results.summary, str(results.data.path)))
     print(flush=True)
     tell(f"wrote the trace to {folder}. Open {page} in a browser.")
     return 0

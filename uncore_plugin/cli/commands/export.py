@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from importlib import import_module
 
@@ -10,11 +11,14 @@ from uncore_plugin.cli.options import tell
 from uncore_plugin.cli.reading import add_force, add_trace, output_path, part_from, progress_bar, writing
 
 _DEFAULT_OUTPUTS = {"csv": "-", "parquet": "uncore-trace-{DATE}.parquet", "perfetto": "uncore-trace-{DATE}.json"}
+_FORMATS = {".csv": "csv", ".parquet": "parquet", ".parq": "parquet", ".pq": "parquet", ".json": "perfetto"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_trace(parser)
-    parser.add_argument("--format", type=str.lower, choices=_DEFAULT_OUTPUTS, default="csv", help="(default: csv)")
+    parser.add_argument(
+        "--format", type=str.lower, choices=_DEFAULT_OUTPUTS, help="(default: by FILE's ending, or csv)"
+    )
     parser.add_argument("-o", "--output", metavar="FILE", help="- is standard output, which is the default for CSV")
     add_force(parser)
 
@@ -24,9 +28,11 @@ def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin.trace.read.notes import about_archive
     from uncore_plugin.trace.read.reader import TraceReader
 
-    write = getattr(import_module(f"uncore_plugin.report.export.{arguments.format}"), f"write_{arguments.format}")
+    by_ending = _FORMATS.get(os.path.splitext(arguments.output or "")[1].lower())
+    kind = arguments.format or by_ending or "csv"
+    write = getattr(import_module(f"uncore_plugin.report.export.{kind}"), f"write_{kind}")
     part = part_from(arguments)
-    output = _DEFAULT_OUTPUTS[arguments.format] if arguments.output is None else arguments.output
+    output = _DEFAULT_OUTPUTS[kind] if arguments.output is None else arguments.output
     path = None if output == "-" else output_path(output, arguments.force)
     with TraceReader(arguments.trace) as archive:
         part.check(archive)
@@ -35,5 +41,5 @@ def run(arguments: argparse.Namespace) -> int:
     for message in [*([SIMULATED] if archive.simulated else []), *about_archive(archive)]:
         tell(printable(message))
     if path:
-        tell(f"wrote {path}")
+        tell(f"wrote {path}" if kind == by_ending else f"wrote {path} in the format {kind}, whatever its name suggests")
     return 0

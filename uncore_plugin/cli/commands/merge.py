@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 from uncore_plugin.cli.options import add_output, tell
-from uncore_plugin.cli.reading import progress_bar
+from uncore_plugin.cli.reading import input_path, progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "traces",
         nargs="+",
-        type=Path,
+        type=input_path,
         metavar="TRACE",
         help="recordings, or a folder of them, and at most one trace of Score-P or another tool",
     )
@@ -29,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin.report.units import SIMULATED, printable
-    from uncore_plugin.trace.format.folder import ANCHOR, expand_output
+    from uncore_plugin.trace.format.draft import ANCHOR
+    from uncore_plugin.trace.format.folder import expand_output
     from uncore_plugin.trace.merge.merge import merge
 
     output = expand_output(arguments.output)

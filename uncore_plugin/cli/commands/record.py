@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncore_plugin._errors import UsageError
@@ -46,12 +47,17 @@ class Tracing:
     """The measurement that writes a trace."""
 
     def __init__(self, arguments: argparse.Namespace, job: Job) -> None:
-        from uncore_plugin.trace.format.folder import expand_output
+        from uncore_plugin.trace.format.folder import WorkingFolderGone, expand_name, expand_output, spare_folder
 
         self._arguments = arguments
         self._job = job
         self.purpose: str = arguments.output
-        self.folder = expand_output(arguments.output)
+        self._diverted = False
+        try:
+            self.folder = expand_output(arguments.output)
+        except WorkingFolderGone:
+            self.folder, self._diverted = spare_folder(Path(expand_name(arguments.output)).name), True
+        self._absolute = self.folder.absolute()
 
     def prepare(self, plan: Plan, command: int) -> Recording:
         from uncore_plugin.record.producers.counters import CounterProducer
@@ -59,6 +65,8 @@ class Tracing:
         from uncore_plugin.record.storage import Output
 
         arguments = self._arguments
+        if self._diverted:
+            tell(f"the working folder was deleted, so the trace goes to {self.folder}.")
         self._counters = CounterProducer(plan, command)
         producers: list[Producer] = [self._counters]
         if arguments.sample_addresses is not None:
@@ -67,7 +75,7 @@ class Tracing:
             producers.append(
                 AddressProducer(plan, arguments.sample_addresses, arguments.sample_period, command=command)
             )
-        return Recording(plan, producers, Output(self.folder.absolute(), arguments.force, self._job.caller))
+        return Recording(plan, producers, Output(self._absolute, arguments.force, self._job.caller))
 
     def conclude(self, recording: Recording, status: Status) -> None:
         for warning in status.warnings:
@@ -79,4 +87,5 @@ class Tracing:
         losses = [f"{status.missed_ticks} ticks missed"] if status.missed_ticks else []
         losses += [f"{status.dropped_samples} samples dropped"] if status.dropped_samples else []
         remark = f" ({' and '.join(losses)}, which leaves the totals right)" if losses else ""
-        tell(f"wrote {len(recording.plan.series)} series to {self.folder / 'traces.otf2'}{remark}")
+        folder = recording.folder if recording.folder and recording.folder != self._absolute else self.folder
+        tell(f"wrote {len(recording.plan.series)} series to {folder / 'traces.otf2'}{remark}")

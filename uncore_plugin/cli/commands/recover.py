@@ -14,11 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin.record.recovery import recover
-    from uncore_plugin.trace.format.folder import ANCHOR, DAMAGED_JOURNAL
+    from uncore_plugin.trace.format.draft import ANCHOR
+    from uncore_plugin.trace.format.folder import DAMAGED_JOURNAL
     from uncore_plugin.trace.format.journal import JOURNAL
 
     folder: Path = arguments.folder
-    if folder.name in (ANCHOR, JOURNAL) and not folder.is_dir():
+    if (folder.name == ANCHOR or folder.name.startswith(JOURNAL)) and not folder.is_dir():
         folder = folder.parent
     recovered = recover(folder)
     if recovered is None:

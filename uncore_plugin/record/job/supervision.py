@@ -12,6 +12,7 @@ from uncore_plugin.record.recording import Recording
 
 _FROM_KERNEL = 0x80  # si_code of a terminal's signal, which reaches the command by itself
 _POLL_SECONDS = 0.02
+_WATCH_SECONDS = 1.0
 
 
 def block_signals() -> set[signal.Signals]:
@@ -31,16 +32,16 @@ class Supervisor:
     interrupted: bool = False
 
     def wait(self, seconds: float | None, others_have_ended: Callable[[], bool] = lambda: True) -> bool:
-        """True if the time ran out, and False if the command ended or, without one, a signal came."""
+        """True if the time ran out, and False if the command ended or, without one, a signal or a failure came."""
         end = None if seconds is None else time.monotonic() + seconds
         while True:
-            ended = self.command.has_ended() if self.command else self.interrupted
+            ended = self.command.has_ended() if self.command else self.interrupted or self.recording.is_in_vain
             if ended and (self.interrupted or others_have_ended()):
                 return False
             left = 3600.0 if end is None else end - time.monotonic()
             if left <= 0:
                 return True
-            if received := signal.sigtimedwait(self.signals, min(left, _POLL_SECONDS) if ended else left):
+            if received := signal.sigtimedwait(self.signals, min(left, _POLL_SECONDS if ended else _WATCH_SECONDS)):
                 self._handle(received)
 
     def _handle(self, received: signal.struct_siginfo) -> None:

@@ -9,6 +9,7 @@ import errno
 import fcntl
 import json
 import os
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -21,18 +22,37 @@ from uncore_plugin.trace.format.chunks import Chunk, Header, LaneLayout
 from uncore_plugin.trace.format.members import Member
 
 JOURNAL = "journal"
-RESERVE = "journal.reserve"
 JOURNAL_VERSION = 1
 
+_NAME = re.compile(r"journal(?:\.replacement-([1-9][0-9]{0,8}))?")
+_RESERVE = ".reserve"
 _MAGIC = b"uncore-trace journal\n"
 _VERSION = struct.Struct("<I")
 _FRAME = struct.Struct("<IIII")  # kind, stream, length, CRC-32 of those and the payload
 _HEADER_KIND = 0
 
 
-def is_unfinished(folder: Path) -> bool:
-    """Whether the folder holds a recording that is still running, or that never ended."""
-    return (folder / JOURNAL).is_file()
+class EmptyJournal(UncoreError):
+    """Its recording ended before the first sample."""
+
+
+def journals(folder: Path) -> dict[int, Path]:
+    """By number, the oldest first. `journal` is 0. `journal.replacement-N` is to replace all that came before it."""
+    found: dict[int, Path] = {}
+    with suppress(OSError):
+        for path in folder.glob(f"{JOURNAL}*"):
+            if (match := _NAME.fullmatch(path.name)) and path.is_file():
+                found[int(match[1] or 0)] = path
+    return dict(sorted(found.items()))
+
+
+def release_reserve(journal: Path) -> None:
+    journal.with_name(journal.name + _RESERVE).unlink(missing_ok=True)
+
+
+def remove_journal(journal: Path) -> None:
+    release_reserve(journal)
+    journal.unlink(missing_ok=True)
 
 
 def try_lock(descriptor: int) -> bool:
@@ -53,14 +73,16 @@ def _framed(chunk: Chunk) -> bytes:
 
 
 class Journal:
-    def __init__(self, folder: Path, header: Header) -> None:
-        self._path, self._size = folder / JOURNAL, 0
+    def __init__(self, folder: Path, header: Header, replacing: bool) -> None:
+        name = f"{JOURNAL}.replacement-{max(journals(folder), default=0) + 1}" if replacing else JOURNAL
+        self._path, self._size = folder / name, 0
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
         try:
             try_lock(self._descriptor)
             self._append(_MAGIC + _VERSION.pack(JOURNAL_VERSION) + _framed(_header_chunk(header)))
             # Room for the last samples, which hold the totals, should the disk fill up.
-            (folder / RESERVE).write_bytes(os.urandom(65536 + sum(32 * lane.row_words for lane in header.lanes)))
+            reserve = os.urandom(65536 + sum(32 * lane.row_words for lane in header.lanes))
+            (folder / (name + _RESERVE)).write_bytes(reserve)
         except OSError:
             self.remove()
             raise
@@ -80,16 +102,34 @@ class Journal:
         """Stores the whole chunk, or raises OSError and stores none of it."""
         self._append(_framed(chunk))
 
+    def find(self) -> Path | None:
+        """Where it is now: its folder may have been renamed. None if it was removed."""
+        places = [self._path]
+        with suppress(OSError):
+            places.append(Path(os.readlink(f"/proc/self/fd/{self._descriptor}")))
+        for path in places:
+            with suppress(OSError):
+                if path.name == self._path.name and os.path.samestat(path.stat(), os.fstat(self._descriptor)):
+                    return path
+        return None
+
+    def reader(self) -> BinaryIO:
+        """It works without the file's name, and closing it keeps the lock."""
+        return open(self._descriptor, "rb", closefd=False)
+
     def release_reserve(self) -> None:
-        self._path.with_name(RESERVE).unlink(missing_ok=True)
+        if path := self.find():
+            release_reserve(path)
 
     def close(self) -> None:
         os.close(self._descriptor)
 
     def remove(self) -> None:
-        self.release_reserve()
-        self._path.unlink(missing_ok=True)
-        self.close()
+        try:
+            if path := self.find():
+                remove_journal(path)
+        finally:
+            self.close()
 
 
 def _header_chunk(header: Header) -> Chunk:
@@ -134,5 +174,5 @@ def parse_journal(file: BinaryIO) -> tuple[Header, Iterator[Chunk]]:
     chunks = _chunks(file)
     first = next(chunks, None)
     if first is None or first.kind != _HEADER_KIND:
-        raise UncoreError(f"{file.name} has no whole header: the recording ended before its first sample.")
+        raise EmptyJournal(f"{file.name} has no whole header: the recording ended before its first sample.")
     return _parse_header(first.payload), chunks

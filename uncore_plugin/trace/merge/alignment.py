@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -13,6 +13,7 @@ from uncore_plugin.trace.read.reader import TraceReader
 
 _RATE_TOLERANCE = 0.01
 _DATE_TOLERANCE_NS = 60 * 10**9
+_NO_HOST_NAMES = ("", "localhost", "localhost.localdomain", "host", "node", "machine", "unknown")
 _SLEW = 500e-6
 """The most by which Linux lets NTP speed the monotonic clock up or slow it down."""
 
@@ -90,15 +91,41 @@ def among_themselves(timings: Sequence[Timing], by_start: bool) -> list[Placemen
 class Base:
     """The time axis of a trace that another tool wrote. Score-P stores no date, only a host's raw clock."""
 
-    def __init__(self, trace: TraceReader) -> None:
+    def __init__(self, trace: TraceReader, recorded_hosts: Collection[str]) -> None:
         self.trace, self.clock = trace, trace.definitions
         self._firsts = {
             location.host: location for location in reversed(self.clock.locations.values()) if location.events
         }
         self._offsets: dict[str, list[tuple[int, int]]] = {}
+        nodes = self.clock.rows["SystemTreeNode"]
+        named = {self.clock.text(name) for node, name, _, _ in nodes if self.clock.is_host(node)}
+        self._nameless = not any(host in named and host.lower() not in _NO_HOST_NAMES for host in self._firsts)
+        self._assumed: dict[str, str] = {}
+        self.strangers = sorted(host for host in recorded_hosts if self.host_for(host) is None)
+        """The recorded hosts that it has no thread on."""
+        alone = len(self._firsts) == len(recorded_hosts) == 1 and not trace.own_property("TIME_AXIS")
+        if self.strangers and self._nameless and alone:
+            self._assumed[self.strangers.pop()] = next(iter(self._firsts))
 
     def host_for(self, name: str) -> str | None:
-        return name if name in self._firsts else next((host for host in self._firsts if same_host(host, name)), None)
+        """Its own name for a recorded host."""
+        if name in self._firsts:
+            return name
+        return next((host for host in self._firsts if same_host(host, name)), self._assumed.get(name))
+
+    def notes(self) -> Iterator[str]:
+        for recorded, own in self._assumed.items():
+            yield (
+                f"The other tool's trace names no host, so its threads are assumed to have run on {recorded}, "
+                f"which is shown as {own!r}. If they ran elsewhere, the counts of its regions mean nothing."
+            )
+        if self.strangers and self._nameless:
+            yield (
+                f"The other tool's trace names no hosts, so the counts of {self.strangers[0]} are booked on no "
+                "region. They would be for a trace of one machine, merged with that machine's recordings alone."
+            )
+        elif self.strangers:
+            yield f"No thread ran on {self.strangers[0]}, so its counts are booked on no region."
 
     def place(self, timing: Timing, by_start: bool) -> Placement:
         slope = self.clock.resolution / 1e9

@@ -12,7 +12,7 @@ from typing import Any
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.otf2_read import ReadError
 from uncore_plugin._native.otf2_read_copy import Copier
-from uncore_plugin.trace.merge.alignment import Placement, same_host
+from uncore_plugin.trace.merge.alignment import Base, Placement, same_host
 from uncore_plugin.trace.otf2.archive import Archive
 from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX, STRING_FIELDS, UNDEFINED, Domain, ValueType
 from uncore_plugin.trace.read.reader import TraceReader
@@ -48,9 +48,10 @@ class _Ids(dict[int, int]):
 
 
 class MergedArchive(Archive):
-    """`base` is taken over as it is, with its ids and its files. Recordings get the ids after its own."""
+    """The trace of `axis` is taken over as it is, with its ids and its files. Recordings get the ids after its own."""
 
-    def __init__(self, folder: Path, base: TraceReader | None, clock: tuple[int, int, int, int]) -> None:
+    def __init__(self, folder: Path, axis: Base | None, clock: tuple[int, int, int, int]) -> None:
+        base = axis.trace if axis else None
         rows = base.definitions.rows if base else {}
         firsts = {
             space: 1 + max((row[0] for kind in kinds for row in rows.get(kind, ())), default=-1)
@@ -62,7 +63,8 @@ class MergedArchive(Archive):
         self._ids: dict[str, Iterator[int]] = {space: count(first) for space, first in firsts.items()}
         self._shared: dict[tuple[Any, ...], int] = {}
         self._base_hosts: dict[str, int] = {}
-        self._base = base
+        self._base_roots: dict[str, int] = {}
+        self._base, self._axis = base, axis
         if base:
             self._take_over(base)
         else:
@@ -87,6 +89,8 @@ class MergedArchive(Archive):
         for node, name, _, parent in definitions.rows["SystemTreeNode"]:
             if definitions.is_host(node):
                 self._base_hosts[definitions.text(name)], self._root = node, parent
+            elif parent == UNDEFINED:
+                self._base_roots[definitions.text(name)] = node
         files = [(base.anchor.with_suffix(".marker"), self.folder / "traces.marker")]
         for location in definitions.locations.values():
             for source in (base.file_of(location, suffix) for suffix in (".evt", ".def")):
@@ -96,17 +100,23 @@ class MergedArchive(Archive):
                 if source.exists():
                     shutil.copyfile(source, target)
         except OSError as error:
-            raise UncoreError(f"cannot copy {base.anchor} to {self.folder}: {reason(error)}.") from error
+            raise UncoreError(f"cannot copy {base.anchor} to {self.destination}: {reason(error)}.") from error
+
+    def _node_in_base(self, host: str) -> int | None:
+        """In a system tree that marks no hosts, a root stands for one."""
+        name = self._axis.host_for(host) if self._axis else None
+        if name is not None:
+            return (self._base_roots | self._base_hosts).get(name)
+        return next((node for known, node in self._base_hosts.items() if same_host(known, host)), None)
 
     def _add_tree(self, trace: TraceReader, facts: Mapping[str, str]) -> _Ids:
         rows, text, nodes = trace.definitions.rows, trace.definitions.text, _Ids({UNDEFINED: self._root})
         fresh = set()
         for node, name, kind, parent in rows["SystemTreeNode"]:
             known, is_host = len(self._shared), trace.definitions.is_host(node)
-            matches = (number for host, number in self._base_hosts.items() if is_host and same_host(host, text(name)))
             if text(kind) == "machine":
                 nodes[node] = self._root
-            elif (match := self._base_hosts.get(text(name), next(matches, None)) if is_host else None) is not None:
+            elif is_host and (match := self._node_in_base(text(name))) is not None:
                 nodes[node] = match
             else:
                 nodes[node] = self._once("SystemTreeNode", text(name), text(kind), nodes[parent])

@@ -5,21 +5,21 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from uncore_plugin import __version__
-from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin._errors import UncoreError, UsageError, reason
 from uncore_plugin.trace.format.addresses import FILE_NAME as ADDRESSES
-from uncore_plugin.trace.format.folder import ARCHIVE_PARTS, claim_folder, remove_parts
-from uncore_plugin.trace.format.journal import is_unfinished
+from uncore_plugin.trace.format.draft import discard_draft, install, new_draft
+from uncore_plugin.trace.format.folder import check_folder, claim_folder, is_unfinished, remove_journals
 from uncore_plugin.trace.format.members import FORMAT_VERSION
 from uncore_plugin.trace.merge.alignment import Base, Placement, Timing, among_themselves, describe, timing_of
 from uncore_plugin.trace.merge.archive import MergedArchive
 from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX, UNDEFINED_64
-from uncore_plugin.trace.read.files import find_anchor
+from uncore_plugin.trace.read.files import about_folder, find_anchor
 from uncore_plugin.trace.read.reader import Progress, TraceReader, no_progress
 
 _SUMMED = ("MISSED_TICKS", "DROPPED_SAMPLES")
@@ -70,6 +70,7 @@ class _Survey:
         stored = trace.own_property("WARNINGS")
         for warning in stored if isinstance(stored, list) else ():
             self.hosts_by_warning[str(warning)[:_LONGEST_WARNING]] += hosts if len(hosts) == 1 else []
+        self.notes += [f"{trace.anchor}: {note}" for note in about_folder(trace.anchor)]
         if (trace.anchor.parent / ADDRESSES).exists():
             self.notes.append("Address profiles are not merged: they stay beside each recording.")
 
@@ -167,30 +168,40 @@ def merge(
     _refuse_repeats(survey.timings)
     with ExitStack() as stack:
         base = stack.enter_context(TraceReader(survey.base)) if survey.base else None
-        if base:
-            axis = Base(base)
+        axis = Base(base, survey.hosts) if base else None
+        if axis:
             placements = [axis.place(timing, by_start) for timing in survey.timings]
-            if strangers := sorted(host for host in survey.hosts if axis.host_for(host) is None):
-                survey.notes.append(f"No thread ran on {strangers[0]}, so its counts are booked on no region.")
-            survey.hosts = {*strangers, *(location.host for location in base.definitions.locations.values())}
+            survey.notes += axis.notes()
+            survey.hosts = {*axis.strangers, *(location.host for location in axis.clock.locations.values())}
         else:
             placements = among_themselves(survey.timings, by_start)
         clock = _clock(survey, placements, base)
         time_axis = {**describe(placements), "other_tool": base is not None}
-        claim_folder(output, force)
-        try:
-            archive = MergedArchive(output, base, clock)
-            for done, (timing, placement) in enumerate(zip(survey.timings, placements, strict=True)):
-                progress("Merging", done / len(placements))
-                with TraceReader(timing.path) as trace:
-                    archive.add(trace, placement, _facts_of_host(trace))
-            archive.finish({**survey.merged_properties(), "TIME_AXIS": json.dumps(time_axis)})
-        except BaseException:
-            with suppress(OSError):
-                remove_parts(output, (*ARCHIVE_PARTS, "traces.marker"))
-            raise
+        archive = MergedArchive(stack.enter_context(_replacing(output, force)), axis, clock)
+        for done, (timing, placement) in enumerate(zip(survey.timings, placements, strict=True)):
+            progress("Merging", done / len(placements))
+            with TraceReader(timing.path) as trace:
+                archive.add(trace, placement, _facts_of_host(trace))
+        archive.finish({**survey.merged_properties(), "TIME_AXIS": json.dumps(time_axis)})
     simulated = True in survey.properties["SIMULATED"]
     return Merged(len(anchors), len(survey.hosts), simulated, time_axis["statement"], survey.warnings())
+
+
+@contextmanager
+def _replacing(output: Path, force: bool) -> Iterator[Path]:
+    """The folder to write in. What `output` holds stays unless all goes well."""
+    claim_folder(output, force)
+    try:
+        draft = new_draft(output)
+        try:
+            yield draft
+            check_folder(output, force)  # a recording may have begun there meanwhile
+            install(draft)
+            remove_journals(output)
+        finally:
+            discard_draft(draft)
+    except OSError as error:
+        raise UncoreError(f"cannot write to {output}: {reason(error)}.") from error
 
 
 def _facts_of_host(trace: TraceReader) -> dict[str, str]:

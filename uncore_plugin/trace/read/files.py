@@ -9,7 +9,7 @@ from pathlib import Path
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.otf2_read import ReadError
 from uncore_plugin._native.otf2_read_chunks import walk
-from uncore_plugin.trace.format.journal import is_unfinished
+from uncore_plugin.trace.format.folder import holds_earlier_trace, is_unfinished
 
 _CHUNK_SIZES = range(256 << 10, (16 << 20) + 1)
 _LARGEST_ANCHOR = 16 << 20
@@ -23,12 +23,12 @@ def find_anchor(path: Path) -> Path:
         is_folder = stat.S_ISDIR(path.stat().st_mode)
         folder = path if is_folder else path.parent
         names = sorted(entry for entry in path.iterdir() if entry.suffix == ".otf2") if is_folder else [path]
-        if is_unfinished(folder):
+        if is_unfinished(folder) and not holds_earlier_trace(folder):
             raise UncoreError(
                 f"the recording in {folder} did not finish: it was killed, or is still running. "
                 f"Once it has ended, build its trace with: uncore-trace recover {shlex.quote(str(folder))}"
             )
-        if not names and (inner := sorted(path.glob("*/*.otf2"))):
+        if not names and (inner := sorted(path.glob("[!.]*/*.otf2"))):
             raise UncoreError(
                 f"{path} holds no trace itself, but {inner[0].parent} does. Name one such folder, or join them: "
                 f"uncore-trace merge {shlex.quote(str(path))}/* -o DIR"
@@ -46,6 +46,16 @@ def find_anchor(path: Path) -> Path:
     if names[0].suffix != ".otf2":
         raise UncoreError(f"{path} is not an OTF2 anchor file. Name a .otf2 file, or the folder that holds it.")
     return names[0]
+
+
+def about_folder(anchor: Path) -> list[str]:
+    """What a reader must be told about the folder of a trace."""
+    if not holds_earlier_trace(anchor.parent):
+        return []
+    return [
+        "This is the earlier trace. The recording that is to replace it is still running, or did not finish. "
+        f"Once that has ended, build its trace with: uncore-trace recover {shlex.quote(str(anchor.parent))}"
+    ]
 
 
 def _need_plain_file(file: Path) -> None:
