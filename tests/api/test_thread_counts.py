@@ -14,6 +14,7 @@ import pytest
 from pytest import approx
 
 from api_support import FAULTS, events_of, in_threads, inclusive, python, touch
+from engine_support import properties
 from support import uncore_trace
 from uncore_plugin import Session, UncoreWarning, UsageError
 from uncore_plugin._native.thread_counters import ThreadCounters
@@ -209,3 +210,21 @@ def test_pausing_unregistering_and_closing_under_busy_threads_keeps_the_trace_in
         assert counts == sorted(counts)
         assert counts[-1] == session.read().where(thread=worker.name)[FAULTS]
         assert events.count("+inner") == events.count("-inner") > 0
+
+
+@pytest.mark.parametrize(("register", "ends"), [(False, False), (False, True), (True, False), (True, True)])
+def test_work_in_threads_that_are_not_registered_is_said_to_be_left_out(tmp_path, register, ends):
+    """A pool's thread outlives the session, as OpenMP's do. Another is gone before anyone looks."""
+    source = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        def work():
+            while time.thread_time() < 0.05:
+                pass
+        with Session(events="page-faults:u", output="t") as session:
+            pool = ThreadPoolExecutor(1, initializer=session.register_thread if {register} else None)
+            pool.submit(work).result()
+            if {ends}:
+                pool.shutdown()
+    """
+    for text in (python(source, tmp_path).stderr, properties(tmp_path / "t")["WARNINGS"]):
+        assert ("left out of page-faults:u" in text) != register

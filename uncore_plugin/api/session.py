@@ -21,9 +21,11 @@ from uncore_plugin._native.regions import Region, is_own_thread
 from uncore_plugin.api.decorators import decorate
 from uncore_plugin.api.reading import Reading, count_of
 from uncore_plugin.api.setup import Duration, Names, empty_setup, make_setup, names_of, nanoseconds_of, request_of, tell
+from uncore_plugin.record.job.confinement import Confinement
 from uncore_plugin.record.producers.addresses import AUTO, AddressProducer
 from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.producers.regions import RegionProducer
+from uncore_plugin.record.producers.unregistered import UnregisteredThreads
 from uncore_plugin.record.recording import Recording
 from uncore_plugin.record.storage import Output
 from uncore_plugin.trace.format.chunks import ABSENT
@@ -130,7 +132,11 @@ class Session:
                 raise UncoreError(f"another session is writing to {self._folder}. Choose another folder.")
             cleanup.callback(_running.pop, place, None)
             producers = [self._counters, *filter(None, [self._addresses]), self._threads]
+            missing = [member.name for member in self._setup.thread_members]
+            if missing := missing + (["the address profile"] if self._addresses else []):
+                producers.append(UnregisteredThreads(self._threads.ever_registered, missing))
             recording = Recording(self._setup.plan, producers, Output(self._folder, self._force))
+            recording.warn_of(Confinement(self._setup.plan, os.environ).warnings)
             recording.start(self._starts_paused)
             self._recording = recording
             cleanup.callback(recording.stop)
@@ -218,13 +224,13 @@ class Session:
         """What `read_trace` gives for this session, once it is closed."""
         from uncore_plugin.api.trace import read_trace
 
-        self._started("get the trace of")
+        recording = self._started("get the trace of")
         if not self._is_copy:
             with self._lock:  # another thread may be closing it
                 pass
         if self._cleanup:
             raise UsageError("the session is still running, so it has no trace yet. Close it, or use read().")
-        return read_trace(self._folder)
+        return read_trace(recording.folder or self._folder)
 
     @property
     def _is_copy(self) -> bool:

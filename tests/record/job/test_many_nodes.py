@@ -1,11 +1,13 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
+import sys
 
 import pytest
 
-from engine_support import samples
+from engine_support import properties, samples
 from support import ENVIRONMENT, uncore_trace
 from uncore_plugin.record.job.launchers import find_launch
 
@@ -60,3 +62,51 @@ def test_launchers_tell_how_many_ranks_share_the_node(environment, ranks):
 
 def test_a_batch_script_is_no_rank():
     assert find_launch({"SLURM_JOB_ID": "7", "SLURM_NTASKS": "64", "SLURM_LOCALID": "0"}) is None
+
+
+@needs_mpi
+def test_what_follows_one_rank_says_so(tmp_path):
+    record = ["uncore-trace", "record", "-e", "page-faults:u", "--command-only", "--sample-addresses", "-o", "t"]
+    done = mpirun(tmp_path, "-n", "2", *record, "--", "true")
+    for text in (done.stderr, properties(tmp_path / "t")["WARNINGS"]):
+        assert "page-faults:u counted in rank" in text and "Addresses were sampled in rank" in text
+
+
+@needs_mpi
+@pytest.mark.skipif(not os.cpu_count() == len(os.sched_getaffinity(0)) <= 8, reason="needs all of a small machine")
+def test_ranks_that_are_bound_to_cores_have_the_node_together(tmp_path):
+    rank = "exec taskset -c $OMPI_COMM_WORLD_RANK uncore-trace record --simulate haswell-ep -o t -- true"
+    done = mpirun(tmp_path, "-n", str(os.cpu_count()), "sh", "-c", rank)
+    assert done.returncode == 0 and properties(tmp_path / "t")["WARNINGS"] == "[]"
+
+
+PTY = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0", "SLURM_PTY_PORT": "40000"}
+
+
+@pytest.mark.parametrize(("job_control", "is_rank"), [("-m", False), ("+m", True)])
+def test_a_command_typed_into_the_shell_of_srun_is_no_rank(job_control, is_rank):
+    """Without job control, the task is a script that every rank runs."""
+    ask = "import os; from uncore_plugin.record.job.launchers import *; exit(7 + bool(find_launch(os.environ)))"
+    script = f"export SLURM_TASK_PID=$$; set {job_control}; {sys.executable} -c '{ask}'; exit $?"
+    ours, terminal = os.openpty()
+    command = ["setsid", "--ctty", "--wait", "bash", "-c", script]
+    done = subprocess.run(command, stdin=terminal, stderr=terminal, env={**ENVIRONMENT, **PTY})
+    os.close(ours), os.close(terminal)
+    assert done.returncode == 7 + is_rank
+
+
+def test_the_tasks_of_an_srun_inside_that_shell_are_ranks():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as task:
+        assert find_launch({**PTY, "SLURM_TASK_PID": str(task.pid)})
+    assert find_launch({**PTY, "SLURM_PROCID": "1"})
+
+
+def test_hydra_jobs_without_a_name_differ_by_their_proxy():
+    def job(line):
+        return find_launch({"MPI_LOCALNRANKS": "2", "PMI_FD": str(line.fileno())}).job
+
+    (ours, theirs), (second, unused) = socket.socketpair(), socket.socketpair()
+    proxy = "import socket; socket.send_fds(socket.socket(fileno=0), [b'.'], [socket.socketpair()[0].detach()])"
+    subprocess.run([sys.executable, "-c", proxy], stdin=theirs, check=True)
+    with ours, theirs, second, unused, socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0]) as foreign:
+        assert job(ours) == job(second) != job(foreign)

@@ -40,6 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("--sample-period has no effect without --sample-addresses.")
     if arguments.sample_addresses is not None and not job.words:
         raise UsageError("--sample-addresses needs a command, after --.")
+    job = replace(job, samples_addresses=arguments.sample_addresses is not None)
     return run_job(job, Tracing(arguments, job))
 
 

@@ -6,7 +6,6 @@ import errno
 import hashlib
 import os
 import socket
-import struct
 import threading
 import time
 from contextlib import suppress
@@ -14,17 +13,13 @@ from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin.machine.sysfs import read_optional
-from uncore_plugin.record.job.launchers import Launch
+from uncore_plugin.record.job.confinement import cpus_of
+from uncore_plugin.record.job.launchers import Launch, peer_of
 
 GRACE_SECONDS = 10
 """How long after its start a collector waits for ranks that have not shown up."""
 
 _GO = b"\0"
-
-
-def _peer(connection: socket.socket) -> tuple[int, int]:
-    pid, user, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    return pid, user
 
 
 def _birth(pid: int) -> str | None:
@@ -39,6 +34,7 @@ class Collector:
     def __init__(self, listener: socket.socket, launch: Launch) -> None:
         self._listener, self._verdict = listener, b""
         self._ranks: list[tuple[int, str | None]] = []
+        self._cpus = os.sched_getaffinity(0)
         self._expected = launch.local_ranks - 1 if launch.local_ranks else None
         self._patience_ends = time.monotonic() + GRACE_SECONDS
 
@@ -51,11 +47,16 @@ class Collector:
     def _serve(self) -> None:
         while True:
             with suppress(OSError), self._listener.accept()[0] as connection:
-                pid, user = _peer(connection)
+                pid, user = peer_of(connection)
                 if user == os.geteuid():
                     birth = _birth(pid)
+                    self._cpus = self._cpus | cpus_of(pid)
                     connection.send(self._verdict, socket.MSG_NOSIGNAL)
                     self._ranks.append((pid, birth))
+
+    def cpus(self) -> set[int] | None:
+        """Where the node's ranks may run, once all have shown up."""
+        return self._cpus if self._expected is not None and len(self._ranks) >= self._expected else None
 
     def all_have_ended(self) -> bool:
         complete = self._expected is not None and len(self._ranks) >= self._expected
@@ -82,7 +83,7 @@ def elect(launch: Launch, purpose: str) -> Collector | int:
                 raise UncoreError(f"cannot elect this node's collector: {reason(error)}.") from error
         with link, suppress(ConnectionError):
             link.connect(address)
-            if _peer(link)[1] != os.geteuid():
+            if peer_of(link)[1] != os.geteuid():
                 raise UncoreError("cannot elect this node's collector: another user has taken its socket's name.")
             if verdict := link.recv(1):
                 return verdict[0]

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
 from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin._words import listing
 from uncore_plugin.plan.request import Request
 from uncore_plugin.record.caller import Caller
 from uncore_plugin.record.job.command import NOT_FOUND, Command, become, exists
-from uncore_plugin.record.job.launchers import find_launch
+from uncore_plugin.record.job.launchers import Launch, find_launch
 
 if TYPE_CHECKING:  # a rank that loses the election needs none of these
     from uncore_plugin.plan.model import Plan
@@ -33,6 +34,7 @@ class Job:
     command_only: bool
     caller: Caller | None
     tell: Callable[[str], None]
+    samples_addresses: bool = False
 
 
 class Measurement(Protocol):
@@ -61,14 +63,15 @@ def run_job(job: Job, measurement: Measurement) -> int:
         if isinstance(elected, int):
             return become(job.words, job.caller) if job.words and elected == 0 else elected
         collector = elected
-    run = _Run(job, measurement, collector)
+    run = _Run(job, measurement, launch, collector)
     return run.finish(run.start())
 
 
 class _Run:
-    def __init__(self, job: Job, measurement: Measurement, collector: Collector | None) -> None:
+    def __init__(self, job: Job, measurement: Measurement, launch: Launch | None, collector: Collector | None) -> None:
         self._job = job
         self._measurement = measurement
+        self._launch = launch
         self._collector = collector
         self._command = Command(job.words, job.caller) if job.words else None
 
@@ -78,15 +81,28 @@ class _Run:
         # A collector stands for all ranks of its node, so it counts on all CPUs.
         return ("core",) if self._command and not self._collector else ()
 
+    def _about_other_ranks(self, plan: Plan) -> Iterator[str]:
+        if not self._launch:
+            return
+        rank = f"rank {self._launch.rank}" if self._launch.rank else "one rank"
+        rest = f"The node's other ranks are left out (it has {self._launch.local_ranks or 'several'} in all)."
+        if followed := [series.name for series in plan.series if series.package is None]:
+            yield f"With --command-only, {listing(followed)} counted in {rank} only. {rest}"
+        if self._job.samples_addresses:
+            yield f"Addresses were sampled in {rank} only. {rest}"
+
     def start(self) -> Supervisor:
         from uncore_plugin.plan.planner import make_plan
+        from uncore_plugin.record.job.confinement import Confinement
         from uncore_plugin.record.job.supervision import Supervisor, block_signals
 
         job = self._job
         try:
             plan = make_plan(replace(job.request, follow=self._followed_scopes()))
+            plan = replace(plan, notes=(*plan.notes, *self._about_other_ranks(plan)))
             signals = block_signals()
             recording = self._measurement.prepare(plan, self._command.pid if self._command else 0)
+            recording.warn_of(Confinement(plan, os.environ, self._collector.cpus if self._collector else None).warnings)
             recording.start(paused=job.delay_s != 0)
         except BaseException as error:
             self._call_off(2 if isinstance(error, UsageError) else 1)

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import os
 import re
+import socket
+import struct
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
-# The variables with the job's and the node's number of ranks. An mpirun inside a Slurm job comes before Slurm.
-_SIZES = (
-    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
-    ("MPI_LOCALNRANKS", "MPI_LOCALNRANKS"),
-    ("PALS_LOCAL_SIZE", "PALS_LOCAL_SIZE"),
-    ("SLURM_STEP_NUM_TASKS", ""),
+from uncore_plugin.machine.sysfs import read_optional
+
+_HYDRA, _SLURM = "MPI_LOCALNRANKS", "SLURM_STEP_NUM_TASKS"
+# The variables with the job's and the node's number of ranks, and with this one's number.
+# An mpirun inside a Slurm job comes before Slurm.
+_VARIABLES = (
+    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_RANK"),
+    (_HYDRA, _HYDRA, "PMI_RANK"),
+    ("PALS_LOCAL_SIZE", "PALS_LOCAL_SIZE", "PALS_RANKID"),
+    (_SLURM, "", "SLURM_PROCID"),
 )
 _JOB_NAMES = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME", "PALS_APID", "SLURM_JOB_ID", "SLURM_STEP_ID")
 
@@ -19,18 +28,51 @@ _JOB_NAMES = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME", "PALS_
 class Launch(NamedTuple):
     job: str
     local_ranks: int | None
+    rank: str
+    """This one's number in the job, or empty."""
 
 
 def find_launch(environment: Mapping[str, str]) -> Launch | None:
     """None unless this process is one of several ranks on its node."""
-    for size, local_size in _SIZES:
+    for size, local_size, rank in _VARIABLES:
         if environment.get(size, "").isdecimal():
             local = environment.get(local_size, "")
             ranks = int(local) if local.isdecimal() else _slurm_local_ranks(environment)
-            if int(environment[size]) == 1 or ranks == 1:
+            if int(environment[size]) == 1 or ranks == 1 or (size == _SLURM and _is_typed_in_srun(environment)):
                 return None
-            return Launch(" ".join(environment.get(name, "") for name in _JOB_NAMES), ranks)
+            names = [environment.get(name, "") for name in _JOB_NAMES]
+            names += [_hydra_proxy(environment)] if size == _HYDRA else []
+            return Launch(" ".join(names), ranks, environment.get(rank, ""))
     return None
+
+
+def peer_of(connection: socket.socket) -> tuple[int, int]:
+    """The process and the user at its other end."""
+    pid, user, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return pid, user
+
+
+def _hydra_proxy(environment: Mapping[str, str]) -> str:
+    """Not every Hydra names the job. But each job has its own proxy on a node, to which a rank has a line."""
+    with suppress(KeyError, ValueError, OverflowError, OSError):
+        line = socket.socket(fileno=int(environment["PMI_FD"]))
+        try:
+            return str(peer_of(line)[0])
+        finally:
+            line.detach()
+    return environment.get("PMI_PORT", "")
+
+
+def _is_typed_in_srun(environment: Mapping[str, str]) -> bool:
+    """Whether the shell of `srun --pty` started this. It is task 0, and the other tasks' shells ended at once.
+
+    The variable is also set if the task is no shell, and a further srun inherits it. But only the shell has a terminal
+    and puts its commands into process groups of their own.
+    """
+    if "SLURM_PTY_PORT" not in environment or environment.get("SLURM_PROCID", "0") != "0":
+        return False
+    task = (read_optional(Path(f"/proc/{environment.get('SLURM_TASK_PID')}/stat")) or "").rpartition(")")[2].split()
+    return not task or (int(task[2]) != os.getpgrp() and int(task[4]) != 0)
 
 
 def _slurm_local_ranks(environment: Mapping[str, str]) -> int | None:

@@ -64,6 +64,7 @@ class RegionProducer(Producer):
         self._lock = threading.RLock()
         self._all: list[_Thread] = []
         self._alive: dict[int, _Thread] = {}
+        self.ever_registered: set[int] = set()
         self._ended: list[_Thread] = []
         """Those whose last records are still to be taken."""
         self._names: Counter[str] = Counter()
@@ -96,6 +97,7 @@ class RegionProducer(Producer):
                     self._addresses.remove_thread(thread_id)
                 raise
             thread.registered = True
+            self.ever_registered.add(thread_id)
 
     def unregister(self, thread_id: int) -> None:
         with self._lock:
@@ -140,7 +142,8 @@ class RegionProducer(Producer):
         if recorder.split:
             found.append(
                 f"{recorder.split:,} region visits were cut in two, as regions did not end in the reverse order of "
-                "their entries. Around `yield` or `await`, use the region as a decorator."
+                "their entries, so their calls and inclusive figures are not exact. Around `yield` or `await`, use the "
+                "region as a decorator."
             )
         if self._too_many:
             found.append(f"Only the regions of the first {MOST_THREADS:,} threads were recorded.")
