@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from uncore_plugin._words import counted
+from uncore_plugin.trace.read.files import about_folder
 from uncore_plugin.trace.read.reader import TraceReader
 
 _NO_METRICS = (
@@ -15,6 +16,7 @@ _NO_METRICS = (
 
 def about_archive(archive: TraceReader) -> Iterator[str]:
     """To be asked after the events were read."""
+    yield from about_folder(archive.anchor)
     stored = archive.own_property("WARNINGS")
     yield from map(str, stored if isinstance(stored, list) else ())
     if archive.own_property("RECOVERED") is True:
