@@ -224,6 +224,10 @@ cdef class Cursor:
     cdef int open_window(self) except -1:
         """Calls that began before the window begin with it."""
         cdef size_t depth = self.stack.used // sizeof(int32_t), i
+        cdef Link *links = <Link *>self.links.start
+        for i in range(self.links.used // sizeof(Link)):
+            if links[i].kind != FORK and links[i].kind != CREATE:
+                links[i].position = 0
         while self.stack.used:
             self.pop()
         self.inside, self.now = True, self.start
@@ -266,6 +270,19 @@ cdef class Cursor:
             self.left_open += 1
             self.pop()
         self.pop()
+        if not self.inside:
+            self.shorten_links()
+
+    cdef void shorten_links(self) noexcept:
+        """Before the window, a link's position is the number of calls around it that are still open.
+
+        The window's first events are their entries.
+        """
+        cdef int64_t depth = self.stack.used // sizeof(int32_t)
+        cdef Link *link = <Link *>(self.links.start + self.links.used)
+        while link > <Link *>self.links.start and (link - 1).position > depth:
+            link -= 1
+            link.position = depth
 
     cdef int record(self, uint32_t metric, uint8_t count, const uint8_t *types, const Value *values) except -1:
         if self.recent is None or self.recent.metric != metric:
@@ -345,8 +362,7 @@ cdef int on_link(Cursor cursor, uint64_t ticks, uint32_t kind, uint32_t team, ui
     cdef int64_t position
     try:
         cursor.move_to(ticks)
-        # The window begins with the entries of the calls that are open, as those around a running team still are.
-        position = cursor.stack.used // sizeof(int32_t) if kind == FORK and not cursor.inside else cursor.emitted
+        position = cursor.emitted if cursor.inside else cursor.stack.used // sizeof(int32_t)
         if not cursor.past:
             (<Link *>cursor.links.extend(sizeof(Link)))[0] = Link(cursor.now, position, sequence, kind, team)
     except BaseException as error:

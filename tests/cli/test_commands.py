@@ -21,10 +21,15 @@ def test_version():
 def test_demo_finds_the_rates_that_its_phases_set(tmp_path):
     printed = uncore_trace("demo", "-o", tmp_path).stdout
     assert re.search(r"memory_bandwidth +package 0 .* GB/s\n", printed) and "simulator" in printed
-    regions = json.loads(uncore_trace("report", "--json", tmp_path).stdout)["regions"]
-    rates = {(row["region"], row["package"]): row["rate_while_active"] for row in regions if "read" in row["series"]}
-    assert (rates["stencil", 0], rates["stencil", 1]) == pytest.approx((38e9, 34e9), rel=0.1)
-    assert rates["initialize", 0] > 10 * rates["initialize", 1]
+    report = json.loads(uncore_trace("report", "--json", tmp_path).stdout)
+    regions = report["regions"]
+    reads = {(row["region"], row["package"]): row for row in regions if "read" in row["series"]}
+    for package in (0, 1):
+        stencil, barrier = reads["stencil", package], reads["barrier", package]
+        assert barrier["estimate"] < 0.05 * stencil["estimate"] and barrier["exclusive"] > 0.15 * stencil["estimate"]
+    seconds = next(row["exclusive_s"] for row in report["region_times"] if row["region"] == "stencil")
+    assert reads["stencil", 0]["estimate"] + reads["stencil", 1]["estimate"] == pytest.approx(19e9 * seconds, rel=0.1)
+    assert reads["initialize", 0]["estimate"] > 10 * reads["initialize", 1]["estimate"]
     assert "--force" in uncore_trace("demo", "-o", tmp_path, status=1).stderr
 
 

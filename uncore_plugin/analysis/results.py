@@ -61,9 +61,9 @@ class Results:
 
     @cached_property
     def region_set(self) -> RegionSet:
-        """Marked regions, unless there are none or the question is about samples."""
+        """Marked regions, unless there are none or the question is about samples or whole stacks."""
         stacks = self.data.stacks
-        if stacks and (self.by in LABELS or not self.data.threads):
+        if stacks and (self.by in (*LABELS, "path") or not self.data.threads):
             return sampled_regions(stacks, self.by if self.by and self.by in LABELS else "function")
         return marked_regions(self.data)
 

@@ -12,7 +12,7 @@ _TAKES_SMALL_PREFIX = {"J", "W", "s"}
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3}
 _HAS_PREFIX = re.compile(
     r"(?:[kKMGTPmun\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]i?|(?i:kilo|mega|giga|milli|micro|nano))"
-    r" ?(?:(?i:bytes?|bits?|flops?|u?ops?|lups?|hz|joules?|watts?|cycles)|Wh|[BJWVAT])(?![A-Za-z])"
+    r" ?(?:(?i:bytes?|bits?|flops?|lups?|hz|joules?|watts?|cycles)|Wh|[BJWVAT])(?![A-Za-z])"
 )
 NOT_COUNTED = "not counted"
 SIMULATED = "Simulated: these numbers come from the simulator, not from hardware."

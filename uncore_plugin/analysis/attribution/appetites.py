@@ -26,10 +26,6 @@ class Appetites:
     foreign: Floats
     """By window, what came in bursts that had nothing to do with the threads."""
 
-    @property
-    def foreign_share(self) -> float:
-        return float(self.foreign.sum() / (self.problem.windows.amount.sum() + self.foreign.sum()))
-
 
 def find_appetites(problem: Problem, usual_stay_s: float) -> Appetites:
     plain, fit = _linear(problem)

@@ -15,47 +15,49 @@ _SATURATED = 0.08
 """The same under a ceiling, whose shape and whose fairness among threads are assumed."""
 
 
-def bounds_of(appetites: Appetites, amounts: Floats) -> tuple[Floats, Floats]:
-    """`amounts` are the estimates by column, the background's last. The bounds hold them, and lie within their sum."""
-    problem, fit = appetites.problem, appetites.fit
-    total = float(amounts.sum())
-    seconds, by_model = _by_model(appetites, fit, total)
+def bounds_of(appetites: Appetites, amounts: Floats, thinned_to: float) -> tuple[Floats, Floats]:
+    """`amounts` are the estimates by column, the background's last. The bounds hold them, and lie within their sum.
+
+    The fit has seen the share `thinned_to` of the amount.
+    """
+    problem, fit, total = appetites.problem, appetites.fit, float(amounts.sum())
+    seconds, by_model = _by_model(appetites, fit, 1 / thinned_to)
     usual = by_model[:-1].sum() / (seconds[:-1].sum() or 1) or total / (seconds.max() or 1)
-    error, attenuation = _errors(fit, 3 * np.maximum(fit.intensity, usual), len(problem.windows))
-    margin = (
-        _DEVIATIONS * error * seconds
-        + (_SATURATED if fit.ceiling else _ALWAYS) * amounts
-        + total / len(problem.windows) / 100
-    )
-    rivals = [amounts, by_model, _by_model(appetites, appetites.other, total)[1], by_model + attenuation * seconds]
-    low, high = np.min(rivals, axis=0) - margin, np.max(rivals, axis=0) + margin
+    spread = 3 * np.maximum(fit.intensity, usual)
+    # The background's own error is added below, where the limits on it are known.
+    error, attenuation = _errors(fit, np.append(spread[:-1], 1e-9 * usual), len(problem.windows))
+    always = _SATURATED if fit.ceiling else _ALWAYS
+    margin = _DEVIATIONS * error * seconds + always * amounts + total / len(problem.windows) / 100
+    other = _by_model(appetites, appetites.other, 1 / thinned_to)[1]
+    rivals = [amounts, by_model, other, by_model + attenuation * seconds]
+    low, high = ((pick(rivals, axis=0) + sign * margin)[:-1] for pick, sign in ((np.min, -1), (np.max, 1)))
 
     mimics = _mimics_background(fit)
-    hidden = _hidden_background(appetites, mimics, error) * np.append(mimics * seconds[:-1], 0)
-    foreign = appetites.foreign_share * total
-    low -= hidden
-    high += foreign * seconds / (seconds[:-1].sum() or 1)
-    low[-1] -= foreign
-    high[-1] += hidden.sum()
+    less, more = _background_range(appetites, mimics, error, _errors(fit, spread, len(problem.windows))[0][-1])
+    low -= more * mimics * seconds[:-1]
+    high += less * mimics * seconds[:-1]
+    high += appetites.foreign.sum() / thinned_to * seconds[:-1] / (seconds[:-1].sum() or 1)
 
-    unseen = seconds == 0  # thinning has left out all its windows, or it had none
+    unseen = seconds[:-1] == 0  # thinning has left out all its windows, or it had none
     low[unseen] = 0
-    high[unseen & (amounts > 0)] = total
-    low = np.clip(low, 0, amounts)
-    return low, np.clip(high, amounts, np.maximum(total - low.sum() + low, amounts))
+    high[unseen & (amounts[:-1] > 0)] = total
+    low = np.clip(low, 0, amounts[:-1])
+    high = np.clip(high, amounts[:-1], np.maximum(total - low.sum() + low, amounts[:-1]))
+    # The background has what the regions leave, and changes by no more than its own range.
+    slack = margin[-1] + abs(other[-1] - by_model[-1]) + always * total
+    least = amounts[-1] - less * seconds[-1] - appetites.foreign.sum() / thinned_to - slack
+    most = min(amounts[-1] + more * seconds[-1] + slack, total - low.sum())
+    return np.append(low, min(amounts[-1], max(0, least, total - high.sum()))), np.append(high, max(amounts[-1], most))
 
 
-def _by_model(appetites: Appetites, fit: Fit, total: float) -> tuple[Floats, Floats]:
-    """Each column's served seconds and its amount, from the windows that were fitted up to the whole."""
+def _by_model(appetites: Appetites, fit: Fit, scale: float) -> tuple[Floats, Floats]:
+    """Each column's served seconds, and its amount."""
     problem = appetites.problem
     length = problem.windows.length
     served = fit.ceiling.served(problem.demand(fit.intensity) / length) if fit.ceiling else np.ones(len(length))
     seconds = (served.astype(np.float32) @ problem.table).astype(np.float64)
-    foreign = float(appetites.foreign.sum())
-    scale = total / ((float(seconds @ fit.intensity) + foreign) or total)
-    amounts = seconds * fit.intensity
-    amounts[-1] += foreign
-    return seconds * scale, amounts * scale
+    seconds *= scale * problem.windows.amount.sum() / (float(seconds @ fit.intensity) or problem.windows.amount.sum())
+    return seconds, seconds * fit.intensity
 
 
 def _errors(fit: Fit, spread: Floats, rows: int) -> tuple[Floats, Floats]:
@@ -79,21 +81,21 @@ def _errors(fit: Fit, spread: Floats, rows: int) -> tuple[Floats, Floats]:
 
 
 def _mimics_background(fit: Fit) -> Floats:
-    """The intensities that look like a background of 1, as when threads are always in some region. Else zeros."""
+    """The intensities that look most like a background of 1. They fully do if threads are always in some region."""
     regions, with_background = fit.information[:-1, :-1], fit.information[:-1, -1]
     ridge = np.diag(1e-6 * np.diag(regions) + 1e-300)
     mimics: Floats = np.maximum(np.linalg.solve(regions + ridge, with_background), 0)
     return mimics
 
 
-def _hidden_background(appetites: Appetites, mimics: Floats, error: Floats) -> float:
-    """The most that another program can add to every window without the fit's noticing, as a rate."""
+def _background_range(appetites: Appetites, mimics: Floats, error: Floats, own_error: float) -> tuple[float, float]:
+    """By how much the background's rate may be less, and more, than the fit has it."""
     problem, fit = appetites.problem, appetites.fit
-    length = problem.windows.length
-    like_background = problem.demand(np.append(mimics, 0))
-    if np.sum((like_background - length) ** 2) > 0.1 * np.sum(length**2):
-        return 0.0
-    dips = -float(np.quantile((problem.windows.amount - fit.predicted) / length, 0.02))
+    length, fitted = problem.windows.length, float(fit.intensity[-1])
+    more = min(_DEVIATIONS * own_error, problem.most_background - fitted)
+    if np.sum((problem.demand(np.append(mimics, 0)) - length) ** 2) < 0.1 * np.sum(length**2):
+        # Another program that comes and goes would pass for a little more in every region, and show only as dips.
+        more -= min(0.0, float(np.quantile((problem.windows.amount - fit.predicted) / length, 0.02)))
     needed = mimics * problem.table[:, :-1].sum(axis=0) > 0.01 * length.sum()
-    room = (fit.intensity + 2 * error)[:-1][needed] / mimics[needed]
-    return max(0.0, min([dips, *room]))
+    room = (fit.intensity + 2 * error)[:-1][needed] / mimics[needed]  # before a region's appetite would be negative
+    return min(_DEVIATIONS * own_error, fitted), max(0.0, min([more, *room]))

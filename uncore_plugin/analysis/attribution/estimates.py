@@ -90,9 +90,11 @@ def estimate(view: View, model: Model, series: SeriesData, windows: Windows) -> 
     amount, inclusive = _whole(view, cells, total)
     by_column = sums_by(view.column_of_cell, cells, model.host.columns)
     background = _rest(divided, cells)
-    lows, highs = bounds_of(model.appetites, np.append(by_column, background))
+    lows, highs = bounds_of(model.appetites, np.append(by_column, background), model.seen / divided)
     low, high = view.bounds(cells, model.weights, lows[:-1], highs[:-1])
     low, high = np.append(low, amount[-1] - background + lows[-1]), np.append(high, amount[-1] - background + highs[-1])
     low = np.clip(low, 0, amount)
     high = np.clip(high, amount, np.maximum(total - low.sum() + low, amount))
-    return Estimates(amount, low, high, inclusive, model.appetites.foreign_share, float(windows.length.sum()))
+    return Estimates(
+        amount, low, high, inclusive, float(model.appetites.foreign.sum()) / model.seen, float(windows.length.sum())
+    )

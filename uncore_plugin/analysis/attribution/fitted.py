@@ -20,6 +20,8 @@ from uncore_plugin.trace.read.definitions import Location
 _MOST_VALUES = 1_000_000
 """In the table that is fitted. It bounds time and memory, however long the trace is."""
 _MOST_ROWS = 50_000
+_LONG_IDLE = 0.05
+_LONGEST_LAG = 16
 _REFINEMENTS = 12
 _REFINED_STAYS = 4_000_000
 """Stays and windows that all refinements together may visit."""
@@ -32,6 +34,8 @@ class Model:
     weights: Mapping[Location, float]
     rates: Mapping[Location, NDArray[np.float32]]
     """By thread and stay."""
+    seen: float
+    """The amount in the windows that were kept for the fit."""
 
     def background(self, windows: Windows) -> Floats:
         fitted, intensity = self.appetites.problem.windows, self.appetites.fit.intensity
@@ -60,15 +64,30 @@ class Model:
 
 
 def regions_problem(host: HostStays, weights: Mapping[Location, float], windows: Windows) -> Problem:
-    """Where the data says nothing, regions have equal appetites and there is no background."""
+    """Where the data says nothing, regions have equal appetites, and the background is that of a long idle time or 0.
+
+    A window without regions may hold the program's start as well as the background. So it is not fitted, and only
+    limits the background, as the quietest moment does.
+    """
     table = host.table(weights, windows)
+    idle = table[:, :-1].sum(axis=1) < windows.length * 1e-3
+    joined = windows.joined(4 * windows.usual_length)  # one window's count may be 0 by chance
+    most_background = float(np.min(joined.amount / joined.length))
+    background = 0.0
+    if idle.any() and windows.amount[~idle].any():
+        idle_rate = windows.amount[idle].sum() / windows.length[idle].sum()
+        most_background = min(most_background, idle_rate)
+        background = most_background if windows.length[idle].sum() > _LONG_IDLE * windows.length.sum() else 0.0
+        table, windows = table[~idle], windows.where(~idle)
     rate = windows.amount.sum() / windows.length.sum()
     intensity = windows.amount.sum() / (float(table[:, :-1].sum(dtype=np.float64)) or windows.length.sum())
     return Problem(
         table=table,
         windows=windows,
-        prior_mean=np.append(np.full(host.columns, intensity), 0),
+        prior_mean=np.append(np.full(host.columns, intensity), background),
         prior_spread=np.append(np.full(host.columns, 10 * intensity), 0.3 * rate),
+        most_background=most_background,
+        lag=min(max(1, int(host.usual_stay_s / windows.usual_length / 8)), _LONGEST_LAG),
         noise=partial(host.sampling_noise, weights, windows) if host.period_s else None,
     )
 
@@ -85,7 +104,7 @@ def fit_model(host: HostStays, weights: Mapping[Location, float], windows: Windo
     by_thread = {
         thread: (weight * rates).astype(np.float32)[host.threads[thread].column] for thread, weight in weights.items()
     }
-    model = Model(host, appetites, weights, by_thread)
+    model = Model(host, appetites, weights, by_thread, float(fitted.amount.sum()))
     if not host.period_s and host.usual_stay_s > windows.usual_length:
         _refine(model, windows)
     return model

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from uncore_plugin.analysis.series import Floats
 from uncore_plugin._native.stays import add_to_windows
-from uncore_plugin.analysis.attribution.fitted import regions_problem
+from uncore_plugin.analysis.attribution.fitted import fit_model
 from uncore_plugin.analysis.attribution.regression import Problem, improve, memory_of
 from uncore_plugin.analysis.attribution.stays import HostStays
 from uncore_plugin.analysis.attribution.windows import Windows
@@ -56,14 +57,17 @@ def place_threads(
     }
 
 
-def _learn(host: HostStays, threads: Sequence[Location], packages: Sequence[Windows], weights: np.ndarray) -> None:
+def _learn(host: HostStays, threads: Sequence[Location], packages: Sequence[Windows], weights: Floats) -> None:
     node = replace(packages[0], amount=np.sum([each.amount for each in packages], axis=0))
-    problem = regions_problem(host, dict.fromkeys(threads, 1.0), node)
-    rates = np.append(improve(problem, None).intensity[:-1], 0).astype(np.float32)
+    model = fit_model(host, dict.fromkeys(threads, 1.0), node)
+    whole = model.appetites.problem
+    node = whole.windows
+    fitted = np.isin(packages[0].starts, node.starts)
+    packages = [each.where(fitted) for each in packages]
 
-    def demand(thread: Location) -> np.ndarray:
+    def demand(thread: Location) -> Floats:
         stays, amounts = host.threads[thread], np.zeros(len(node))
-        add_to_windows(stays.time, rates[stays.column], node.starts, node.ends, amounts)
+        add_to_windows(stays.time, model.rates[thread], node.starts, node.ends, amounts)
         return amounts
 
     rows = list(range(len(threads)))
@@ -75,7 +79,7 @@ def _learn(host: HostStays, threads: Sequence[Location], packages: Sequence[Wind
     for column, windows in enumerate(packages):
         if windows.amount.any():
             mean, spread = np.append(weights[rows, column], 0), np.append(np.full(len(rows), 0.3), 0.3 * rate)
-            problem = Problem(table=table, windows=windows, prior_mean=mean, prior_spread=spread)
+            problem = Problem(table=table, windows=windows, prior_mean=mean, prior_spread=spread, lag=whole.lag)
             fit = improve(problem, None)
             for _ in range(2):
                 fit = improve(problem, fit, memory=0 if host.period_s else memory_of(problem, fit))

@@ -37,6 +37,9 @@ class Problem:
     windows: Windows
     prior_mean: Floats
     prior_spread: Floats
+    most_background: float = np.inf
+    lag: int = 1
+    """How many windows apart those are that `memory` relates: far enough for a count to have followed its cause."""
     noise: Callable[[Floats], Floats] | None = None
     """For a table that comes from samples: from the rows' weights, the most that sampling adds to its product."""
 
@@ -83,18 +86,18 @@ def residuals(problem: Problem, fit: Fit | None) -> tuple[Floats, Floats]:
 
 
 def memory_of(problem: Problem, fit: Fit) -> float:
-    """How much of a window's residual is still there in the next, because a call keeps its own appetite."""
+    """How much of a window's residual is still there a lag later, because a call keeps its own appetite."""
     residual, variance = residuals(problem, fit)
     even = residual / np.sqrt(variance)
-    together = float((even[1:] * even[:-1]) @ problem.windows.follows[1:])
+    together = float((even * np.roll(even, problem.lag)) @ problem.windows.follows(problem.lag))
     return min(_MOST_MEMORY, max(0.0, together / (float(even @ even) or 1.0)))
 
 
 def improve(problem: Problem, earlier: Fit | None, *, memory: float = 0.0, ceiling: Ceiling | None = None) -> Fit:
     """One step of weighted least squares.
 
-    With `memory`, so much of each window is taken from the next. The fit then goes by what changes when a thread
-    changes its region, and not by what happens to run at the same time.
+    With `memory`, so much of each window is taken from the one a lag later. The fit then goes by what changes when a
+    thread changes its region, and not by what happens to run at the same time.
     """
     table, length = problem.table, problem.windows.length
     residual, variance = residuals(problem, earlier)
@@ -105,18 +108,20 @@ def improve(problem: Problem, earlier: Fit | None, *, memory: float = 0.0, ceili
         slope = served ** (ceiling.sharpness + 1)
         residual = target - demand * served
         target = residual + slope * demand
-    carried = np.zeros(len(length))
-    if memory:
-        busy = table[:, :-1].sum(axis=1) > length / 5
-        carried = memory * (problem.windows.follows & busy & np.roll(busy, 1))
+    lag = problem.lag
+    carried = memory * problem.windows.follows(lag)
     weight = variance**-0.5
-    target, residual = ((values - carried * np.roll(values, 1)) * weight for values in (target, residual))
+    target, residual = ((values - carried * np.roll(values, lag)) * weight for values in (target, residual))
     spread = max(float(np.mean(residual**2)), _LEAST_NOISE * float(np.mean((problem.windows.amount * weight) ** 2)))
 
     def rows(first: int, last: int) -> Floats:
         chunk = table[first:last].astype(np.float64)
         if memory:
-            before = table[first - 1 : last - 1] if first else table[np.arange(last) - 1]
+            before = (
+                table[first - lag : last - lag]
+                if first >= lag
+                else table.take(np.arange(first, last) - lag, 0, mode="wrap")
+            )
             chunk -= carried[first:last, None] * before
         chunk *= weight[first:last, None] if slope is None else (weight * slope)[first:last, None]
         return chunk
@@ -132,18 +137,21 @@ def improve(problem: Problem, earlier: Fit | None, *, memory: float = 0.0, ceili
     # A boundary between two samples may lie anywhere between them, which is a sixth of the most.
     signal = products if noise is None else _less_noise(products, noise / 6)
     prior = spread / problem.prior_spread**2
-    intensity = nonnegative(signal + np.diag(prior), pulls + prior * problem.prior_mean)
+    signal, pulls = signal + np.diag(prior), pulls + prior * problem.prior_mean
+    intensity = nonnegative(signal, pulls)
+    if intensity[-1] > (most := problem.most_background):
+        intensity = np.append(nonnegative(signal[:-1, :-1], pulls[:-1] - signal[:-1, -1] * most), most)
 
     demand = problem.demand(intensity)
     predicted = demand * ceiling.served(demand / length) if ceiling else demand
     residual = problem.windows.amount - predicted
-    residual = (residual - carried * np.roll(residual, 1)) * weight
+    residual = (residual - carried * np.roll(residual, lag)) * weight
     freedom = len(length) - np.count_nonzero(table.any(axis=0))
     if freedom > 2:
         spread = max(float(residual @ residual) / freedom, _LEAST_NOISE * spread)
     spread = max(spread, _LEAST_NOISE * float(np.mean((problem.windows.amount * weight) ** 2)))
     pull = residual * (weight if slope is None else weight * slope) / spread
-    pull -= np.roll(pull * carried, -1)
+    pull -= np.roll(pull * carried, -lag)
     return Fit(
         intensity=intensity,
         predicted=predicted,

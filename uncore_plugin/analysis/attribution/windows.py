@@ -38,10 +38,10 @@ class Windows:
     def usual_length(self) -> float:
         return float(np.median(self.length[:: 1 + len(self) // 1000]))
 
-    @property
-    def follows(self) -> NDArray[np.bool_]:
-        """Whether each begins where the one before ends."""
-        return np.append(False, self.starts[1:] == self.ends[:-1])
+    def follows(self, lag: int = 1) -> NDArray[np.bool_]:
+        """Whether each is tied to the one `lag` before it by windows without a hole."""
+        runs = np.cumsum(np.append(True, self.starts[1:] != self.ends[:-1]))
+        return np.concatenate([np.zeros(min(lag, len(self)), bool), runs[lag:] == runs[:-lag]])
 
     def where(self, kept: NDArray[np.bool_]) -> Windows:
         return self if kept.all() else Windows(self.starts[kept], self.ends[kept], self.amount[kept])
@@ -51,7 +51,7 @@ class Windows:
         count = round(seconds / self.usual_length)
         if count < 2:
             return self
-        firsts = np.flatnonzero((np.arange(len(self)) % count == 0) | ~self.follows)
+        firsts = np.flatnonzero((np.arange(len(self)) % count == 0) | ~self.follows())
         lasts = np.append(firsts[1:], len(self)) - 1
         return Windows(self.starts[firsts], self.ends[lasts], np.add.reduceat(self.amount, firsts))
 

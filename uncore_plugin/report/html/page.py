@@ -22,6 +22,7 @@ from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.summary import RegionRow, Summary
 from uncore_plugin.report import tables, timeline
 from uncore_plugin.report.curves import Curve, curve_of
+from uncore_plugin.report.html.flame import flame_data
 from uncore_plugin.report.units import SIMULATED, printable, quantity, rate_unit
 from uncore_plugin.trace.read.series_info import place_label
 
@@ -149,9 +150,10 @@ def write_html(results: Results, out: BinaryIO) -> None:
         "regions": [[name, colours.get(name, timeline.OTHER_REGIONS)] for name in results.region_set.names],
         "lineColours": timeline.LINE_COLOURS,
         "heatColours": timeline.HEAT_COLOURS,
+        "flame": flame_data(results),
         "regionTables": _region_tables(summary),
     }
-    script = (_ASSETS / "report.js").read_text("utf-8")
+    script = "".join((_ASSETS / name).read_text("utf-8") for name in ("report.js", "flame.js"))
     notes = [*summary.warnings, *filter(None, [summary.extras.get("time_axis", {}).get("statement")])]
     static = [
         *map(tables.node_table, summary.nodes),

@@ -373,10 +373,10 @@ function setUpTimeline() {
   byId("zoom-out").onclick = () => zoom(2);
   onresize = matchMedia("(prefers-color-scheme: dark)").onchange = draw;
   byId("view").hidden = data.views.length < 2;
-  offer("view", data.views, (view) => view.name, showView);
+  fillSelect("view", data.views, (view) => view.name, showView);
 }
 
-function offer(id, choices, labelOf, show) {
+function fillSelect(id, choices, labelOf, show) {
   for (const choice of choices) byId(id).append(element("option", {}, labelOf(choice)));
   byId(id).onchange = () => show(choices[byId(id).selectedIndex]);
   show(choices[0]);
@@ -433,5 +433,5 @@ function showRegions(table) {
 
 if (data.views.length) setUpTimeline(); else byId("timeline").hidden = true;
 if (byId("timeline").offsetHeight > 1200) byId("timeline").before(byId("regions")); // or nobody would find it
-if (data.regionTables.length) offer("ranking", data.regionTables, (table) => table.title, showRegions);
+if (data.regionTables.length) fillSelect("ranking", data.regionTables, (table) => table.title, showRegions);
 else byId("regions").hidden = true;

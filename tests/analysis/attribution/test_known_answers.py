@@ -1,0 +1,39 @@
+"""The fit, on made-up programs whose true bytes are known."""
+
+import pytest
+
+from scenarios import SCENARIOS, make, misplaced, summed
+from uncore_plugin import read_trace
+
+EASY = ("imbalance", "own_spin_wait", "task_mix", "short_regions", "coupled_codes")
+MOST_MISPLACED = dict.fromkeys([*EASY, "transpose", "growing", "long_steps", "late_counts"], 0.02) | {
+    "many_regions": 0.04,
+    "multigrid": 0.05,
+    "uneven_ranks": 0.05,
+    "coarse_samples": 0.05,
+    "saturated": 0.08,
+    "neighbour": 0.10,
+    "inseparable": 0.5,
+}
+QUICK = ("imbalance", "coupled_codes", "multigrid", "saturated", "neighbour", "inseparable", "growing", "late_counts")
+CASES = [
+    pytest.param(name, seed, marks=[] if name in QUICK and seed == 11 else [pytest.mark.long])
+    for name in SCENARIOS
+    for seed in (11, 12)
+]
+
+
+@pytest.mark.parametrize(("name", "seed"), CASES)
+def test_the_bytes_land_on_the_regions_that_moved_them(tmp_path, name, seed):
+    truth = make(name, tmp_path, seed)
+    report, total = read_trace(tmp_path).report(), sum(truth.values())
+    estimate, low, high = (summed(report["regions"], f"estimate{end}") for end in ("", "_low", "_high"))
+    assert misplaced(truth, estimate) <= MOST_MISPLACED[name]
+    large = [region for region, amount in truth.items() if amount > 0.05 * total]
+    assert large and [region for region in large if not low[region] <= truth[region] <= high[region]] == []
+    warnings = " ".join(report["warnings"])
+    if name in EASY:
+        assert max(high[region] - low[region] for region in estimate) <= 0.15 * total and "cannot" not in warnings
+    if name == "inseparable":
+        assert "cannot separate decoder, reader" in warnings and "What would help" in warnings
+    assert ("another program" in warnings) == (name == "neighbour")

@@ -1,0 +1,30 @@
+"""Call paths in the folded format of flame graph tools: `main;solve;stencil 1234`."""
+
+from __future__ import annotations
+
+from typing import BinaryIO
+
+from uncore_plugin._errors import UncoreError
+from uncore_plugin.analysis.profile import TIME, call_paths
+from uncore_plugin.analysis.results import Results
+from uncore_plugin.report.units import printable
+
+_FRACTIONAL_UNITS = ("s", "J")
+
+
+def write_folded(results: Results, out: BinaryIO, by_time: bool) -> list[str]:
+    """Returns what the reader of the file must be told."""
+    paths, measures, by_path = call_paths(results)
+    if not paths:
+        raise UncoreError(f"{results.data.path} has no call stacks and no regions to fold. Record it with -g.")
+    measure = measures[-1 if by_time else 0]
+    factor = 10**6 if measure.unit in _FRACTIONAL_UNITS else 1  # the tools take whole numbers
+    stacks: dict[str | None, str] = {None: ""}
+    for path in paths:
+        stacks[path.region] = f"{stacks[path.parent]};{printable(path.name).replace(';', ':')}"
+        if weight := round(measure.own.get(path.region, 0) * factor):
+            out.write(f"{stacks[path.region][1:]} {weight}\n".encode())
+    unit = f"millionths of a {measure.unit}" if factor > 1 else measure.unit
+    if measure.name == TIME:
+        return ["the weights are microseconds of the threads' time.", *by_path.attribution.notes]
+    return [f"the weights are estimates of {measure.name}, in {unit}.", *by_path.warnings_about_rows()]

@@ -1,0 +1,52 @@
+"""What assets/flame.js draws: the tree of sampled calls, and each function's hottest source lines."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from uncore_plugin.analysis.attribution.sampled import LINE_SEPARATOR
+from uncore_plugin.analysis.profile import Measure, call_paths, source_lines
+from uncore_plugin.analysis.results import Results
+from uncore_plugin.report.units import printable, quantity, quantity_range
+
+_MOST_MEASURES = 6
+_MOST_LINES = 10
+
+
+def _line(measure: Measure, name: str) -> list[str]:
+    row = measure.rows.get(name)
+    has_bounds = row and row.low is not None and row.high is not None
+    bounds = quantity_range(row.low or 0, row.high or 0, measure.unit) if row and has_bounds else ""
+    return [printable(name.rpartition(LINE_SEPARATOR)[2]), quantity(measure.own[name], measure.unit), bounds]
+
+
+def flame_data(results: Results) -> dict[str, Any] | None:
+    """None for a trace without samples."""
+    if not results.data.stacks:
+        return None
+    paths, measures, _ = call_paths(results)
+    lines, line_measures = source_lines(results)
+    of_lines = {measure.name: measure for measure in line_measures}
+    numbers: dict[str | None, int] = {None: -1} | {path.region: number for number, path in enumerate(paths)}
+    functions = dict.fromkeys(path.name for path in paths)
+
+    def hottest(measure: Measure, function: str) -> list[list[str]]:
+        names = sorted((name for name in lines.get(function, ()) if measure.own.get(name)), key=measure.own.__getitem__)
+        return [_line(measure, name) for name in names[: -_MOST_LINES - 1 : -1]]
+
+    return {
+        "functions": list(map(printable, functions)),
+        "names": list(map({name: number for number, name in enumerate(functions)}.get, (path.name for path in paths))),
+        "parents": [numbers[path.parent] for path in paths],
+        "measures": [
+            {
+                "name": printable(measure.name),
+                "unit": measure.unit,
+                "own": [float(f"{measure.own.get(path.region, 0):.5g}") for path in paths],
+                "lines": [
+                    hottest(of_lines[measure.name], each) if measure.name in of_lines else [] for each in functions
+                ],
+            }
+            for measure in [*measures[:-1][:_MOST_MEASURES], measures[-1]]
+        ],
+    }
