@@ -125,20 +125,25 @@ cdef Die declaration_of(Die die) noexcept:
     return die
 
 
-cdef bytes qualified_name(Die *declaration):
+cdef bytes qualified_name(Die *declaration, int depth=0):
     """Entries are stored parent first, so the way down is through the last child that is not past the goal."""
-    cdef Die scope, following
+    cdef Die scope, following, function
     cdef list parts = []
     cdef bytes name = string_of(declaration, AT_NAME)
     if not name or not dw.diecu(declaration, &scope, NULL, NULL):
         return name
-    while len(parts) < DEEPEST and dw.child(&scope, &following) == 0:
+    function.position = NULL
+    while dw.child(&scope, &following) == 0:
         scope = following
         while dw.siblingof(&scope, &following) == 0 and following.position <= declaration.position:
             scope = following
         if scope.position >= declaration.position:
             break
-        if qualifies(dw.tag(&scope)):
+        if dw.tag(&scope) == TAG_FUNCTION:
+            function = declaration_of(scope)
+        elif qualifies(dw.tag(&scope)):
+            if function.position and depth < 3:  # a lambda or a local class
+                parts, function.position = [qualified_name(&function, depth + 1)], NULL
             unnamed = b"(anonymous namespace)" if dw.tag(&scope) == TAG_NAMESPACE else b"{unnamed}"
             parts.append(string_of(&scope, AT_NAME) or unnamed)
     return b"::".join([*parts, name])

@@ -157,6 +157,7 @@ def test_the_vdso_has_names():
 def test_cxx_names(build):
     paths = call_paths(build("names.cpp", "-g", "-fopenmp"))
     assert ("solver::sweep._omp_fn.0", "solver::(anonymous namespace)::touch") in paths
+    assert ("main", "main::{unnamed}::operator()") in paths
     names = {path[0].removeprefix("solver::") for path in paths if path and path[0].startswith("solver::")}
     assert names == {
         *("Grid::Grid", "Grid::operator()", "Grid::operator<", "Grid::operator unsigned long", "Grid::operator>><int>"),

@@ -81,6 +81,21 @@ def test_noise_ends_the_stack(build, tmp_path):
     assert unwinder.unwind(b"", b"") == b""
 
 
+def test_damaged_rules_never_raise(build, tmp_path):
+    program, noise = build("stepped.c", "-Wl,-z,lazy", "-no-pie"), random.Random(1)
+    _, samples = step_through(program, tmp_path)
+    sections = subprocess.check_output(["readelf", "-SW", program], text=True)
+    start, size = (int(word, 16) for word in sections.split(" .eh_frame ")[1].split()[2:4])
+    for _ in range(100):
+        damaged = bytearray(program.read_bytes())
+        for _ in range(6):
+            damaged[start + noise.randrange(size)] = noise.randrange(256)
+        (tmp_path / "damaged").write_bytes(damaged)
+        unwinder = Unwinder()
+        unwinder.map(0x401000, 0x402000, 0x1000, Module(str(tmp_path / "damaged")))
+        assert all(unwinder.unwind(registers, stack)[:8] == registers[64:72] for registers, stack, _ in samples)
+
+
 def registers_of(address, stack_pointer, frame_pointer):
     return struct.pack("17Q", *[0] * 6, frame_pointer, stack_pointer, address, *[0] * 8)
 

@@ -30,5 +30,6 @@ KEEP void sweep(int n) {
 
 int main(int count, char **) {
     solver::Grid grid;
+    [](int n) { sink = n * 11; }(count);
     return solver::twice(count).first + (grid >> count);
 }
