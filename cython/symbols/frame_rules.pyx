@@ -78,7 +78,8 @@ cdef class FrameRules:
         cdef void *frame = NULL
         memset(&rule, 0, sizeof(rule))
         rule.address, rule.operations = address, operations
-        if not dw.cfi_addrframe(self.eh_frame, address, &frame) or not dw.cfi_addrframe(self.debug_frame, address, &frame):
+        if (dw.cfi_addrframe(self.eh_frame, address, &frame) == 0
+                or dw.cfi_addrframe(self.debug_frame, address, &frame) == 0):
             rule.exists = True
             if not decode(frame, &rule):
                 rule.return_is_undefined = True
