@@ -17,6 +17,7 @@ ctypedef int (*GetNames)(void *, uint32_t *, char ***) noexcept
 ctypedef int (*GetProperty)(void *, const char *, char **) noexcept
 ctypedef int (*WriteRegion)(void *, void *, uint64_t, uint32_t) noexcept nogil
 ctypedef int (*WriteMetric)(void *, void *, uint64_t, uint32_t, uint8_t, const void *, const void *) noexcept nogil
+ctypedef int (*WriteSample)(void *, void *, uint64_t, uint32_t, uint32_t, uint32_t) noexcept nogil
 
 cdef enum:
     GO_ON = 0

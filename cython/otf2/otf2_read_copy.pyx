@@ -5,7 +5,7 @@ from libc.math cimport llround
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 
 from uncore_plugin._native cimport otf2_calls as calls
-from uncore_plugin._native.otf2_calls cimport WriteMetric, WriteRegion
+from uncore_plugin._native.otf2_calls cimport WriteMetric, WriteRegion, WriteSample
 from uncore_plugin._native.otf2_library cimport function, listening
 from uncore_plugin._native.otf2_read cimport Reader, check
 
@@ -14,29 +14,33 @@ from uncore_plugin._native.otf2_read import ReadError
 
 @cython.final
 cdef class Copier:
-    """The time `origin + t` becomes `target + t * slope`. `regions` and `metrics` give the new id for each old one."""
+    """The time `origin + t` becomes `target + t * slope`. The arrays give the new id for each old one."""
 
     cdef Reader reader
     cdef void *writer
     cdef WriteRegion enter, leave
     cdef WriteMetric metric
-    cdef const uint32_t[::1] regions, metrics
+    cdef WriteSample sample
+    cdef const uint32_t[::1] regions, metrics, contexts, generators
     cdef uint64_t origin, target, copied
     cdef double slope
     cdef bint refused
 
-    def __init__(self, Reader reader, regions, metrics, origin, target, slope):
+    def __init__(self, Reader reader, regions, metrics, contexts, generators, origin, target, slope):
         self.reader, self.regions, self.metrics = reader, regions, metrics
+        self.contexts, self.generators = contexts, generators
         self.origin, self.target, self.slope = origin, target, slope
         self.enter = <WriteRegion>function("EvtWriter_Enter")
         self.leave = <WriteRegion>function("EvtWriter_Leave")
         self.metric = <WriteMetric>function("EvtWriter_Metric")
+        self.sample = <WriteSample>function("EvtWriter_CallingContextSample")
 
     def copy(self, uint64_t location, uintptr_t writer):
         """How many events there were. None if they could not be written."""
         cdef uint64_t read = 0
         self.writer, self.copied, self.refused = <void *>writer, 0, False
         addresses = {"Enter": <uintptr_t>on_enter, "Leave": <uintptr_t>on_leave, "Metric": <uintptr_t>on_metric}
+        addresses["CallingContextSample"] = <uintptr_t>on_sample
         cdef void *events = self.reader.open_events(location, addresses, <void *>self)
         cdef bint failed
         with listening():
@@ -79,3 +83,12 @@ cdef int on_metric(uint64_t location, uint64_t ticks, uint64_t position, void *d
         return calls.GO_ON
     return copier.wrote(
         copier.metric(copier.writer, NULL, copier.time(ticks), copier.metrics[metric], count, types, values))
+
+
+cdef int on_sample(uint64_t location, uint64_t ticks, uint64_t position, void *data, void *attributes, uint32_t context,
+                   uint32_t distance, uint32_t generator) noexcept:
+    cdef Copier copier = <Copier>data
+    if context >= copier.contexts.shape[0] or generator >= copier.generators.shape[0]:
+        return calls.GO_ON
+    return copier.wrote(copier.sample(
+        copier.writer, NULL, copier.time(ticks), copier.contexts[context], distance, copier.generators[generator]))

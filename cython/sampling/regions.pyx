@@ -7,10 +7,11 @@ cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.stdint cimport uint64_t
+from libc.stdlib cimport free
 from libc.string cimport memmove
 from posix.unistd cimport getpid
 
-from uncore_plugin._native.system cimport monotonic_ns, syscall
+from uncore_plugin._native.system cimport allocate, monotonic_ns, syscall
 from uncore_plugin._native.thread_counters cimport ThreadCounters
 from uncore_plugin._native.thread_records cimport (
     ARGUMENT_SHIFT, COUNTS_RECORD, ENTER_RECORD, LEAVE_RECORD, PAUSE_RECORD, RECORD_WORDS,
@@ -18,6 +19,9 @@ from uncore_plugin._native.thread_records cimport (
 
 cdef extern from "<sys/syscall.h>":
     long SYS_tgkill
+
+cdef extern from "<sched.h>":
+    int sched_getcpu()
 
 cdef extern from "Python.h":
     ctypedef struct PyThreadState
@@ -59,12 +63,14 @@ cdef class ThreadLog:
     cdef Py_ssize_t used, room
     cdef Frame *frames
     cdef Py_ssize_t depth, frame_room
+    cdef uint64_t *entries  # by package
     cdef public ThreadCounters counters
     cdef readonly uint64_t uncounted
 
     def __dealloc__(self):
         PyMem_Free(self.words)
         PyMem_Free(self.frames)
+        free(self.entries)
 
     cdef uint64_t *claim(self, Py_ssize_t count) except NULL:
         if self.used + count > self.room:
@@ -97,6 +103,9 @@ cdef class ThreadLog:
         return 0
 
     cdef int enter(self, uint64_t visit, uint64_t region) except -1:
+        cdef int cpu = sched_getcpu()
+        if 0 <= cpu < self.recorder.cpus and self.recorder.package_of[cpu] >= 0:
+            self.entries[self.recorder.package_of[cpu]] += 1
         if self.depth == self.frame_room:
             grow(<void **>&self.frames, 2 * self.depth + 8, sizeof(Frame))
             self.frame_room = 2 * self.depth + 8
@@ -163,6 +172,9 @@ cdef class ThreadLog:
             self.resume()
         return 1
 
+    def entries_by_package(self):
+        return {package: self.entries[package] for package in range(self.recorder.packages) if self.entries[package]}
+
     def leave_all(self):
         self.cut(0)
         self.depth = 0
@@ -193,17 +205,26 @@ cdef class Recorder:
     cdef Py_ssize_t spare_words
     cdef uint64_t visits, last_thread
     cdef ThreadLog last_log
+    cdef int *package_of  # by CPU
+    cdef int cpus, packages
     cdef public bint active
     cdef readonly uint64_t dropped, split
 
-    def __cinit__(self, Py_ssize_t most_bytes, check, attach, list_logs, decorate):
+    def __cinit__(self, Py_ssize_t most_bytes, dict package_of, check, attach, list_logs, decorate):
+        self.cpus, self.packages = max(package_of) + 1, max(package_of.values()) + 1
+        self.package_of = <int *>allocate(self.cpus, sizeof(int))
+        for cpu in range(self.cpus):
+            self.package_of[cpu] = package_of.get(cpu, -1)
         self.spare_words = most_bytes // sizeof(uint64_t)
         self.check, self.attach, self.list_logs, self.decorate = check, attach, list_logs, decorate
         self.numbers, self.names = {}, []
 
+    def __dealloc__(self):
+        free(self.package_of)
+
     def new_log(self):
         cdef ThreadLog log = ThreadLog()
-        log.recorder = self
+        log.recorder, log.entries = self, <uint64_t *>allocate(self.packages, sizeof(uint64_t))
         return log
 
     def region(self, name):

@@ -20,6 +20,9 @@ class ThreadLog:
     def uncounted(self) -> int:
         """How many regions it entered without counters."""
 
+    def entries_by_package(self) -> dict[int, int]:
+        """How many regions it entered on each."""
+
     def leave_all(self) -> None: ...
     def store_counts(self) -> None: ...
     def store_pause(self, since: int) -> None:
@@ -46,12 +49,13 @@ class Recorder:
     def __init__(
         self,
         most_bytes: int,
+        package_of: dict[int, int],
         check: Callable[[object], str],
         attach: Callable[[], ThreadLog | None],
         list_logs: Callable[[], Iterable[ThreadLog]],
         decorate: Callable[[Region, Any], Any],
     ) -> None:
-        """`check` sees each new name, and `attach` gives the calling thread's log."""
+        """`package_of` is by CPU. `check` sees each new name, and `attach` gives the calling thread's log."""
 
     def new_log(self) -> ThreadLog: ...
     def region(self, name: str) -> Region: ...

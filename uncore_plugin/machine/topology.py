@@ -30,6 +30,11 @@ class Topology:
     def packages(self) -> tuple[Package, ...]:
         return tuple(sorted({place.package for place in self.places.values()}))
 
+    @property
+    def package_of(self) -> dict[int, int]:
+        """By CPU."""
+        return {cpu: place.package for cpu, place in self.places.items()}
+
     def cpus(self, package: Package) -> tuple[Cpu, ...]:
         return tuple(cpu for cpu, place in self.places.items() if place.package == package)
 

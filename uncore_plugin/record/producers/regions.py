@@ -60,7 +60,9 @@ class RegionProducer(Producer):
         self._machine = machine
         self._lane = lane
         self._addresses = addresses
-        self.recorder = Recorder(MOST_WAITING_BYTES, self._check_name, self._attach, self._logs, decorate)
+        self.recorder = Recorder(
+            MOST_WAITING_BYTES, machine.topology.package_of, self._check_name, self._attach, self._logs, decorate
+        )
         self._lock = threading.RLock()
         self._all: list[_Thread] = []
         self._alive: dict[int, _Thread] = {}
@@ -162,15 +164,19 @@ class RegionProducer(Producer):
         """Definitions go ahead of the records that use them."""
         with self._lock:
             self._end_exited()
-            logs = [(thread.number, thread.log.take()) for thread in (*self._ended, *self._alive.values())]
+            known = (*self._ended, *self._alive.values())
+            logs = {thread.number: records for thread in known if (records := thread.log.take())}
+            entries = [(thread.number, thread.log.entries_by_package()) for thread in known if thread.number in logs]
             threads, regions = self._all[self._told_threads :], self.recorder.names[self._told_regions :]
             self._told_threads += len(threads)
             self._told_regions += len(regions)
             news, self._unsaid, self._ended = self._unsaid, {}, []
         if threads or regions:
             news.update(threads=[thread.name for thread in threads], regions=regions)
+        if entries:
+            news.update(entries=entries)
         definitions = [Chunk(ChunkKind.THREAD_DEFINITIONS, 0, json.dumps(news).encode())] if news else []
-        return definitions + [Chunk(ChunkKind.THREAD_EVENTS, number, records) for number, records in logs if records]
+        return definitions + [Chunk(ChunkKind.THREAD_EVENTS, number, records) for number, records in logs.items()]
 
     def _check_name(self, name: object) -> str:
         if not isinstance(name, str) or not name or "\0" in name:

@@ -30,6 +30,9 @@ _ID_SPACES = {
     "LocationGroup": ("LocationGroup",),
     "Location": ("Location",),
     "Region": ("Region",),
+    "SourceCodeLocation": ("SourceCodeLocation",),
+    "CallingContext": ("CallingContext",),
+    "InterruptGenerator": ("InterruptGenerator",),
     "MetricMember": ("MetricMember",),
     "Metric": ("MetricClass", "MetricInstance"),
 }
@@ -127,25 +130,35 @@ class MergedArchive(Archive):
         for node, domain in rows["SystemTreeNodeDomain"]:
             if node in fresh:
                 self.define("SystemTreeNodeDomain", nodes[node], domain)
-        for node, name, kind, bits in rows["SystemTreeNodeProperty"]:
-            stored = self.string(text(bits & UNDEFINED)) if kind == ValueType.STRING else bits
-            self.define("SystemTreeNodeProperty", nodes[node], text(name), kind, stored)
+        self._add_properties(trace, "SystemTreeNodeProperty", nodes)
         return nodes
+
+    def _add_properties(self, trace: TraceReader, kind: str, owners: _Ids) -> None:
+        text = trace.definitions.text
+        for owner, name, value_type, bits in trace.definitions.rows[kind]:
+            stored = self.string(text(bits & UNDEFINED)) if value_type == ValueType.STRING else bits
+            self.define(kind, owners[owner], text(name), value_type, stored)
+
+    def _add_shared(self, trace: TraceReader, kind: str) -> _Ids:
+        """For a kind of definition that refers to nothing but strings."""
+        rows, text = trace.definitions.rows, trace.definitions.text
+        return _Ids({row[0]: self._once(kind, *_with_texts(kind, row, text)) for row in rows[kind]})
 
     def add(self, trace: TraceReader, placement: Placement, facts: Mapping[str, str]) -> None:
         """`facts` become properties of the recording's host."""
         rows, text = trace.definitions.rows, trace.definitions.text
-        groups, locations, regions, members, metrics = _Ids(), _Ids(), _Ids(), _Ids(), _Ids()
+        groups, locations, contexts, metrics = _Ids(), _Ids(), _Ids(), _Ids()
         with trace.blaming(trace.anchor.with_suffix(".def")):
             nodes = self._add_tree(trace, facts)
             for old, name, kind, node, creator in rows["LocationGroup"]:
                 groups[old] = self._new("LocationGroup", text(name), kind, nodes[node], groups[creator])
             for old, name, kind, events, group in rows["Location"]:
                 locations[old] = self._new("Location", text(name), kind, events, groups[group])
-            for row in rows["Region"]:
-                regions[row[0]] = self._once("Region", *_with_texts("Region", row, text))
-            for row in rows["MetricMember"]:
-                members[row[0]] = self._once("MetricMember", *_with_texts("MetricMember", row, text))
+            self._add_properties(trace, "LocationProperty", locations)
+            regions, sources = self._add_shared(trace, "Region"), self._add_shared(trace, "SourceCodeLocation")
+            for old, region, source, parent in rows["CallingContext"]:
+                contexts[old] = self._once("CallingContext", regions[region], sources[source], contexts[parent])
+            generators, members = self._add_shared(trace, "InterruptGenerator"), self._add_shared(trace, "MetricMember")
             for old, size, parts, *fields in rows["MetricClass"]:
                 metrics[old] = self._once("MetricClass", size, tuple(members[part] for part in parts), *fields)
             for of, recorder in rows["MetricClassRecorder"]:
@@ -153,8 +166,8 @@ class MergedArchive(Archive):
             for old, of, recorder, kind, scope in rows["MetricInstance"]:
                 scope = {0: locations, 1: groups, 2: nodes}.get(kind, _Ids())[scope]
                 metrics[old] = self._new("MetricInstance", metrics[of], locations[recorder], kind, scope)
-            times = placement.origin, placement.target, placement.slope
-            copier = Copier(trace.reader, regions.as_array(), metrics.as_array(), *times)
+            ids = regions.as_array(), metrics.as_array(), contexts.as_array(), generators.as_array()
+            copier = Copier(trace.reader, *ids, placement.origin, placement.target, placement.slope)
         for location in trace.definitions.locations.values():
             writer = self.open_location(locations[location.id])
             with trace.blaming(trace.file_of(location, ".evt")):

@@ -13,6 +13,9 @@ STRING_FIELDS = {
     "SystemTreeNodeProperty": (1,),
     "LocationGroup": (1,),
     "Location": (1,),
+    "LocationProperty": (1,),
+    "SourceCodeLocation": (1,),
+    "InterruptGenerator": (1,),
     "Region": (1, 2, 3, 7),
     "MetricMember": (1, 2, 8),
 }

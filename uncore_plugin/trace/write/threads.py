@@ -3,57 +3,26 @@
 from __future__ import annotations
 
 import json
-import struct
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Mapping
 
 from uncore_plugin._native.otf2_write import ThreadWriter
 from uncore_plugin.trace.format.members import Member
 from uncore_plugin.trace.otf2.archive import Archive
-from uncore_plugin.trace.otf2.constants import PROCESS_GROUP, UNDEFINED, LocationType
+from uncore_plugin.trace.otf2.constants import PROCESS_GROUP, PROPERTY_PREFIX, UNDEFINED, LocationType, ValueType
 from uncore_plugin.trace.write.metrics import Classes, Metrics
+from uncore_plugin.trace.write.spool import Spool
 
 _MOST_OPEN = 8
 """OTF2 takes a file and over 4 MiB for each open location, and cannot open one again. Other threads wait in a file."""
-_LINK = struct.Struct("=qQ")  # where the thread's previous piece is, and this one's length
 _FUNCTION_ROLE, _USER_PARADIGM = 1, 1
 
 
-class _Spool:
-    """Threads' records in a nameless file."""
-
-    def __init__(self, archive: Archive) -> None:
-        self._archive = archive
-        self._file: IO[bytes] | None = None
-        self._last: dict[int, int] = {}
-
-    def add(self, thread: int, records: bytes) -> None:
-        import tempfile
-
-        try:
-            self._file = self._file or tempfile.TemporaryFile(dir=self._archive.folder)  # noqa: SIM115
-            place = self._file.tell()
-            self._file.writelines((_LINK.pack(self._last.get(thread, -1), len(records)), records))
-            self._file.flush()
-        except OSError as error:
-            raise self._archive.failure(error) from error
-        self._last[thread] = place
-
-    def read(self, thread: int) -> Iterator[bytes]:
-        pieces, place = [], self._last.get(thread, -1)
-        while self._file and place >= 0:
-            self._file.seek(place)
-            previous, length = _LINK.unpack(self._file.read(_LINK.size))
-            pieces.append((place + _LINK.size, length))
-            place = previous
-        while self._file and pieces:
-            place, length = pieces.pop()
-            self._file.seek(place)
-            yield self._file.read(length)
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
+def define_packages(archive: Archive, location: int, sightings: Mapping[str, int]) -> None:
+    """`sightings` says how often the thread was seen on each package."""
+    if total := sum(sightings.values()):
+        shares = json.dumps({package: round(count / total, 4) for package, count in sorted(sightings.items())})
+        name = PROPERTY_PREFIX + "PACKAGES"
+        archive.define("LocationProperty", location, name, ValueType.STRING, archive.string(shares))
 
 
 class ThreadLocations:
@@ -66,10 +35,16 @@ class ThreadLocations:
         self._regions: list[str] = []
         self._coverage: list[float] = []
         self._open: dict[int, ThreadWriter] = {}
-        self._spool = _Spool(archive)
+        self._spool = Spool(archive)
+        self._entries: dict[int, dict[str, int]] = {}
         self._events: dict[int, int] = {}
         self.warnings: list[str] = []
         self.last_time = 0
+
+    @property
+    def ids_taken(self) -> tuple[int, int]:
+        """The first location and the first region that are free for others."""
+        return self._first + len(self._threads), len(self._regions)
 
     def add_definitions(self, payload: bytes) -> None:
         news = json.loads(payload)
@@ -78,6 +53,7 @@ class ThreadLocations:
             self._classes = Classes(self._metrics, members, None, None)
         self._threads += news.get("threads", ())
         self._regions += news.get("regions", ())
+        self._entries.update(news.get("entries", ()))
         self._coverage = news.get("coverage", self._coverage)
         self.warnings = news.get("warnings", self.warnings)
 
@@ -109,6 +85,7 @@ class ThreadLocations:
             define("LocationGroup", self._first, "process", PROCESS_GROUP, host_node, UNDEFINED)
         for thread, name in enumerate(self._threads):
             define("Location", self._first + thread, name, LocationType.CPU_THREAD, self._events[thread], self._first)
+            define_packages(self._archive, self._first + thread, self._entries.get(thread, {}))
         for number, name in enumerate(self._regions):
             define("Region", number, name, name, "", _FUNCTION_ROLE, _USER_PARADIGM, 0, "", 0, 0)
 
