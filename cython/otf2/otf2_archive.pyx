@@ -34,6 +34,7 @@ ctypedef int (*Group)(void *, u32, u32, u8, u32, u32) noexcept
 ctypedef int (*Location)(void *, u64, u32, u8, u64, u32) noexcept
 ctypedef int (*Region)(void *, u32, u32, u32, u32, u8, u8, u32, u32, u32, u32) noexcept
 ctypedef int (*LocationProperty)(void *, u64, u32, u8, u64) noexcept
+ctypedef int (*Attribute)(void *, u32, u32, u32, u8) noexcept
 ctypedef int (*Source)(void *, u32, u32, u32) noexcept
 ctypedef int (*Context)(void *, u32, u32, u32, u32) noexcept
 ctypedef int (*Generator)(void *, u32, u32, u8, u8, int64_t, u64) noexcept
@@ -116,6 +117,8 @@ cdef int write_definition(void *write, void *to, str kind, list f) except -1:
         return (<Region>write)(to, f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9]) != 0
     if kind == "LocationProperty":
         return (<LocationProperty>write)(to, f[0], f[1], f[2], f[3]) != 0
+    if kind == "Attribute":
+        return (<Attribute>write)(to, f[0], f[1], f[2], f[3]) != 0
     if kind == "SourceCodeLocation":
         return (<Source>write)(to, f[0], f[1], f[2]) != 0
     if kind == "CallingContext":

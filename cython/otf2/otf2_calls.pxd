@@ -18,6 +18,12 @@ ctypedef int (*GetProperty)(void *, const char *, char **) noexcept
 ctypedef int (*WriteRegion)(void *, void *, uint64_t, uint32_t) noexcept nogil
 ctypedef int (*WriteMetric)(void *, void *, uint64_t, uint32_t, uint8_t, const void *, const void *) noexcept nogil
 ctypedef int (*WriteSample)(void *, void *, uint64_t, uint32_t, uint32_t, uint32_t) noexcept nogil
+ctypedef void *(*NewAttributes)() noexcept
+ctypedef int (*DeleteAttributes)(void *) noexcept
+ctypedef int (*AddUint32)(void *, uint32_t, uint32_t) noexcept nogil
+ctypedef int (*GetUint32)(void *, uint32_t, uint32_t *) noexcept nogil
+ctypedef uint32_t (*CountAttributes)(void *) noexcept nogil
+ctypedef int (*ClearAttributes)(void *) noexcept nogil
 
 cdef enum:
     GO_ON = 0

@@ -76,6 +76,10 @@ cdef int on_location_property(void *data, uint64_t location, uint32_t name, uint
     return keep(data, "LocationProperty", (location, name, kind, value))
 
 
+cdef int on_attribute(void *data, uint32_t id, uint32_t name, uint32_t description, uint8_t kind) except 1:
+    return keep(data, "Attribute", (id, name, description, kind))
+
+
 cdef int on_source(void *data, uint32_t id, uint32_t file, uint32_t line) except 1:
     return keep(data, "SourceCodeLocation", (id, file, line))
 
@@ -108,6 +112,7 @@ cdef dict DEFINITIONS = {
     "MetricClassRecorder": <uintptr_t>on_recorder,
     "MetricInstance": <uintptr_t>on_instance,
     "LocationProperty": <uintptr_t>on_location_property,
+    "Attribute": <uintptr_t>on_attribute,
     "SourceCodeLocation": <uintptr_t>on_source,
     "CallingContext": <uintptr_t>on_context,
     "InterruptGenerator": <uintptr_t>on_generator,

@@ -22,11 +22,16 @@ cdef class Copier:
     cdef WriteMetric metric
     cdef WriteSample sample
     cdef const uint32_t[::1] regions, metrics, contexts, generators
+    cdef calls.CountAttributes count_attributes
+    cdef calls.GetUint32 get_attribute
+    cdef calls.ClearAttributes clear_attributes
+    cdef calls.AddUint32 add_attribute
+    cdef uint32_t cpu_attribute
     cdef uint64_t origin, target, copied
     cdef double slope
     cdef bint refused
 
-    def __init__(self, Reader reader, regions, metrics, contexts, generators, origin, target, slope):
+    def __init__(self, Reader reader, regions, metrics, contexts, generators, cpu_attribute, origin, target, slope):
         self.reader, self.regions, self.metrics = reader, regions, metrics
         self.contexts, self.generators = contexts, generators
         self.origin, self.target, self.slope = origin, target, slope
@@ -34,6 +39,11 @@ cdef class Copier:
         self.leave = <WriteRegion>function("EvtWriter_Leave")
         self.metric = <WriteMetric>function("EvtWriter_Metric")
         self.sample = <WriteSample>function("EvtWriter_CallingContextSample")
+        self.cpu_attribute = cpu_attribute
+        self.count_attributes = <calls.CountAttributes>function("AttributeList_GetNumberOfElements")
+        self.get_attribute = <calls.GetUint32>function("AttributeList_GetUint32")
+        self.clear_attributes = <calls.ClearAttributes>function("AttributeList_RemoveAllAttributes")
+        self.add_attribute = <calls.AddUint32>function("AttributeList_AddUint32")
 
     def copy(self, uint64_t location, uintptr_t writer):
         """How many events there were. None if they could not be written."""
@@ -90,5 +100,10 @@ cdef int on_sample(uint64_t location, uint64_t ticks, uint64_t position, void *d
     cdef Copier copier = <Copier>data
     if context >= copier.contexts.shape[0] or generator >= copier.generators.shape[0]:
         return calls.GO_ON
+    cdef uint32_t cpu = 0
+    cdef bint has_cpu = copier.count_attributes(attributes) and not copier.get_attribute(attributes, 0, &cpu)
+    copier.clear_attributes(attributes)
+    if has_cpu:
+        copier.add_attribute(attributes, copier.cpu_attribute, cpu)
     return copier.wrote(copier.sample(
-        copier.writer, NULL, copier.time(ticks), copier.contexts[context], distance, copier.generators[generator]))
+        copier.writer, attributes, copier.time(ticks), copier.contexts[context], distance, copier.generators[generator]))

@@ -10,6 +10,7 @@ class Copier:
         metrics: array[int],
         contexts: array[int],
         generators: array[int],
+        cpu_attribute: int,
         origin: int,
         target: int,
         slope: float,

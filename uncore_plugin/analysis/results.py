@@ -18,6 +18,7 @@ from uncore_plugin.analysis.ranking import Ranking, rank_regions
 from uncore_plugin.analysis.series import summary_of
 from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, SeriesSummary, Summary
 from uncore_plugin.analysis.totals import Sums
+from uncore_plugin.trace.format.branches import load_branches
 from uncore_plugin.trace.read.reader import Progress, no_progress
 
 
@@ -59,17 +60,22 @@ class Results:
                 f"cannot report by {self.by}: {self.data.path} has no call-stack samples. Record it with -g."
             )
 
+    @property
+    def _view(self) -> str:
+        """Branches have a table of their own, beside that of the functions."""
+        return self.by if self.by and self.by != "branch" else "region"
+
     @cached_property
     def region_set(self) -> RegionSet:
         """Marked regions, unless there are none or the question is about samples or whole stacks."""
         stacks = self.data.stacks
-        if stacks and (self.by in (*LABELS, "path") or not self.data.threads):
+        if stacks and (self.by in (*LABELS, "path", "branch") or not self.data.threads):
             return sampled_regions(stacks, self.by if self.by and self.by in LABELS else "function")
         return marked_regions(self.data)
 
     @cached_property
     def attribution(self) -> Attribution:
-        return attribute(self.data, self.region_set, Question(self.by or "region", self.fitted), self.progress)
+        return attribute(self.data, self.region_set, Question(self._view, self.fitted), self.progress)
 
     @cached_property
     def functions(self) -> Results | None:
@@ -109,6 +115,8 @@ class Results:
         data, extras = self.data, {}
         if data.addresses:
             extras["addresses"] = {**data.addresses.as_json(20), "covering_90": len(data.addresses.covering(0.9))}
+        if self.by == "branch":
+            extras["branches"] = load_branches(data.path.parent).as_json()
         if isinstance(time_axis := data.properties.get("TIME_AXIS"), dict):
             extras["time_axis"] = time_axis
         return Summary(
@@ -122,7 +130,7 @@ class Results:
             region_times=self.attribution.times,
             nodes=compare_nodes(data.infos, self.totals),
             extras=extras,
-            by=self.by if self.by and self.by != "region" else "function" if self.region_set.period_s else "region",
+            by=self._view if self._view != "region" else "function" if self.region_set.period_s else "region",
             fitted=self.fitted,
             paths=list(self.attribution.paths.values()),
             functions=self.functions.regions if self.functions else (),

@@ -144,7 +144,7 @@ class Summary:
     region_times: Sequence[RegionTime] = ()
     nodes: Sequence[NodeComparison] = ()
     extras: Mapping[str, Any] = field(default_factory=dict)
-    """Keys that only some traces have: `addresses` and `time_axis`."""
+    """Keys that only some traces have: `addresses`, `branches` and `time_axis`."""
     by: str = "region"
     """What the rows of `regions` are."""
     fitted: bool = True

@@ -17,7 +17,7 @@ from uncore_plugin.machine.machine import Machine, discover, simulate
 from uncore_plugin.plan.model import Lane, Plan
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
-from uncore_plugin.record.counters.tasks import TaskCounters, as_permitted, is_clock
+from uncore_plugin.record.counters.tasks import TaskCounters, permitted_lane
 from uncore_plugin.trace.format.header import lanes_of
 from uncore_plugin.trace.format.members import Member, Role
 
@@ -108,20 +108,6 @@ def make_setup(request: Request) -> Setup:
     members = tuple(member for layout in layouts if layout.package is not None for member in layout.members)
     if plan.lanes[-1].package is not None:
         return Setup(plan, members)
-    lane, notes = _permitted(plan.lanes[-1], plan.machine)
+    lane, notes = permitted_lane(plan.lanes[-1], plan.machine)
     TaskCounters(plan.machine, lane, threading.get_native_id()).close()
     return Setup(replace(plan, lanes=plan.lanes[:-1], notes=(*plan.notes, *notes)), members, lane, layouts[-1].members)
-
-
-def _permitted(lane: Lane, machine: Machine) -> tuple[Lane, list[str]]:
-    groups, narrowed = [], []
-    for group in lane.groups:
-        counters = [replace(counter, event=as_permitted(counter.event, machine)) for counter in group.counters]
-        groups.append(replace(group, counters=tuple(counters)))
-        narrowed += [
-            new.event.name
-            for new, old in zip(counters, group.counters, strict=True)
-            if new != old and not is_clock(new.event)
-        ]
-    note = f"{', '.join(narrowed)}: only user mode is counted, as kernel mode needs privilege. Add :u to say so."
-    return replace(lane, groups=tuple(groups)), [note] if narrowed else []

@@ -18,6 +18,7 @@ from uncore_plugin.cli.options import tell
 from uncore_plugin.cli.streams import ReaderGone, guard_streams
 
 COMMANDS = {
+    "profile": "run a program, and say which of its functions moved the bytes",
     "record": "sample counters into an OTF2 trace",
     "stat": "print totals, or a live table",
     "list": "show boxes, events or metrics",

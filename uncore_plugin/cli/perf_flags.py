@@ -8,7 +8,7 @@ from typing import Any
 from uncore_plugin._errors import UsageError
 
 _IGNORED = (
-    "--per-socket", "--scale", "-g", "--group", "-B", "--big-num", "--no-big-num", "-v", "--verbose", "--summary",
+    "--per-socket", "--scale", "--group", "-B", "--big-num", "--no-big-num", "-v", "--verbose", "--summary",
     "--hybrid-merge", "--interval-clear", "--metric-only", "--metric-no-group", "--metric-no-merge",
     "--metric-no-threshold",
 )  # fmt: skip
@@ -19,9 +19,8 @@ _REFUSED = {
     "--per-node": "Counts are by package. --per-box keeps the memory channels of its NUMA nodes apart.",
     "--per-thread": "Only the Python API counts by thread.",
     "-C --cpu": "Leave it out, as each package has its own series. To count one only, add :cpu=N to the event.",
-    "-p --pid -t --tid -G --cgroup --for-each-cgroup": (
-        "The uncore counts every program. Give --duration, or a command after --."
-    ),
+    "-t --tid": "Use -p with the thread's process.",
+    "-G --cgroup --for-each-cgroup": "The uncore counts every program. Give -p, --duration, or a command after --.",
     "-i --no-inherit": "A command's children are always counted with it. Leave it out.",
     "--all-user --all-kernel": "Add :u or :k to each core or software event.",
     "-x --field-separator": "Use stat --json, or record and then export for CSV.",
@@ -50,6 +49,7 @@ def add_perf_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--interval-print", dest="interval", **hidden)
     for flags, advice in _REFUSED.items():
         parser.add_argument(*flags.split(), action=_Refuse, nargs="?", const=advice, **hidden)
-    if parser.prog.endswith(" stat"):  # record has an -o of its own
+    if parser.prog.endswith(" stat"):  # record has an -o and a -g of its own
+        parser.add_argument("-g", action="store_true", **hidden)
         advice = "stat prints to standard output: redirect that. record -o writes a trace."
         parser.add_argument("-o", "--output", action=_Refuse, nargs="?", const=advice, **hidden)

@@ -91,6 +91,11 @@ class Recording:
                     producer.resume()
                 self._paused = False
 
+    def add_rank(self, pid: int, rank: str) -> None:
+        with self._lock:
+            for producer in self._producers if self._running else ():
+                producer.add_rank(pid, rank)
+
     def status(self) -> Status:
         return self._pump.current_status() if self._pump else Status()
 

@@ -80,7 +80,8 @@ def recover(folder: Path) -> tuple[int, int] | None:
 def _has_samples(journal: BinaryIO) -> bool:
     with suppress(EmptyJournal):
         _, chunks = parse_journal(journal)
-        return any(chunk.kind not in (ChunkKind.STATUS, ChunkKind.THREAD_DEFINITIONS) for chunk in chunks)
+        descriptions = (ChunkKind.STATUS, ChunkKind.THREAD_DEFINITIONS, ChunkKind.STACK_DEFINITIONS)
+        return any(chunk.kind not in descriptions for chunk in chunks)
     return False
 
 

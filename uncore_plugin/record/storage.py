@@ -20,7 +20,11 @@ from uncore_plugin.trace.format.journal import Journal
 from uncore_plugin.trace.otf2.archive import WriteFailure
 from uncore_plugin.trace.write.writer import TraceWriter
 
-_REGIONS_LOST = "region entries and exits were lost while the disk was full."
+_LOSSES: dict[int, str] = {
+    ChunkKind.THREAD_EVENTS: "region entries and exits were lost while the disk was full.",
+    ChunkKind.STACK_SAMPLES: "call-stack samples were lost while the disk was full.",
+}
+"""The chunks that are too many to wait in memory."""
 
 
 @dataclass(frozen=True)
@@ -100,10 +104,10 @@ class Storage:
             self._waiting[key] = chunk._replace(payload=self._last_row(chunk.stream, earlier + chunk.payload))
         elif chunk.kind == ChunkKind.STATUS:
             self._waiting[key] = chunk
-        elif chunk.kind != ChunkKind.THREAD_EVENTS:
+        elif chunk.kind not in _LOSSES:
             self._waiting[-1, next(self._arrivals)] = chunk
-        elif _REGIONS_LOST not in self.warnings:
-            self.warnings.append(_REGIONS_LOST)
+        elif _LOSSES[chunk.kind] not in self.warnings:
+            self.warnings.append(_LOSSES[chunk.kind])
 
     def _last_row(self, lane: int, rows: bytes) -> bytes:
         """With the gap bits of all the rows. Not their pause flags: those would mark the whole stretch as paused."""
@@ -153,7 +157,7 @@ class Storage:
         return f"cannot write to {self.folder}: {reason(error)}." if isinstance(error, OSError) else str(error)
 
     def _finish(self, properties: dict[str, str]) -> None:
-        if self._replacing and (self.dropped_samples or _REGIONS_LOST in self.warnings):
+        if self._replacing and (self.dropped_samples or set(_LOSSES.values()) & set(self.warnings)):
             raise UncoreError(f"a part of the recording did not fit into {self.folder}, so it replaces nothing yet.")
         try:
             if self._writer and self._draft:

@@ -211,15 +211,3 @@ def region_metric_table(summary: Summary, top: int) -> Table:
     return Table(
         f"Derived metrics by {summary.by}", ("metric", summary.by, *headers), [row for row in rows if any(row[2:])]
     )
-
-
-def address_tables(summary: Summary, top: int) -> Iterator[Table]:
-    if not (profile := summary.extras.get("addresses")):
-        return
-    instructions = profile["instructions"][:top]
-    rows = [(f"{e['module']}+{e['offset']:#x}", f"{e['samples']:,}", f"{e['share']:.1%}") for e in instructions]
-    title = f"Hottest instructions: {profile['samples']:,} samples of {profile['event']}, {profile['lost']:,} lost"
-    footnote = f"90% of the samples lie on {profile['covering_90']:,} of them"
-    yield Table(title, ("address", ">samples", ">share"), rows, footnote)
-    pages = [(f"{e['address']:#x}", str(e["pid"]), f"{e['samples']:,}", f"{e['share']:.1%}") for e in profile["pages"]]
-    yield Table("Hottest data pages", ("page", ">process", ">samples", ">share"), pages[:top])

@@ -24,7 +24,8 @@ _KERNEL_BUILD_ID_SIZE = 20
 class Module:
     """Keeps its file open, to name it even after it is deleted or rebuilt. A bad file costs only its names."""
 
-    def __init__(self, path: str, build_id: bytes = b"") -> None:
+    def __init__(self, path: str, build_id: bytes = b"", *, found_at: str | None = None) -> None:
+        """`found_at` is where the file is for us, if the process that has it at `path` sees other mounts."""
         self.path = path
         self.build_id = build_id
         self._elf: ElfFile | None = None
@@ -32,7 +33,7 @@ class Module:
         if path != _VDSO and path.startswith(("[", "//anon")):  # the kernel's names for memory without a file
             return
         try:
-            self._elf = ElfFile(open_vdso() if path == _VDSO else open_regular(path))
+            self._elf = ElfFile(open_vdso() if path == _VDSO else open_regular(found_at or path))
             if build_id and _padded(build_id) != _padded(self._elf.build_id):
                 raise BadElfError("it has changed since the program loaded it")
             self.build_id = self._elf.build_id

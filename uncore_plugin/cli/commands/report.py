@@ -9,7 +9,7 @@ from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.options import tell
 from uncore_plugin.cli.reading import add_force, add_trace, output_path, part_from, progress_bar, writing
 
-VIEWS = ("region", "path", "rank", "thread", "function", "line", "module")
+VIEWS = ("region", "path", "rank", "thread", "function", "line", "module", "branch")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from uncore_plugin._durations import format_duration
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from uncore_plugin.analysis.summary import Summary
     from uncore_plugin.plan.model import Plan
     from uncore_plugin.record.recording import Recording
+    from uncore_plugin.record.target import Target
     from uncore_plugin.trace.format.chunks import Status
 
 _SHORTEST_INTERVAL_NS = 1_000_000
@@ -49,15 +51,15 @@ class _Totals:
         self._arguments = arguments
         self._screen = screen
 
-    def prepare(self, plan: Plan, command: int) -> Recording:
+    def prepare(self, plan: Plan, target: Target) -> Recording:
         from uncore_plugin.analysis.live import LiveTotals
         from uncore_plugin.record.producers.counters import CounterProducer
         from uncore_plugin.record.recording import Recording
 
         live = self._arguments.interval and not self._arguments.json
-        display = _display(self._screen, in_place=sys.stdout.isatty() and not command) if live else None
+        display = _display(self._screen, in_place=sys.stdout.isatty() and not self._arguments.command) if live else None
         self._totals = LiveTotals(plan, display)
-        return Recording(plan, [CounterProducer(plan, command)], sinks=[self._totals])
+        return Recording(plan, [CounterProducer(plan, target)], sinks=[self._totals])
 
     def conclude(self, recording: Recording, status: Status) -> None:
         self._screen.close()
@@ -67,7 +69,11 @@ class _Totals:
 
             print(json.dumps(summary.as_json(), indent=2), flush=True)
         else:
-            _print(summary, f"{recording.plan.machine.host}: totals of {summary.duration_s:.3f} s")
+            unsaid = [warning for warning in summary.warnings if warning not in recording.plan.notes]
+            _print(
+                replace(summary, warnings=unsaid),
+                f"{recording.plan.machine.host}: totals of {summary.duration_s:.3f} s",
+            )
 
 
 def _print(summary: Summary, title: str) -> None:

@@ -25,9 +25,19 @@ _ENABLE, _DISABLE = 0x2400, 0x2401
 _SPARE_DESCRIPTORS = 32
 
 
-def open_failure(error: OSError, event: Event, where: str, system_wide: bool, root: Path = Path("/")) -> UncoreError:
+def _is_foreign(task: int) -> bool:
+    with suppress(OSError):
+        return os.stat(f"/proc/{task}/maps").st_uid != os.geteuid()
+    return False
+
+
+def open_failure(
+    error: OSError, event: Event, where: str, system_wide: bool, root: Path = Path("/"), task: int = 0
+) -> UncoreError:
     """`where` follows the event's name, as in `with uncore_imc_0 on CPU 0`."""
-    if error.errno in (errno.EACCES, errno.EPERM):
+    if error.errno in (errno.EACCES, errno.EPERM) and task and _is_foreign(task):
+        advice = "The process is another user's, or has changed its user. Attaching to it takes root or CAP_PERFMON."
+    elif error.errno in (errno.EACCES, errno.EPERM):
         advice = perf_permission_advice(root, system_wide)
     elif error.errno in (errno.ENOENT, errno.EOPNOTSUPP) and event.scope is Scope.CORE:
         advice = "This CPU lacks the event, or a hypervisor hides the core PMU. See `uncore-trace list events`."
@@ -40,13 +50,13 @@ def open_failure(error: OSError, event: Event, where: str, system_wide: bool, ro
     return UncoreError(f"cannot count {event.name} {where}: {reason(error)}.\n{advice}")
 
 
-def _open_counter(counter: PerfCounter, pid: int, cpu: int, leader: int, is_command: bool) -> int:
+def _open_counter(counter: PerfCounter, pid: int, cpu: int, leader: int, *, inherit: bool, from_exec: bool) -> int:
     event = counter.event
     flags = _EXCLUDE_USER * event.exclude_user | _EXCLUDE_KERNEL * event.exclude_kernel
     flags |= _EXCLUDE_HYPERVISOR if flags else 0
-    flags |= _INHERIT if is_command else 0
+    flags |= _INHERIT if inherit else 0
     if leader < 0:
-        flags |= _DISABLED | (_ENABLE_ON_EXEC if is_command else 0)
+        flags |= _DISABLED | (_ENABLE_ON_EXEC if from_exec else 0)
     attributes = _ATTRIBUTES.pack(
         counter.type, _ATTRIBUTES.size, event.config, 0, 0, _READ_FORMAT, flags, 0, 0, event.config1, event.config2
     )
@@ -54,25 +64,28 @@ def _open_counter(counter: PerfCounter, pid: int, cpu: int, leader: int, is_comm
 
 
 def open_members(
-    group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0, thread: int = 0
+    group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0, thread: int = 0, *, inherit: bool = False
 ) -> list[list[tuple[PerfCounter, int]]]:
     """The counters with their descriptors, leader first and not yet enabled.
 
     They come in several parts where the kernel finds the group too large. A group with no CPU counts in the process
-    `command` and its children, from its next exec on; or else in the one `thread`.
+    `command` and its children, from its next exec on; or else in `thread`, and with `inherit` in what that starts.
     """
     pid, cpu = (command or thread, -1) if group.cpu is None else (-1, group.cpu)
     parts: list[list[tuple[PerfCounter, int]]] = []
     for counter in group.counters:
         for part in [*parts, []]:
             try:
-                descriptor = _open_counter(counter, pid, cpu, part[0][1] if part else -1, pid == command > 0)
+                leader, is_command = part[0][1] if part else -1, pid == command > 0
+                descriptor = _open_counter(
+                    counter, pid, cpu, leader, inherit=inherit or is_command, from_exec=is_command
+                )
             except OSError as error:
                 if part and error.errno in (errno.EINVAL, errno.ENOSPC, errno.E2BIG):
                     continue
                 task = f"in thread {thread}" if thread else "in the command"
                 where = task if group.cpu is None else f"with {group.pmu} on CPU {cpu}"
-                raise open_failure(error, counter.event, where, group.cpu is not None, root) from error
+                raise open_failure(error, counter.event, where, group.cpu is not None, root, thread) from error
             cleanup.callback(os.close, descriptor)
             parts += [] if part else [part]
             part.append((counter, descriptor))
@@ -81,10 +94,10 @@ def open_members(
 
 
 def open_group(
-    group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0, thread: int = 0
+    group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0, thread: int = 0, *, inherit: bool = False
 ) -> list[tuple[PerfGroup, int]]:
     """Each of the parts that `open_members` gives, with its leader's descriptor."""
-    parts = open_members(group, cleanup, root, command, thread)
+    parts = open_members(group, cleanup, root, command, thread, inherit=inherit)
     return [(replace(group, counters=tuple(counter for counter, _ in part)), part[0][1]) for part in parts]
 
 

@@ -1,4 +1,4 @@
-"""Counters that follow one thread of this process."""
+"""Counters that follow a task, and in which modes they may."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from uncore_plugin.events.model import Event, Scope
 from uncore_plugin.events.spellings.core import SOFTWARE, builtin_events
 from uncore_plugin.machine.access import CAP_PERFMON, CAP_SYS_ADMIN, has_capability, paranoid_level
 from uncore_plugin.machine.machine import Machine
-from uncore_plugin.plan.model import Lane
+from uncore_plugin.plan.model import Lane, Plan
 from uncore_plugin.record.counters import perf
 
 _CLOCKS = ("cpu-clock", "task-clock")
@@ -39,6 +39,28 @@ def as_permitted(event: Event, machine: Machine) -> Event:
             "count in user mode only.\nAsk for: sysctl kernel.perf_event_paranoid=1"
         )
     return replace(event, exclude_kernel=True)
+
+
+def permitted_lane(lane: Lane, machine: Machine) -> tuple[Lane, list[str]]:
+    groups, narrowed = [], []
+    for group in lane.groups:
+        counters = [replace(counter, event=as_permitted(counter.event, machine)) for counter in group.counters]
+        groups.append(replace(group, counters=tuple(counters)))
+        narrowed += [
+            new.event.name
+            for new, old in zip(counters, group.counters, strict=True)
+            if new != old and not is_clock(new.event)
+        ]
+    note = f"{', '.join(narrowed)}: only user mode is counted, as kernel mode needs privilege. Add :u to say so."
+    return replace(lane, groups=tuple(groups)), [note] if narrowed else []
+
+
+def with_permitted_events(plan: Plan) -> Plan:
+    """Its events that follow a task count in user mode, if that is all that this process may do."""
+    if not plan.lanes or plan.lanes[-1].package is not None:
+        return plan
+    lane, notes = permitted_lane(plan.lanes[-1], plan.machine)
+    return replace(plan, lanes=(*plan.lanes[:-1], lane), notes=(*plan.notes, *notes))
 
 
 class TaskCounters:

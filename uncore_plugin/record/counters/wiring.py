@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from uncore_plugin._errors import UncoreError
 from uncore_plugin._native import sampler
 from uncore_plugin._native.sources import PerfSource, Source
 from uncore_plugin.machine.vendors import vendor_of_pmu
-from uncore_plugin.plan.model import Lane, Plan
+from uncore_plugin.plan.model import Lane, PerfGroup, Plan
 from uncore_plugin.record.counters import perf
+from uncore_plugin.record.target import Target
 
 if TYPE_CHECKING:
     from uncore_plugin.record.direct.counters import DirectCounters
@@ -47,9 +50,10 @@ class WiredLane:
 
 
 class Wiring:
-    def __init__(self, plan: Plan, cleanup: ExitStack, command: int) -> None:
+    def __init__(self, plan: Plan, cleanup: ExitStack, target: Target) -> None:
         """Nothing counts until `set_counting`. `cleanup` closes and restores."""
         self._plan = plan
+        self._target = target
         self._leaders: list[int] = []
         perf.make_room(sum(_descriptors(plan, lane) for lane in plan.lanes))
         self._direct: DirectCounters | None = None
@@ -57,9 +61,9 @@ class Wiring:
             from uncore_plugin.record.direct import counters as direct
 
             self._direct = direct.DirectCounters(plan, cleanup)
-        self.lanes = [self._wire(lane, cleanup, command) for lane in plan.lanes]
+        self.lanes = [self._wire(lane, cleanup) for lane in plan.lanes]
 
-    def _wire(self, lane: Lane, cleanup: ExitStack, command: int) -> WiredLane:
+    def _wire(self, lane: Lane, cleanup: ExitStack) -> WiredLane:
         request = self._plan.request
         sources: list[Source] = []
         terms: list[list[Term]] = [[] for _ in lane.series]
@@ -75,7 +79,7 @@ class Wiring:
         if any(group.cpu is not None for group in lane.groups):
             poll_ns = min(poll_ns, PERF_POLL_NS)
         for planned in lane.groups:
-            for group, leader in perf.open_group(planned, cleanup, self._plan.machine.root, command):
+            for group, leader in self._open(planned, cleanup):
                 where = "the command" if group.cpu is None else f"{group.pmu} on CPU {group.cpu}"
                 for tally, counter in enumerate(group.counters):
                     for series in counter.series:
@@ -91,6 +95,23 @@ class Wiring:
             sources, indexes, interval_ns=request.interval_ns, poll_ns=poll_ns, rows=rows, spin=request.spin
         )
         return WiredLane(lane, native, sources, terms, rows * request.interval_ns)
+
+    def _open(self, group: PerfGroup, cleanup: ExitStack) -> list[tuple[PerfGroup, int]]:
+        root, running = self._plan.machine.root, self._target.running
+        if group.cpu is not None or not running:
+            return perf.open_group(group, cleanup, root, self._target.command)
+        threads = [thread for threads in running.values() for thread in threads]
+        perf.make_room(len(threads) * len(group.counters))
+        parts = []
+        for thread in threads:
+            try:
+                parts += perf.open_group(group, cleanup, root, thread=thread, inherit=True)
+            except UncoreError as error:
+                has_ended = getattr(error.__cause__, "errno", None) == errno.ESRCH
+                if not has_ended or (thread == threads[-1] and not parts):
+                    raise
+        perf.set_counting([leader for _, leader in parts], True)
+        return parts
 
     def set_counting(self, counting: bool) -> None:
         """Counters that follow the command run on, and the sampler leaves out what they gain in a pause."""

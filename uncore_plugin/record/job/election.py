@@ -8,24 +8,19 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, reason
-from uncore_plugin.machine.sysfs import read_optional
 from uncore_plugin.record.job.confinement import cpus_of
 from uncore_plugin.record.job.launchers import Launch, peer_of
+from uncore_plugin.record.target import birth_of
 
 GRACE_SECONDS = 10
 """How long after its start a collector waits for ranks that have not shown up."""
 
 _GO = b"\0"
-
-
-def _birth(pid: int) -> str | None:
-    """When a process started, which tells it from a later one with its number. None once it has ended."""
-    fields = (read_optional(Path(f"/proc/{pid}/stat")) or "").rpartition(")")[2].split()
-    return fields[19] if fields and fields[0] not in "ZX" else None
+_LONGEST_RANK = 64
 
 
 class Collector:
@@ -38,8 +33,12 @@ class Collector:
         self._expected = launch.local_ranks - 1 if launch.local_ranks else None
         self._patience_ends = time.monotonic() + GRACE_SECONDS
 
-    def announce(self, failure_status: int = 0) -> None:
-        """Lets the other ranks run their commands, or has them exit with a status."""
+    def announce(self, failure_status: int = 0, on_rank: Callable[[int, str], None] | None = None) -> None:
+        """Lets the other ranks run their commands, or has them exit with a status.
+
+        `on_rank` is told each one's process and number, before it runs.
+        """
+        self._on_rank = on_rank
         self._verdict = bytes([failure_status])
         self._patience_ends = time.monotonic() + (1 if failure_status else GRACE_SECONDS)
         threading.Thread(target=self._serve, name="uncore-election", daemon=True).start()
@@ -49,7 +48,10 @@ class Collector:
             with suppress(OSError), self._listener.accept()[0] as connection:
                 pid, user = peer_of(connection)
                 if user == os.geteuid():
-                    birth = _birth(pid)
+                    connection.settimeout(GRACE_SECONDS)
+                    birth, rank = birth_of(pid), connection.recv(_LONGEST_RANK).decode(errors="replace").strip()
+                    if self._on_rank:
+                        self._on_rank(pid, rank)
                     self._cpus = self._cpus | cpus_of(pid)
                     connection.send(self._verdict, socket.MSG_NOSIGNAL)
                     self._ranks.append((pid, birth))
@@ -62,7 +64,7 @@ class Collector:
         complete = self._expected is not None and len(self._ranks) >= self._expected
         if not complete and time.monotonic() < self._patience_ends:
             return False
-        return self._verdict != _GO or all(birth is None or _birth(pid) != birth for pid, birth in self._ranks)
+        return self._verdict != _GO or all(birth is None or birth_of(pid) != birth for pid, birth in self._ranks)
 
 
 def elect(launch: Launch, purpose: str) -> Collector | int:
@@ -85,6 +87,7 @@ def elect(launch: Launch, purpose: str) -> Collector | int:
             link.connect(address)
             if peer_of(link)[1] != os.geteuid():
                 raise UncoreError("cannot elect this node's collector: another user has taken its socket's name.")
+            link.send(os.fsencode(launch.rank + "\n")[:_LONGEST_RANK], socket.MSG_NOSIGNAL)
             if verdict := link.recv(1):
                 return verdict[0]
         time.sleep(0.005)  # the winner is not listening yet, or has just gone

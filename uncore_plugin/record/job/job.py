@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from uncore_plugin._errors import UncoreError, UsageError
@@ -13,7 +14,8 @@ from uncore_plugin._words import listing
 from uncore_plugin.plan.request import Request
 from uncore_plugin.record.caller import Caller
 from uncore_plugin.record.job.command import NOT_FOUND, Command, become, exists
-from uncore_plugin.record.job.launchers import Launch, find_launch
+from uncore_plugin.record.job.launchers import Launch, find_launch, rank_in_job
+from uncore_plugin.record.target import Target, birth_of, threads_of
 
 if TYPE_CHECKING:  # a rank that loses the election needs none of these
     from uncore_plugin.plan.model import Plan
@@ -34,7 +36,10 @@ class Job:
     command_only: bool
     caller: Caller | None
     tell: Callable[[str], None]
+    processes: Sequence[int] = ()
+    """Those that run already and are followed. A command beside them only says for how long."""
     samples_addresses: bool = False
+    samples_stacks: bool = False
 
 
 class Measurement(Protocol):
@@ -44,8 +49,7 @@ class Measurement(Protocol):
     def purpose(self) -> str:
         """Ranks of one node with the same purpose share one recording."""
 
-    def prepare(self, plan: Plan, command: int) -> Recording:
-        """`command` is the process id of the command, which has not begun, or 0."""
+    def prepare(self, plan: Plan, target: Target) -> Recording: ...
 
     def conclude(self, recording: Recording, status: Status) -> None: ...
 
@@ -56,7 +60,7 @@ def run_job(job: Job, measurement: Measurement) -> int:
         job.tell(f"cannot run {job.words[0]}: command not found.")
         return NOT_FOUND
     collector = None
-    if launch := find_launch(os.environ):
+    if launch := None if job.processes else find_launch(os.environ):
         from uncore_plugin.record.job.election import elect
 
         elected = elect(launch, repr((measurement.purpose, job.request)))
@@ -76,10 +80,21 @@ class _Run:
         self._command = Command(job.words, job.caller) if job.words else None
 
     def _followed_scopes(self) -> tuple[str, ...]:
-        if self._job.command_only:
+        if self._job.command_only or self._job.processes or self._must_follow():
             return ("core", "cpu")
         # A collector stands for all ranks of its node, so it counts on all CPUs.
         return ("core",) if self._command and not self._collector else ()
+
+    def _must_follow(self) -> bool:
+        """Call stacks need no privilege, so the software events beside them should not."""
+        from uncore_plugin.machine.access import perf_obstacle
+
+        return self._job.samples_stacks and perf_obstacle(Path("/"), system_wide=True) is not None
+
+    def _target(self) -> Target:
+        if self._job.processes:
+            return Target(running=threads_of(self._job.processes))
+        return Target(self._command.pid, rank=rank_in_job(os.environ)) if self._command else Target()
 
     def _about_other_ranks(self, plan: Plan) -> Iterator[str]:
         if not self._launch:
@@ -87,12 +102,14 @@ class _Run:
         rank = f"rank {self._launch.rank}" if self._launch.rank else "one rank"
         rest = f"The node's other ranks are left out (it has {self._launch.local_ranks or 'several'} in all)."
         if followed := [series.name for series in plan.series if series.package is None]:
-            yield f"With --command-only, {listing(followed)} counted in {rank} only. {rest}"
+            cause = "With --command-only" if self._job.command_only else "Without the right to count on all CPUs"
+            yield f"{cause}, {listing(followed)} counted in {rank} only. {rest}"
         if self._job.samples_addresses:
             yield f"Addresses were sampled in {rank} only. {rest}"
 
     def start(self) -> Supervisor:
         from uncore_plugin.plan.planner import make_plan
+        from uncore_plugin.record.counters.tasks import with_permitted_events
         from uncore_plugin.record.job.confinement import Confinement
         from uncore_plugin.record.job.supervision import Supervisor, block_signals
 
@@ -100,15 +117,17 @@ class _Run:
         try:
             plan = make_plan(replace(job.request, follow=self._followed_scopes()))
             plan = replace(plan, notes=(*plan.notes, *self._about_other_ranks(plan)))
+            plan = with_permitted_events(plan) if job.samples_stacks or job.processes else plan
+            births = {pid: birth_of(pid) for pid in job.processes}
             signals = block_signals()
-            recording = self._measurement.prepare(plan, self._command.pid if self._command else 0)
+            recording = self._measurement.prepare(plan, self._target())
             recording.warn_of(Confinement(plan, os.environ, self._collector.cpus if self._collector else None).warnings)
             recording.start(paused=job.delay_s != 0)
         except BaseException as error:
             self._call_off(2 if isinstance(error, UsageError) else 1)
             raise
         if self._collector:
-            self._collector.announce()
+            self._collector.announce(on_rank=recording.add_rank)
         if plan.machine.simulated and plan.machine.chip:
             job.tell(f"simulating {plan.machine.chip.name}: the uncore counts are invented.")
         for note in plan.notes:
@@ -116,8 +135,8 @@ class _Run:
         if self._command:
             self._command.release()
         elif job.duration_s is None:
-            job.tell("counting until Ctrl-C or SIGTERM.")
-        return Supervisor(recording, self._command, signals)
+            job.tell(f"counting until {'the process ends, or ' if job.processes else ''}Ctrl-C or SIGTERM.")
+        return Supervisor(recording, self._command, signals, births)
 
     def _call_off(self, status: int) -> None:
         if self._command:

@@ -46,6 +46,14 @@ def find_launch(environment: Mapping[str, str]) -> Launch | None:
     return None
 
 
+def rank_in_job(environment: Mapping[str, str]) -> str:
+    """Also where it is its node's only rank. Empty if no launcher started this process."""
+    for size, _, rank in _VARIABLES:
+        if environment.get(size, "").isdecimal():
+            return environment.get(rank, "")
+    return ""
+
+
 def peer_of(connection: socket.socket) -> tuple[int, int]:
     """The process and the user at its other end."""
     pid, user, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from uncore_plugin.record.job.command import Command
 from uncore_plugin.record.recording import Recording
+from uncore_plugin.record.target import birth_of
 
 _FROM_KERNEL = 0x80  # si_code of a terminal's signal, which reaches the command by itself
 _POLL_SECONDS = 0.02
@@ -29,19 +30,28 @@ class Supervisor:
     recording: Recording
     command: Command | None
     signals: set[signal.Signals]
+    births: Mapping[int, str | None]
+    """Of the processes that it has attached to."""
     interrupted: bool = False
+
+    def _has_ended(self) -> bool:
+        if self.command:
+            return self.command.has_ended()
+        are_gone = bool(self.births) and all(not birth or birth_of(pid) != birth for pid, birth in self.births.items())
+        return self.interrupted or self.recording.is_in_vain or are_gone
 
     def wait(self, seconds: float | None, others_have_ended: Callable[[], bool] = lambda: True) -> bool:
         """True if the time ran out, and False if the command ended or, without one, a signal or a failure came."""
         end = None if seconds is None else time.monotonic() + seconds
         while True:
-            ended = self.command.has_ended() if self.command else self.interrupted or self.recording.is_in_vain
+            ended = self._has_ended()
             if ended and (self.interrupted or others_have_ended()):
                 return False
             left = 3600.0 if end is None else end - time.monotonic()
             if left <= 0:
                 return True
-            if received := signal.sigtimedwait(self.signals, min(left, _POLL_SECONDS if ended else _WATCH_SECONDS)):
+            pause = _POLL_SECONDS if ended or self.births else _WATCH_SECONDS
+            if received := signal.sigtimedwait(self.signals, min(left, pause)):
                 self._handle(received)
 
     def _handle(self, received: signal.struct_siginfo) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import json
 import os
 import threading
@@ -10,25 +9,20 @@ import time
 from collections import Counter, deque
 from contextlib import ExitStack, suppress
 
-from uncore_plugin._errors import UncoreError, UsageError, reason
+from uncore_plugin._errors import UsageError
 from uncore_plugin._native.sample_buffer import SampleBuffer
 from uncore_plugin.events.model import Event, Scope
 from uncore_plugin.events.select import select
-from uncore_plugin.events.spellings.core import HARDWARE, SOFTWARE
-from uncore_plugin.machine.sysfs import read_optional
 from uncore_plugin.plan.model import Plan
 from uncore_plugin.record.counters import perf
+from uncore_plugin.record.counters.sampling import HERTZ, SMALLEST_RING, choose_clock, highest_rate, no_ring
 from uncore_plugin.record.counters.tasks import as_permitted, is_clock
 from uncore_plugin.record.producers.mappings import Mappings
 from uncore_plugin.record.producers.producer import Producer
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind
 
 AUTO = "auto"
-_CYCLES = Event("cycles", Scope.CORE, "cpu", perf_type=HARDWARE)
-_CPU_CLOCK = Event("cpu-clock", Scope.CPU, "software", perf_type=SOFTWARE)
-_NO_SUCH_COUNTER = (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP, errno.EINVAL)
-_HERTZ = 997  # a prime, so that samples do not keep step with a timer
-_SMALL_RING, _LARGE_RING, _ALL_RINGS = 2**17, 2**23, 2**27
+_LARGE_RING, _ALL_RINGS = 2**23, 2**27
 _PAUSE, _RESUME = -1, -2
 
 
@@ -42,13 +36,10 @@ class AddressProducer(Producer):
         self._machine = plan.machine
         self._period = period
         self._command = command
-        automatic = event.strip().lower() == AUTO
-        try:
-            self._choose(_CYCLES if automatic else _named_event(plan, event))
-        except UncoreError as error:
-            if not automatic or getattr(error.__cause__, "errno", None) not in _NO_SUCH_COUNTER:
-                raise
-            self._choose(_CPU_CLOCK)
+        if event.strip().lower() == AUTO:
+            choose_clock(self._choose)
+        else:
+            self._choose(_named_event(plan, event))
         self._lock = threading.RLock()
         self._buffers: dict[tuple[int, int], SampleBuffer] = {}
         self._mappings = Mappings()
@@ -135,16 +126,17 @@ class AddressProducer(Producer):
         """The kernel maps an inherited event only for one CPU, so a `cpu` means a command."""
         event = self._event
         perf_type = self._machine.family(event.pmu)[0].type if event.perf_type is None else event.perf_type
-        limit = read_optional(self._machine.root / "proc/sys/kernel/perf_event_max_sample_rate")
-        period = self._period or min(_HERTZ, int(limit or _HERTZ))
+        period = self._period or min(HERTZ, highest_rate(self._machine))
         try:
-            return SampleBuffer(event, perf_type, task, cpu, period, per_second=not self._period, command=cpu >= 0)
+            return SampleBuffer(
+                event, perf_type, task, cpu, period, per_second=not self._period, inherit=cpu >= 0, from_exec=cpu >= 0
+            )
         except OSError as error:
             raise perf.open_failure(error, event, "for address samples", False, self._machine.root) from error
 
     def _open(self, task: int, cpu: int, rings: int) -> SampleBuffer:
         buffer = self._buffer(task, cpu)
-        size = 4 * _SMALL_RING
+        size = 4 * SMALLEST_RING
         while self._period and size < _LARGE_RING and 2 * size * rings <= _ALL_RINGS:
             size *= 2
         while True:
@@ -153,12 +145,9 @@ class AddressProducer(Producer):
                 break
             except OSError as error:
                 size //= 2
-                if size < _SMALL_RING:
+                if size < SMALLEST_RING:
                     buffer.close()
-                    raise UncoreError(
-                        f"cannot get a buffer for address samples: {reason(error)}.\n"
-                        "Raise `ulimit -l`, or ask for a larger kernel.perf_event_mlock_kb."
-                    ) from error
+                    raise no_ring(error, "address samples") from error
         with self._lock:
             self._buffers[task, cpu] = buffer
         return buffer

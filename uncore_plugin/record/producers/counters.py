@@ -12,6 +12,7 @@ from uncore_plugin.record.counters.status import status_of
 from uncore_plugin.record.counters.wiring import Wiring
 from uncore_plugin.record.producers.producer import Producer
 from uncore_plugin.record.stopwatch import Stopwatch
+from uncore_plugin.record.target import Target
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Status
 from uncore_plugin.trace.format.header import lanes_of
 
@@ -19,10 +20,10 @@ _LONGEST_WAIT_S = 0.4
 
 
 class CounterProducer(Producer):
-    def __init__(self, plan: Plan, command: int = 0) -> None:
-        """`command` is the process that the plan's lane without a package follows, from its next exec on."""
+    def __init__(self, plan: Plan, target: Target | None = None) -> None:
+        """`target` is what the plan's lane without a package follows."""
         self._plan = plan
-        self._command = command
+        self._target = target or Target()
         self._lock = threading.RLock()
         self._sampler: Sampler | None = None
         self.layouts = lanes_of(plan)
@@ -30,7 +31,7 @@ class CounterProducer(Producer):
         self.stopwatch = Stopwatch()
 
     def open(self, cleanup: ExitStack) -> None:
-        self._wiring = Wiring(self._plan, cleanup, self._command)
+        self._wiring = Wiring(self._plan, cleanup, self._target)
         self._sampler = Sampler([lane.native for lane in self._wiring.lanes])
         cleanup.callback(self._stop)
         self._wiring.pin_threads()

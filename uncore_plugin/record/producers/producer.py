@@ -21,6 +21,10 @@ class Producer(Protocol):
 
     def resume(self) -> None: ...
 
+    def add_rank(self, pid: int, rank: str) -> None:
+        """Another of the node's ranks is about to execute the command. It waits until this returns."""
+        return None
+
     def drain(self) -> Iterable[Chunk]:
         """What is new since the last call. The pump's thread calls it, and once more after the cleanup."""
 

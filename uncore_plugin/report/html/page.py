@@ -22,6 +22,7 @@ from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.summary import RegionRow, Summary
 from uncore_plugin.report import tables, timeline
 from uncore_plugin.report.curves import Curve, curve_of
+from uncore_plugin.report.hotspots import address_tables, branch_tables
 from uncore_plugin.report.html.flame import flame_data
 from uncore_plugin.report.units import SIMULATED, printable, quantity, rate_unit
 from uncore_plugin.trace.read.series_info import place_label
@@ -159,7 +160,8 @@ def write_html(results: Results, out: BinaryIO) -> None:
         *map(tables.node_table, summary.nodes),
         *tables.series_tables(summary),
         tables.region_metric_table(summary, _MOST_REGIONS),
-        *tables.address_tables(summary, 10),
+        *address_tables(summary, 10),
+        *branch_tables(summary, 10),
     ]
     page = (_ASSETS / "report.html").read_text("utf-8")
     page = page.format(

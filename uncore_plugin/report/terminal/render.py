@@ -12,12 +12,13 @@ from rich.text import Text
 from uncore_plugin.analysis.ranking import Ranking, total_times
 from uncore_plugin.analysis.summary import RegionTime, Summary
 from uncore_plugin.report import tables
+from uncore_plugin.report.hotspots import address_tables, branch_tables
 from uncore_plugin.report.units import SIMULATED, printable
 
 _MOST_HOSTS_IN_DETAIL = 4
 _MOST_RANKINGS = 6
 _WIDEST_REGION = 60
-_NAME_HEADERS = ("region", "function", "line", "path")
+_NAME_HEADERS = ("region", "function", "line", "path", "from", "to")
 
 
 def _lay_out(table: tables.Table) -> Iterator[Text]:
@@ -27,7 +28,7 @@ def _lay_out(table: tables.Table) -> Iterator[Text]:
         text = printable(text)
         if header not in _NAME_HEADERS or len(text.lstrip()) <= _WIDEST_REGION:
             return text
-        if header in ("line", "path") and not text.startswith(" "):  # their ends tell them apart
+        if header in ("line", "path", "from", "to") and not text.startswith(" "):  # their ends tell them apart
             return "..." + text[3 - _WIDEST_REGION :]
         return text[: len(text) - len(text.lstrip()) + _WIDEST_REGION - 3] + "..."
 
@@ -76,7 +77,8 @@ def _tables(summary: Summary, top: int) -> Iterator[tables.Table]:
     yield from _rankings(summary, summary.rankings, summary.region_times, summary.by, top)
     yield from _rankings(summary, summary.function_rankings, summary.function_times, "function", top)
     yield tables.region_metric_table(summary, top)
-    yield from tables.address_tables(summary, top)
+    yield from address_tables(summary, top)
+    yield from branch_tables(summary, top)
 
 
 def render(summary: Summary, title: str = "", top: int = 10) -> Group:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from uncore_plugin._errors import UncoreError, UsageError, reason
+from uncore_plugin._errors import UsageError
+from uncore_plugin.trace.format.side_files import read_beside_trace
 
 FILE_NAME = "addresses.json"
 FORMAT_VERSION = 1
-_MOST_BYTES = 256 * 2**20
 
 
 class SampledInstruction(NamedTuple):
@@ -74,33 +73,21 @@ class AddressProfile:
 
 def load_profile(folder: Path) -> AddressProfile | None:
     """The profile of the trace in `folder`, or None if it has none."""
-    path = folder / FILE_NAME
-    try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise UncoreError(f"cannot read {path}: it is larger than the limit, {_MOST_BYTES >> 20} MiB.")
-        stored = json.loads(path.read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise UncoreError(
-                f"{path} has format version {stored['format_version']}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade uncore-trace."
-            )
-        return AddressProfile(
-            str(stored["event"]),
-            int(stored["samples"]),
-            int(stored["lost"]),
-            tuple(
-                SampledInstruction(str(row["module"]), int(row["offset"]), *_address_and_weight(row))
-                for row in stored["instructions"]
-            ),
-            tuple(SampledPage(int(row["pid"]), *_address_and_weight(row)) for row in stored["pages"]),
-            tuple(map(str, stored["warnings"])),
-        )
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise UncoreError(f"cannot read {path}: {reason(error)}.") from error
-    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
-        raise UncoreError(f"cannot read {path}: it is damaged. The trace can be read once it is moved away.") from error
+    return read_beside_trace(folder / FILE_NAME, FORMAT_VERSION, _parse)
+
+
+def _parse(stored: dict[str, Any]) -> AddressProfile:
+    return AddressProfile(
+        str(stored["event"]),
+        int(stored["samples"]),
+        int(stored["lost"]),
+        tuple(
+            SampledInstruction(str(row["module"]), int(row["offset"]), *_address_and_weight(row))
+            for row in stored["instructions"]
+        ),
+        tuple(SampledPage(int(row["pid"]), *_address_and_weight(row)) for row in stored["pages"]),
+        tuple(map(str, stored["warnings"])),
+    )
 
 
 def _address_and_weight(row: dict[str, Any]) -> tuple[int, int, float]:

@@ -27,6 +27,12 @@ class ChunkKind(IntEnum):
     """Region entries, exits and counters of thread `index`."""
     ADDRESSES = 5
     """JSON: address samples since the chunk before."""
+    STACK_DEFINITIONS = 6
+    """JSON: the modules, frames, stacks and threads that samples refer to, and at the end the frames' names."""
+    STACK_SAMPLES = 7
+    """Call-stack samples of thread `index`."""
+    BRANCHES = 8
+    """JSON: taken branches since the chunk before."""
 
 
 class Chunk(NamedTuple):

@@ -11,7 +11,7 @@ from uncore_plugin._errors import UncoreError
 
 ANCHOR = "traces.otf2"
 _EVENTS = "traces"
-ARCHIVE_PARTS = (ANCHOR, "traces.def", "traces.marker", "addresses.json", _EVENTS)
+ARCHIVE_PARTS = (ANCHOR, "traces.def", "traces.marker", "addresses.json", "branches.json", _EVENTS)
 """The anchor file is the first to go and the last to arrive, so a trace that has one is whole."""
 FINISHED_DRAFT = ".uncore-trace-finished"
 _DRAFT = ".uncore-trace-draft-"

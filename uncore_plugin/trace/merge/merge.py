@@ -13,6 +13,7 @@ from typing import Any
 from uncore_plugin import __version__
 from uncore_plugin._errors import UncoreError, UsageError, reason
 from uncore_plugin.trace.format.addresses import FILE_NAME as ADDRESSES
+from uncore_plugin.trace.format.branches import FILE_NAME as BRANCHES
 from uncore_plugin.trace.format.draft import discard_draft, install, new_draft
 from uncore_plugin.trace.format.folder import check_folder, claim_folder, is_unfinished, remove_journals
 from uncore_plugin.trace.format.members import FORMAT_VERSION
@@ -73,6 +74,8 @@ class _Survey:
         self.notes += [f"{trace.anchor}: {note}" for note in about_folder(trace.anchor)]
         if (trace.anchor.parent / ADDRESSES).exists():
             self.notes.append("Address profiles are not merged: they stay beside each recording.")
+        if (trace.anchor.parent / BRANCHES).exists():
+            self.notes.append("Branch profiles are not merged: they stay beside each recording.")
 
     def warnings(self) -> list[str]:
         found = list(dict.fromkeys(self.notes))

@@ -10,12 +10,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from uncore_plugin import __version__
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.otf2_archive import ArchiveFiles
-from uncore_plugin._native.otf2_write import RowWriter
 from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX, STRING_FIELDS
 
 _CHUNK_BYTES = 256 * 1024
@@ -25,6 +24,10 @@ _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 class WriteFailure(UncoreError):
     """OTF2 could not write. The archive must be left alone from then on, as closing it may crash."""
+
+
+class EventWriter(Protocol):
+    def write(self, payload: bytes, /) -> bool: ...
 
 
 def _encode(text: str) -> bytes:
@@ -74,7 +77,7 @@ class Archive:
         except OSError as error:
             raise self.failure(error) from error
 
-    def write(self, writer: RowWriter, payload: bytes) -> None:
+    def write(self, writer: EventWriter, payload: bytes) -> None:
         if not writer.write(payload):
             raise self.failure()
 
@@ -103,6 +106,11 @@ class Archive:
             self._strings[text] = self._first_string + len(self._strings)
             self.define("String", self._strings[text], _encode(text))
         return self._strings[text]
+
+    def write_beside(self, name: str, content: Any) -> None:
+        """As a JSON file in the archive's folder."""
+        with self._explained(), open(self.folder / name, "x") as file:
+            file.write(json.dumps(content))
 
     def set_property(self, name: str, value: str) -> None:
         with self._explained():

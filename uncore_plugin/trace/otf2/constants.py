@@ -8,12 +8,14 @@ PROPERTY_PREFIX = "UNCORE_TRACE::"
 """In front of our own properties' names."""
 
 PROCESS_GROUP = 1
+FUNCTION_ROLE = 1
 STRING_FIELDS = {
     "SystemTreeNode": (1, 2),
     "SystemTreeNodeProperty": (1,),
     "LocationGroup": (1,),
     "Location": (1,),
     "LocationProperty": (1,),
+    "Attribute": (1, 2),
     "SourceCodeLocation": (1,),
     "InterruptGenerator": (1,),
     "Region": (1, 2, 3, 7),
@@ -41,6 +43,7 @@ class MetricScope(IntEnum):
 
 
 class ValueType(IntEnum):
+    UINT32 = 3
     UINT64 = 4
     INT64 = 8
     DOUBLE = 10

@@ -36,12 +36,8 @@ class Hotspots:
 
     def save(self, archive: Archive) -> None:
         """Beside the archive, if addresses were sampled."""
-        try:
-            if self._latest:
-                with open(archive.folder / FILE_NAME, "x") as file:
-                    file.write(json.dumps(self._profile().as_json()))
-        except OSError as error:
-            raise archive.failure(error) from error
+        if self._latest:
+            archive.write_beside(FILE_NAME, self._profile().as_json())
 
     def _profile(self) -> AddressProfile:
         samples = self._instructions.total() + self._unlisted["instructions"]

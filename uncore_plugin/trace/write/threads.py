@@ -4,17 +4,33 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from uncore_plugin._native.otf2_write import ThreadWriter
 from uncore_plugin.trace.format.members import Member
 from uncore_plugin.trace.otf2.archive import Archive
-from uncore_plugin.trace.otf2.constants import PROCESS_GROUP, PROPERTY_PREFIX, UNDEFINED, LocationType, ValueType
+from uncore_plugin.trace.otf2.constants import (
+    FUNCTION_ROLE,
+    PROCESS_GROUP,
+    PROPERTY_PREFIX,
+    UNDEFINED,
+    LocationType,
+    ValueType,
+)
 from uncore_plugin.trace.write.metrics import Classes, Metrics
 from uncore_plugin.trace.write.spool import Spool
 
 _MOST_OPEN = 8
 """OTF2 takes a file and over 4 MiB for each open location, and cannot open one again. Other threads wait in a file."""
-_FUNCTION_ROLE, _USER_PARADIGM = 1, 1
+_USER_PARADIGM = 1
+
+
+class FreeIds(NamedTuple):
+    """The first of each kind that others can use. OTF2 wants no gaps between ids."""
+
+    location: int
+    group: int
+    region: int
 
 
 def define_packages(archive: Archive, location: int, sightings: Mapping[str, int]) -> None:
@@ -42,9 +58,8 @@ class ThreadLocations:
         self.last_time = 0
 
     @property
-    def ids_taken(self) -> tuple[int, int]:
-        """The first location and the first region that are free for others."""
-        return self._first + len(self._threads), len(self._regions)
+    def free_ids(self) -> FreeIds:
+        return FreeIds(self._first + len(self._threads), self._first + bool(self._threads), len(self._regions))
 
     def add_definitions(self, payload: bytes) -> None:
         news = json.loads(payload)
@@ -87,7 +102,7 @@ class ThreadLocations:
             define("Location", self._first + thread, name, LocationType.CPU_THREAD, self._events[thread], self._first)
             define_packages(self._archive, self._first + thread, self._entries.get(thread, {}))
         for number, name in enumerate(self._regions):
-            define("Region", number, name, name, "", _FUNCTION_ROLE, _USER_PARADIGM, 0, "", 0, 0)
+            define("Region", number, name, name, "", FUNCTION_ROLE, _USER_PARADIGM, 0, "", 0, 0)
 
     def _write(self, thread: int, records: bytes) -> None:
         if thread not in self._open:

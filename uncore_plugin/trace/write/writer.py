@@ -13,6 +13,7 @@ from uncore_plugin.trace.otf2.archive import Archive
 from uncore_plugin.trace.otf2.constants import PROCESS_GROUP, UNDEFINED, Domain, LocationType
 from uncore_plugin.trace.write.hotspots import Hotspots
 from uncore_plugin.trace.write.metrics import Classes, Metrics
+from uncore_plugin.trace.write.stacks import SampledLocations
 from uncore_plugin.trace.write.threads import ThreadLocations
 
 _HOST_NODE = 0
@@ -38,6 +39,8 @@ class TraceWriter:
             for lane, each in enumerate(self._classes)
         ]
         self._threads = ThreadLocations(self._archive, self._metrics, len(header.lanes))
+        machine = json.loads(header.properties.get("MACHINE", "{}"))
+        self._stacks = SampledLocations(self._archive, machine.get("packages", {}))
 
     def write(self, chunk: Chunk) -> None:
         match chunk.kind:
@@ -51,24 +54,33 @@ class TraceWriter:
                 self._threads.add_records(chunk.stream, chunk.payload)
             case ChunkKind.ADDRESSES:
                 self._hotspots.add(chunk.payload)
+            case ChunkKind.STACK_DEFINITIONS:
+                self._stacks.add_definitions(chunk.payload)
+            case ChunkKind.STACK_SAMPLES:
+                self._stacks.add_samples(chunk.stream, chunk.payload)
+            case ChunkKind.BRANCHES:
+                self._stacks.branches.add(chunk.payload)
 
     def close(self, properties: Mapping[str, str] | None = None) -> None:
-        header, archive, threads = self._header, self._archive, self._threads
+        header, archive, threads, stacks = self._header, self._archive, self._threads, self._stacks
         for lane, (classes, coverage) in enumerate(zip_longest(self._classes, self._status.coverage)):
             archive.close_location(lane)
             classes.finish(coverage or ())
         end = max([header.monotonic_ns, *(rows.last_time for rows in self._rows)])
         threads.close_locations(end)
-        length = max(end, threads.last_time) - header.monotonic_ns
+        stacks.write_locations(threads.free_ids.location)
+        length = max(end, threads.last_time, stacks.last_time) - header.monotonic_ns
         archive.define("ClockProperties", 10**9, header.monotonic_ns, length, header.realtime_ns)
         self._define_places()
         threads.define(_HOST_NODE)
+        stacks.define(_HOST_NODE, threads.free_ids)
+        stacks.branches.save(archive)
         self._metrics.define(archive)
         self._hotspots.save(archive)
         outcome = {
             "MISSED_TICKS": str(self._status.missed_ticks),
             "DROPPED_SAMPLES": str(self._status.dropped_samples),
-            "WARNINGS": json.dumps([*self._status.warnings, *threads.warnings]),
+            "WARNINGS": json.dumps([*self._status.warnings, *threads.warnings, *stacks.warnings]),
         }
         archive.close(header.host, {**header.properties, **outcome, **(properties or {})})
 

@@ -1,0 +1,93 @@
+"""Call-stack samples to OTF2 events."""
+
+cimport cython
+from libc.stdint cimport int32_t, uint32_t, uint64_t, uintptr_t
+
+from uncore_plugin._native.otf2_calls cimport AddUint32, DeleteAttributes, NewAttributes, WriteSample
+from uncore_plugin._native.otf2_library cimport function, listening
+from uncore_plugin._native.stack_record cimport StackRecord
+
+from array import array
+
+cdef enum:
+    CPU_ATTRIBUTE = 0
+    GENERATOR = 0
+
+
+@cython.final
+cdef class SampleWriter:
+    """Writes one location after the other."""
+
+    cdef WriteSample write_sample
+    cdef AddUint32 add_attribute
+    cdef DeleteAttributes delete_attributes
+    cdef void *attributes
+    cdef void *writer
+    cdef const int32_t[::1] contexts, parents, regions
+    cdef int32_t[::1] depths
+    cdef uint64_t[::1] by_context, by_cpu
+    cdef int32_t context
+    cdef uint32_t cpu
+    cdef readonly uint64_t last_time, events
+    cdef readonly object samples_by_context, samples_by_cpu
+
+    def __init__(self, contexts, parents, regions, Py_ssize_t cpus):
+        cdef Py_ssize_t at
+        self.write_sample = <WriteSample>function("EvtWriter_CallingContextSample")
+        self.add_attribute = <AddUint32>function("AttributeList_AddUint32")
+        self.delete_attributes = <DeleteAttributes>function("AttributeList_Delete")
+        self.attributes = (<NewAttributes>function("AttributeList_New"))()
+        self.contexts, self.parents, self.regions = contexts, parents, regions
+        self.depths = array("i", parents)
+        for at in range(self.parents.shape[0]):
+            self.depths[at] = self.depth(self.parents[at]) + 1
+        self.by_context = self.samples_by_context = array("Q", bytes(8 * len(parents)))
+        self.by_cpu = self.samples_by_cpu = array("Q", bytes(8 * cpus))
+
+    def __dealloc__(self):
+        if self.attributes:
+            self.delete_attributes(self.attributes)
+
+    def begin(self, uintptr_t writer):
+        self.writer = <void *>writer
+        self.context = -1
+        self.cpu = <uint32_t>-1
+        self.last_time = self.events = 0
+        self.by_cpu[:] = 0
+
+    cdef inline int32_t depth(self, int32_t context) noexcept nogil:
+        return self.depths[context] if context >= 0 else 0
+
+    cdef uint32_t distance(self, int32_t before, int32_t now) noexcept nogil:
+        """OTF2's unwind distance: 1, and the frames that were entered since the sample before."""
+        cdef int32_t sampled = now
+        while self.depth(before) > self.depth(now):
+            before = self.parents[before]
+        while self.depth(now) > self.depth(before):
+            now = self.parents[now]
+        while now != before and not (self.parents[now] == self.parents[before]
+                                     and self.regions[now] == self.regions[before]):
+            now, before = self.parents[now], self.parents[before]
+        return self.depth(sampled) - self.depth(now) + 1
+
+    def write(self, bytes records):
+        cdef const StackRecord *record = <const StackRecord *><const char *>records
+        cdef const StackRecord *end = record + len(records) // sizeof(StackRecord)
+        cdef int32_t context
+        with listening(), nogil:
+            while record < end and record.node < self.contexts.shape[0]:
+                context = self.contexts[record.node]
+                self.last_time = max(record.time, self.last_time)
+                if record.cpu != self.cpu:
+                    self.cpu = record.cpu
+                    self.add_attribute(self.attributes, CPU_ATTRIBUTE, record.cpu)
+                if self.write_sample(self.writer, self.attributes, self.last_time, context,
+                                     self.distance(self.context, context), GENERATOR):
+                    break
+                self.context = context
+                self.by_context[context] += 1
+                if record.cpu < self.by_cpu.shape[0]:
+                    self.by_cpu[record.cpu] += 1
+                self.events += 1
+                record += 1
+        return record == end

@@ -1,0 +1,21 @@
+from array import array
+
+class SampleWriter:
+    @property
+    def last_time(self) -> int: ...
+    @property
+    def events(self) -> int: ...
+    @property
+    def samples_by_context(self) -> array[int]:
+        """Of all locations."""
+
+    @property
+    def samples_by_cpu(self) -> array[int]:
+        """Of this location."""
+
+    def __init__(self, contexts: array[int], parents: array[int], regions: array[int], cpus: int) -> None:
+        """`contexts` goes by the journal's nodes; `parents`, with -1 for none, and `regions` go by context."""
+
+    def begin(self, writer: int) -> None: ...
+    def write(self, records: bytes) -> bool:
+        """False if OTF2 failed."""

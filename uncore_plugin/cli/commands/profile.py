@@ -1,0 +1,94 @@
+"""`uncore-trace profile`"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import signal
+from pathlib import Path
+
+from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin.cli.measuring import add_run_arguments
+from uncore_plugin.cli.options import tell
+from uncore_plugin.cli.tracing import Tracing, add_tracing_arguments, tracing_from
+
+PAGE = "report.html"
+_WAY_TO_TRY = "To try it without an uncore, count page faults: uncore-trace profile -e page-faults -- COMMAND"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_tracing_arguments(parser, interval="1ms", call_graph="dwarf")
+    parser.add_argument("--html", metavar="FILE", help=f"the page (default: {PAGE} in the trace's folder)")
+    parser.add_argument("--top", type=int, default=10, metavar="N", help="functions in each table (default: 10)")
+    add_run_arguments(parser)
+    parser.set_defaults(stacks=True)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from uncore_plugin.record.job.job import run_job
+
+    if arguments.top < 1:
+        raise UsageError(f"--top needs a number of at least 1, not {arguments.top}.")
+    if arguments.call_graph is None:
+        arguments.call_graph = _best_call_graph()
+    tracing = tracing_from(arguments)
+    tracing.tells_warnings = False  # the report has them
+    page = None if arguments.html is None else _page_at(arguments.html, arguments.force)
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        status = run_job(tracing.job, tracing)
+    except UncoreError as error:
+        if isinstance(error, UsageError) or arguments.event or arguments.metric or tracing.has_begun:
+            raise
+        raise UncoreError(f"{error}\n{_WAY_TO_TRY}") from error
+    signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    try:
+        if tracing.written:
+            _report(tracing, tracing.written, page, arguments)
+    except UncoreError as error:
+        if not tracing.job.words:
+            raise
+        tell(str(error))  # the exit status stays the command's
+    return status
+
+
+def _best_call_graph() -> str:
+    """Most programs are built without frame pointers. If unwinding is impossible, the report says what is missing."""
+    from uncore_plugin.symbols.unwinding import Unwinder
+
+    try:
+        Unwinder()
+    except UncoreError as error:
+        tell(f"following frame pointers, as it {str(error).splitlines()[0]}")
+        return "fp"
+    return "dwarf"
+
+
+def _page_at(template: str, force: bool) -> Path:
+    from uncore_plugin.cli.reading import output_path
+    from uncore_plugin.report.html.page import SIGNATURE
+
+    return output_path(template, force, SIGNATURE)
+
+
+def _report(tracing: Tracing, folder: Path, page: Path | None, arguments: argparse.Namespace) -> None:
+    from uncore_plugin._native.system import use_files_as
+    from uncore_plugin.analysis.data import load
+    from uncore_plugin.analysis.results import Results
+    from uncore_plugin.analysis.selection import Part
+    from uncore_plugin.cli.reading import progress_bar, writing
+    from uncore_plugin.report.html.page import write_html
+    from uncore_plugin.report.terminal.render import render, show
+
+    with progress_bar() as progress:
+        results = Results(load(folder, Part(), progress), progress)
+        summary = results.summary
+    show(render(summary, str(results.data.path), arguments.top))
+    content = io.BytesIO()
+    write_html(results, content)
+    page = page or folder / PAGE
+    if owner := tracing.job.caller:
+        use_files_as(owner.user, owner.group, owner.groups)
+    with writing(page) as out:
+        out.write(content.getvalue())
+    tell(f"wrote {page}")

@@ -1,0 +1,44 @@
+"""Names for all the places at which a program was sampled."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+
+from uncore_plugin.symbols.modules import Frame, JitMap, Module
+
+Names = Module | JitMap
+_JIT_MAP = re.compile(r"/tmp/perf-(\d+)\.map")
+
+
+def jit_path(pid: int) -> str:
+    """What stands for the module of a process's code that is in no file."""
+    return f"/tmp/perf-{pid}.map"
+
+
+def reopen(path: str, build_id: bytes) -> Names | None:
+    """After the recording. None where the file may be another by now, and nothing would tell."""
+    if found := _JIT_MAP.fullmatch(path):
+        return JitMap(int(found[1]))
+    return Module(path, build_id) if build_id or path.startswith("[") else None
+
+
+def unnamed(path: str) -> str:
+    """The function's name for code that has none."""
+    if _JIT_MAP.fullmatch(path):
+        return "[anonymous]"
+    return path if path.startswith("[") else f"[{PurePath(path).name}]"
+
+
+def name_places(
+    places: Iterable[tuple[int, int]], modules: Mapping[int, Names | None]
+) -> tuple[list[list[Frame]], dict[int, str]]:
+    """For each module and offset, its function and what is inlined there. And by module, why names are lacking."""
+    names, hints = [], {}
+    for number, offset in places:
+        module = modules[number]
+        names.append(module.frames(offset) if module else [])
+        if isinstance(module, Module) and module.hint:
+            hints[number] = module.hint
+    return names, hints
