@@ -70,7 +70,7 @@ class Results:
         """Marked regions, unless there are none or the question is about samples or whole stacks."""
         stacks = self.data.stacks
         if stacks and (self.by in (*LABELS, "path", "branch") or not self.data.threads):
-            return sampled_regions(stacks, self.by if self.by and self.by in LABELS else "function")
+            return sampled_regions(stacks, self.by if self.by and self.by in (*LABELS, "path") else "function")
         return marked_regions(self.data)
 
     @cached_property

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from itertools import filterfalse
 from pathlib import PurePath
 
 import numpy as np
@@ -45,8 +46,8 @@ LABELS: Mapping[str, Callable[[Context], str]] = {
 
 
 def sampled_regions(stacks: CallStacks, by: str) -> RegionSet:
-    """`by` is one of `LABELS`."""
-    contexts, label = _with_outlined_at_home(stacks), LABELS[by]
+    """`by` is one of `LABELS`, or `path` for functions with every frame in its place."""
+    contexts, label = _with_outlined_at_home(stacks), LABELS.get(by, LABELS["function"])
     names: dict[str, int] = {}
     functions: dict[str, int] = {}
     families: dict[int, int] = {}
@@ -57,6 +58,9 @@ def sampled_regions(stacks: CallStacks, by: str) -> RegionSet:
         region = names.setdefault(label(context), len(names))
         families.setdefault(region, functions.setdefault(context.function, len(functions)))
         node_of[number] = nodes.setdefault((node_of[context.parent], region), len(nodes))
+    if by == "function":
+        for number, user in _users_of_helpers(contexts):
+            node_of[number] = nodes.setdefault((node_of[number], names[user]), len(nodes))
     parents, regions = np.array(list(nodes), np.int32).T.copy()
     tree = StackTree(parents, regions, len(names))
     known = np.array(sorted(stacks.contexts), np.uint32)
@@ -73,6 +77,21 @@ def sampled_regions(stacks: CallStacks, by: str) -> RegionSet:
         families=np.array(list(families.values()), np.int32) if by == "line" else None,
         period_s=stacks.period_s,
     )
+
+
+def _users_of_helpers(contexts: Mapping[int, Context]) -> Iterator[tuple[int, str]]:
+    """What is inlined into several functions, such as `operator[]`, counts for them. It keeps its inclusive figures."""
+    users: dict[str, set[str]] = defaultdict(set)
+    for each in contexts.values():
+        if each.inlined and each.parent is not None:
+            users[each.function].add(contexts[each.parent].function)
+
+    def is_helper(number: int) -> bool:
+        return contexts[number].inlined and len(users[contexts[number].function]) > 1
+
+    for number in filter(is_helper, contexts):
+        if (user := next(filterfalse(is_helper, _chain(contexts, number)), None)) is not None:
+            yield number, contexts[user].function
 
 
 def _chain(contexts: Mapping[int, Context], number: int | None) -> Iterator[int]:

@@ -19,6 +19,7 @@ MOST_COLUMNS = 256
 FEWEST_SAMPLES = 12
 """Of a sampled region that gets an appetite of its own."""
 _SAMPLES_A_WINDOW = 8
+_MAJOR_PATH, _MAJOR_PATH_SAMPLES = 0.015, 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Stays:
 class HostStays:
     threads: Mapping[Location, Stays]
     column_of: NDArray[np.int16]
-    """By region. The regions with the least time share columns."""
+    """By call path. The regions with the least time share columns."""
     columns: int
     usual_stay_s: float
     """The length of the stay that a random moment falls into, as a geometric mean."""
@@ -81,34 +82,53 @@ class HostStays:
 
 def host_stays(regions: RegionSet, tree: CallTree, seconds: Floats) -> HostStays:
     """`seconds` are each region's exclusive ones."""
-    column_of = _columns(seconds, regions)
-    of_path = np.append(column_of[tree.region], np.int16(-1))
+    column_of = _sampled_columns(regions, tree) if regions.period_s else _columns(seconds, regions)[tree.region]
+    of_path = np.append(column_of, np.int16(-1))
     threads = {
         thread: Stays(regions.threads[thread]["time"], paths, of_path[paths]) for thread, paths in tree.after.items()
     }
     return HostStays(
         threads=threads,
         column_of=column_of,
-        columns=int(column_of.max()) + 1,
+        columns=int(column_of.max(initial=0)) + 1,
         usual_stay_s=_usual_stay(list(threads.values())),
         period_s=regions.period_s,
     )
 
 
-def _columns(seconds: Floats, regions: RegionSet) -> NDArray[np.int16]:
+def _sampled_columns(regions: RegionSet, tree: CallTree) -> NDArray[np.int16]:
+    """A function such as memcpy has another appetite under each caller, so a path with much time gets its own."""
+    seconds = np.zeros(len(tree) + 1)
+    for thread, paths in tree.after.items():
+        np.add.at(seconds, paths[:-1], np.diff(regions.threads[thread]["time"]))
+    seconds = seconds[:-1]
+    major = seconds >= max(_MAJOR_PATH * seconds.sum(), _MAJOR_PATH_SAMPLES * regions.period_s)
+    of_others = sums_by(tree.region, seconds * ~major, len(regions.names))
+    columns = _columns(of_others, regions, MOST_COLUMNS - int(major.sum()))[tree.region]
+    columns[major] = columns.max() + 1 + np.arange(major.sum())
+    # A few more samples of such a function, under other callers, are most like those of its largest path.
+    largest = np.full(len(regions.names), -1, np.int16)
+    for path in sorted(np.flatnonzero(major).tolist(), key=lambda path: seconds[path]):
+        largest[tree.region[path]] = columns[path]
+    few = ~major & (largest >= 0)[tree.region] & (of_others < FEWEST_SAMPLES * regions.period_s)[tree.region]
+    columns[few] = largest[tree.region[few]]
+    return columns
+
+
+def _columns(seconds: Floats, regions: RegionSet, most: int = MOST_COLUMNS) -> NDArray[np.int16]:
     """Regions with enough time get their own, then families of the others, and the rest share one."""
     least = max(FEWEST_SAMPLES * regions.period_s, 1e-12)
     columns = np.full(len(seconds), -1, np.int16)
 
-    def largest(times: Floats, most: int) -> NDArray[np.intp]:
-        order = np.argsort(-times, kind="stable")[:most]
+    def largest(times: Floats, count: int) -> NDArray[np.intp]:
+        order = np.argsort(-times, kind="stable")[:count]
         return order[times[order] >= least]
 
-    own = largest(seconds, MOST_COLUMNS - 1 if regions.families is None else MOST_COLUMNS // 2)
+    own = largest(seconds, most - 1 if regions.families is None else most // 2)
     columns[own] = np.arange(len(own))
     if regions.families is not None:
         of_family = np.full(len(seconds) + int(regions.families.max()), -1, np.int16)
-        kept = largest(sums_by(regions.families, seconds * (columns < 0)), MOST_COLUMNS // 2 - 1)
+        kept = largest(sums_by(regions.families, seconds * (columns < 0)), most // 2 - 1)
         of_family[kept] = len(own) + np.arange(len(kept))
         columns = np.where(columns < 0, of_family[regions.families], columns)
     columns[columns < 0] = columns.max() + 1

@@ -61,9 +61,15 @@ class View(ABC):
         return seconds[:-1]
 
     @cached_property
+    def _regions_in_columns(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The pairs of a region and a column that it has a part in."""
+        pairs = np.unique(self.tree.region.astype(np.int64) * self.host.columns + self.host.column_of)
+        return np.divmod(pairs, self.host.columns)
+
+    @cached_property
     def _pooled(self) -> NDArray[np.bool_]:
         """By column, whether several regions share it."""
-        return np.bincount(self.host.column_of[np.unique(self.tree.region)], minlength=self.host.columns) > 1
+        return np.bincount(self._regions_in_columns[1], minlength=self.host.columns) > 1
 
     def bounds(
         self, cells: Floats, weights: Mapping[Location, float], low: Floats, high: Floats
@@ -92,7 +98,7 @@ class ByRegion(View):
         super().__init__(regions, tree, host)
         self.names = regions.names
         self.row_of_cell = tree.region
-        self.column_of_cell = host.column_of[tree.region]
+        self.column_of_cell = host.column_of
 
     def events(self, thread: Location) -> Events:
         return self.regions.threads[thread]
@@ -102,16 +108,12 @@ class ByRegion(View):
         sums *= self.tree.outermost
         return self.exclusive(sums)
 
-    @cached_property
-    def _entered(self) -> NDArray[np.bool_]:
-        return np.bincount(self.tree.region, minlength=len(self.names)) > 0
-
     def bounds(
         self, cells: Floats, weights: Mapping[Location, float], low: Floats, high: Floats
     ) -> tuple[Floats, Floats]:
-        column = self.host.column_of
-        alone = np.bincount(column, self._entered)[column] == 1
-        return low[column] * (alone & self._entered), high[column] * self._entered
+        region, column = self._regions_in_columns
+        rows = len(self.names)
+        return sums_by(region, (low * ~self._pooled)[column], rows), sums_by(region, high[column], rows)
 
 
 class ByPath(View):
@@ -119,7 +121,7 @@ class ByPath(View):
 
     def __init__(self, regions: RegionSet, tree: CallTree, host: HostStays) -> None:
         super().__init__(regions, tree, host)
-        self.column_of_cell = host.column_of[tree.region]
+        self.column_of_cell = host.column_of
         self.row_of_cell = np.arange(len(tree), dtype=np.int32)
         kept = tree.parent < 0
         kept[np.argsort(-tree.subtrees(self.seconds(dict.fromkeys(host.threads, 1.0))), kind="stable")[:MOST_PATHS]] = (

@@ -9,6 +9,8 @@ PROPERTY_PREFIX = "UNCORE_TRACE::"
 
 PROCESS_GROUP = 1
 FUNCTION_ROLE = 1
+INLINED_ROLE = 4
+"""OTF2 calls it CODE."""
 STRING_FIELDS = {
     "SystemTreeNode": (1, 2),
     "SystemTreeNodeProperty": (1,),

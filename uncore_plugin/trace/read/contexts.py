@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from uncore_plugin._native.otf2_read import ReadError
-from uncore_plugin.trace.otf2.constants import UNDEFINED
+from uncore_plugin.trace.otf2.constants import INLINED_ROLE, UNDEFINED
 from uncore_plugin.trace.read.definitions import Definitions
 
 _TIME_MODE = 0
@@ -21,12 +21,14 @@ class Context(NamedTuple):
     """Empty where the trace does not say, as `file` is."""
     file: str
     line: int
+    inlined: bool = False
 
 
 def read_contexts(definitions: Definitions, ours: bool) -> dict[int, Context]:
     """By id, with parents before their children. Only our own regions name their module, as their description."""
     rows, text = definitions.rows, definitions.text
     modules = {region: text(description) if ours else "" for region, _, _, description, *_ in rows["Region"]}
+    inlined = {region for region, _, _, _, role, *_ in rows["Region"] if ours and role == INLINED_ROLE}
     sources = {source: (text(file), line) for source, file, line in rows["SourceCodeLocation"]}
     waiting = {row[0]: row[1:] for row in rows["CallingContext"]}
     contexts: dict[int, Context] = {}
@@ -40,7 +42,7 @@ def read_contexts(definitions: Definitions, ours: bool) -> dict[int, Context]:
                 raise ReadError(f"calling context {context} has no region, or no chain of callers")
             caller = None if parent == UNDEFINED else parent
             contexts[context] = Context(
-                caller, definitions.regions[region], modules[region], *sources.get(source, ("", 0))
+                caller, definitions.regions[region], modules[region], *sources.get(source, ("", 0)), region in inlined
             )
     return contexts
 

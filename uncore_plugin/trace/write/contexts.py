@@ -12,7 +12,7 @@ from typing import Any
 
 from uncore_plugin.symbols.frames import Frame
 from uncore_plugin.trace.otf2.archive import Archive
-from uncore_plugin.trace.otf2.constants import FUNCTION_ROLE, UNDEFINED
+from uncore_plugin.trace.otf2.constants import FUNCTION_ROLE, INLINED_ROLE, UNDEFINED
 
 _SAMPLING_PARADIGM = 21
 _C_LIBRARY = re.compile(r"(libc|libpthread|ld)[-.].*")
@@ -74,7 +74,7 @@ class Contexts:
 
     def __init__(self, places: Places, nodes: Sequence[Sequence[int]]) -> None:
         self._places = places
-        self._regions: dict[tuple[str, str], int] = {}
+        self._regions: dict[tuple[str, str, int], int] = {}
         self._sources: dict[tuple[str, int], int] = {}
         self._numbers: dict[tuple[int, int, int], int] = {}
         steps = [list(self._steps(frame)) for frame in range(len(places.frames))]
@@ -88,13 +88,14 @@ class Contexts:
         self.regions = array("i", (region for _, region, _ in self._numbers))
 
     def _steps(self, frame: int) -> Iterator[tuple[int, int]]:
-        for function, file, line in self._places.names[frame]:
-            region = self._regions.setdefault((function, self._places.path(frame)), len(self._regions))
+        for depth, (function, file, line) in enumerate(self._places.names[frame]):
+            role = INLINED_ROLE if depth else FUNCTION_ROLE
+            region = self._regions.setdefault((function, self._places.path(frame), role), len(self._regions))
             yield region, self._sources.setdefault((file, line), len(self._sources)) if line else UNDEFINED
 
     def define(self, archive: Archive, first_region: int) -> None:
-        for number, (name, module) in enumerate(self._regions, first_region):
-            archive.define("Region", number, name, name, module, FUNCTION_ROLE, _SAMPLING_PARADIGM, 0, "", 0, 0)
+        for number, (name, module, role) in enumerate(self._regions, first_region):
+            archive.define("Region", number, name, name, module, role, _SAMPLING_PARADIGM, 0, "", 0, 0)
         for number, (file, line) in enumerate(self._sources):
             archive.define("SourceCodeLocation", number, file, line)
         for number, (parent, region, source) in enumerate(self._numbers):
@@ -110,7 +111,7 @@ class Contexts:
 
     def share_cut_short(self, samples: Sequence[int]) -> float:
         """Of the samples, those whose stack does not reach back to where its thread began, if they are many."""
-        starts = [name in _STARTERS or _C_LIBRARY.fullmatch(PurePath(path).name) for name, path in self._regions]
+        starts = [name in _STARTERS or _C_LIBRARY.fullmatch(PurePath(path).name) for name, path, _ in self._regions]
         regions = list(self._regions)
         whole: list[bool] = []
         for parent, region, _ in self._numbers:
