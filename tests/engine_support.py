@@ -95,8 +95,8 @@ def started(*words, **options):
             process.kill()
 
 
-def recording_of(plan, folder=None, **options):
-    return Recording(plan, [CounterProducer(plan)], folder and Output(folder), **options)
+def recording_of(plan, folder=None, others=(), **options):
+    return Recording(plan, [CounterProducer(plan), *others], folder and Output(folder), **options)
 
 
 @contextmanager

@@ -232,6 +232,10 @@ class Session:
             raise UsageError("the session is still running, so it has no trace yet. Close it, or use read().")
         return read_trace(recording.folder or self._folder)
 
+    def summary(self) -> str:
+        """What `uncore-trace report` prints for this session, once it is closed."""
+        return self.trace.summary()
+
     @property
     def _is_copy(self) -> bool:
         return self._pid != os.getpid()

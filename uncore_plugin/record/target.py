@@ -19,6 +19,8 @@ class Target:
     """The threads of each process that runs already."""
     rank: str = ""
     """The command's number in its job, if a launcher started it."""
+    other_ranks: Mapping[int, str] = field(default_factory=dict)
+    """By process, the node's other ranks in which the counters that follow the command count too."""
 
 
 def birth_of(pid: int) -> str | None:

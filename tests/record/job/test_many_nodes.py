@@ -69,7 +69,7 @@ def test_what_follows_one_rank_says_so(tmp_path):
     record = ["uncore-trace", "record", "-e", "page-faults:u", "--command-only", "--sample-addresses", "-o", "t"]
     done = mpirun(tmp_path, "-n", "2", *record, "--", "true")
     for text in (done.stderr, properties(tmp_path / "t")["WARNINGS"]):
-        assert "page-faults:u counted in rank" in text and "Addresses were sampled in rank" in text
+        assert "page-faults:u counted" not in text and "Addresses were sampled in rank" in text
 
 
 @needs_mpi
@@ -110,3 +110,13 @@ def test_hydra_jobs_without_a_name_differ_by_their_proxy():
     subprocess.run([sys.executable, "-c", proxy], stdin=theirs, check=True)
     with ours, theirs, second, unused, socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0]) as foreign:
         assert job(ours) == job(second) != job(foreign)
+
+
+@needs_mpi
+@pytest.mark.parametrize("measured", [3, pytest.param(2, marks=pytest.mark.long)])
+def test_the_commands_own_events_count_in_every_rank_that_is_measured(tmp_path, measured):
+    touch = "import mmap; m = mmap.mmap(-1, 30000 * 4096, 2); m.madvise(mmap.MADV_NOHUGEPAGE); m[::4096]"
+    stat = ["uncore-trace", "stat", "--json", "-e", "page-faults:u", "--command-only", sys.executable, "-c", touch]
+    done = mpirun(tmp_path, "-n", str(measured), *stat, *[":", "-n", "1", "true"] * (3 - measured))
+    assert ("counted in 2 ranks only" in done.stderr) == (measured == 2), done.stderr
+    assert json.loads(done.stdout)["series"][0]["total"] == pytest.approx(measured * 30000, rel=0.15)

@@ -62,8 +62,7 @@ def _learn(host: HostStays, threads: Sequence[Location], packages: Sequence[Wind
     model = fit_model(host, dict.fromkeys(threads, 1.0), node)
     whole = model.appetites.problem
     node = whole.windows
-    fitted = np.isin(packages[0].starts, node.starts)
-    packages = [each.where(fitted) for each in packages]
+    packages = [replace(node, amount=each.amount_in(node)) for each in packages]
 
     def demand(thread: Location) -> Floats:
         stays, amounts = host.threads[thread], np.zeros(len(node))

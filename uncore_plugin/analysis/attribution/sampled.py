@@ -19,6 +19,7 @@ from uncore_plugin.trace.read.reader import REGION_EVENT
 
 LINE_SEPARATOR = " at "
 _OUTLINED = re.compile(r"(.+?)(?: \[clone )?\.(?:_omp_fn\.\d+|omp_outlined).*")
+_FORKS = ("GOMP_parallel", "__kmpc_fork_call")
 
 
 @cache
@@ -126,6 +127,8 @@ def _with_outlined_at_home(stacks: CallStacks) -> Mapping[int, Context]:
     for number, origin in outlined.items():
         callers = list(_chain(contexts, contexts[number].parent))
         found = [caller for caller in callers if _origin(contexts[caller].function) == origin]
+        # A function that ends with its construct jumps to the runtime, and leaves no frame.
+        found = found or [caller for caller in callers if contexts[caller].function.startswith(_FORKS)]
         if found:
             homes[number] = contexts[found[0]].parent
             if not outlined.keys() & set(callers):  # so that no chain of callers can become a loop

@@ -98,8 +98,12 @@ class Wiring:
 
     def _open(self, group: PerfGroup, cleanup: ExitStack) -> list[tuple[PerfGroup, int]]:
         root, running = self._plan.machine.root, self._target.running
-        if group.cpu is not None or not running:
-            return perf.open_group(group, cleanup, root, self._target.command)
+        if group.cpu is not None:
+            return perf.open_group(group, cleanup, root)
+        if not running:
+            commands = [self._target.command, *self._target.other_ranks]
+            perf.make_room(len(commands) * len(group.counters))
+            return [part for command in commands for part in perf.open_group(group, cleanup, root, command)]
         threads = [thread for threads in running.values() for thread in threads]
         perf.make_room(len(threads) * len(group.counters))
         parts = []

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin.record.job.confinement import cpus_of
@@ -19,8 +20,19 @@ from uncore_plugin.record.target import birth_of
 GRACE_SECONDS = 10
 """How long after its start a collector waits for ranks that have not shown up."""
 
+GATHERING_SECONDS = 3
+"""How long it holds its own command back for them, where it must know them all before it starts."""
+
 _GO = b"\0"
 _LONGEST_RANK = 64
+
+
+class _Arrival(NamedTuple):
+    """A rank that waits for the verdict."""
+
+    connection: socket.socket
+    pid: int
+    rank: str
 
 
 class Collector:
@@ -29,9 +41,19 @@ class Collector:
     def __init__(self, listener: socket.socket, launch: Launch) -> None:
         self._listener, self._verdict = listener, b""
         self._ranks: list[tuple[int, str | None]] = []
+        self._gathered: list[_Arrival] = []
         self._cpus = os.sched_getaffinity(0)
         self._expected = launch.local_ranks - 1 if launch.local_ranks else None
         self._patience_ends = time.monotonic() + GRACE_SECONDS
+
+    def gather(self) -> dict[int, str]:
+        """Before `announce`, the other ranks' numbers by their process. None of them has run its command yet."""
+        end = time.monotonic() + GATHERING_SECONDS
+        while len(self._gathered) < (self._expected or 0) and (left := end - time.monotonic()) > 0:
+            self._listener.settimeout(left)
+            self._gathered += filter(None, [self._next_arrival()])
+        self._listener.settimeout(None)
+        return {each.pid: each.rank for each in self._gathered}
 
     def announce(self, failure_status: int = 0, on_rank: Callable[[int, str], None] | None = None) -> None:
         """Lets the other ranks run their commands, or has them exit with a status.
@@ -43,18 +65,25 @@ class Collector:
         self._patience_ends = time.monotonic() + (1 if failure_status else GRACE_SECONDS)
         threading.Thread(target=self._serve, name="uncore-election", daemon=True).start()
 
+    def _next_arrival(self) -> _Arrival | None:
+        with suppress(OSError), self._listener.accept()[0] as connection:
+            pid, user = peer_of(connection)
+            if user == os.geteuid():
+                connection.settimeout(GRACE_SECONDS)
+                rank = connection.recv(_LONGEST_RANK).decode(errors="replace").strip()
+                return _Arrival(connection.dup(), pid, rank)
+        return None
+
     def _serve(self) -> None:
         while True:
-            with suppress(OSError), self._listener.accept()[0] as connection:
-                pid, user = peer_of(connection)
-                if user == os.geteuid():
-                    connection.settimeout(GRACE_SECONDS)
-                    birth, rank = birth_of(pid), connection.recv(_LONGEST_RANK).decode(errors="replace").strip()
+            if arrival := self._gathered.pop(0) if self._gathered else self._next_arrival():
+                with suppress(OSError), arrival.connection as connection:
+                    birth = birth_of(arrival.pid)
                     if self._on_rank:
-                        self._on_rank(pid, rank)
-                    self._cpus = self._cpus | cpus_of(pid)
+                        self._on_rank(arrival.pid, arrival.rank)
+                    self._cpus = self._cpus | cpus_of(arrival.pid)
                     connection.send(self._verdict, socket.MSG_NOSIGNAL)
-                    self._ranks.append((pid, birth))
+                    self._ranks.append((arrival.pid, birth))
 
     def cpus(self) -> set[int] | None:
         """Where the node's ranks may run, once all have shown up."""

@@ -91,19 +91,25 @@ class _Run:
 
         return self._job.samples_stacks and perf_obstacle(Path("/"), system_wide=True) is not None
 
-    def _target(self) -> Target:
+    def _target(self, plan: Plan) -> Target:
         if self._job.processes:
             return Target(running=threads_of(self._job.processes))
-        return Target(self._command.pid, rank=rank_in_job(os.environ)) if self._command else Target()
+        if not self._command:
+            return Target()
+        follows = any(series.package is None for series in plan.series)
+        others = self._collector.gather() if self._collector and follows else {}
+        return Target(self._command.pid, rank=rank_in_job(os.environ), other_ranks=others)
 
-    def _about_other_ranks(self, plan: Plan) -> Iterator[str]:
+    def _about_other_ranks(self, plan: Plan, target: Target) -> Iterator[str]:
         if not self._launch:
             return
         rank = f"rank {self._launch.rank}" if self._launch.rank else "one rank"
         rest = f"The node's other ranks are left out (it has {self._launch.local_ranks or 'several'} in all)."
-        if followed := [series.name for series in plan.series if series.package is None]:
+        followed = [series.name for series in plan.series if series.package is None]
+        counted = 1 + len(target.other_ranks)
+        if followed and counted != self._launch.local_ranks:
             cause = "With --command-only" if self._job.command_only else "Without the right to count on all CPUs"
-            yield f"{cause}, {listing(followed)} counted in {rank} only. {rest}"
+            yield f"{cause}, {listing(followed)} counted in {rank if counted == 1 else f'{counted} ranks'} only. {rest}"
         if self._job.samples_addresses:
             yield f"Addresses were sampled in {rank} only. {rest}"
 
@@ -116,11 +122,12 @@ class _Run:
         job = self._job
         try:
             plan = make_plan(replace(job.request, follow=self._followed_scopes()))
-            plan = replace(plan, notes=(*plan.notes, *self._about_other_ranks(plan)))
+            target = self._target(plan)
+            plan = replace(plan, notes=(*plan.notes, *self._about_other_ranks(plan, target)))
             plan = with_permitted_events(plan) if job.samples_stacks or job.processes else plan
             births = {pid: birth_of(pid) for pid in job.processes}
             signals = block_signals()
-            recording = self._measurement.prepare(plan, self._target())
+            recording = self._measurement.prepare(plan, target)
             recording.warn_of(Confinement(plan, os.environ, self._collector.cpus if self._collector else None).warnings)
             recording.start(paused=job.delay_s != 0)
         except BaseException as error:

@@ -18,6 +18,15 @@ from uncore_plugin.report.units import SIMULATED, printable
 _MOST_HOSTS_IN_DETAIL = 4
 _MOST_RANKINGS = 6
 _WIDEST_REGION = 60
+_START_UP = {
+    "_start",
+    "__libc_start_main",
+    "__libc_start_main_impl",
+    "__libc_start_call_main",
+    "start_thread",
+    "clone3",
+}
+"""Every stack begins with some of these, so their inclusive figures say nothing."""
 _NAME_HEADERS = ("region", "function", "line", "path", "from", "to")
 
 
@@ -52,6 +61,10 @@ def _lay_out(table: tables.Table) -> Iterator[Text]:
 def _rankings(
     summary: Summary, ranked: Sequence[Ranking], times: Sequence[RegionTime], by: str, top: int
 ) -> Iterator[tables.Table]:
+    if by == "function":
+        idle = {each.region for each in total_times(times) if not each.exclusive_s} & _START_UP
+        ranked = [replace(each, rows=[row for row in each.rows if row.region not in idle]) for each in ranked]
+        times = [each for each in times if each.region not in idle]
     rankings = [each for each in ranked if each.total]
     # The estimates of reads and of writes are columns of the table of their sum.
     covered = {name for each in rankings for name in each.series} if summary.fitted else set()
