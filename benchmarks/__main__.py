@@ -11,6 +11,7 @@ ALL = (
     "reading",
     "reporting",
     "attributing",
+    "profiling",
     "merging",
 )
 

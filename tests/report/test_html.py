@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from analysis_support import making, ours
+from stacks_support import LIVES, OWN_FAULTS, built
 from support import uncore_trace
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Debian's chromium")
@@ -73,9 +74,9 @@ def test_names_stay_text(page):
 
 def test_sorting_goes_by_value(page):
     assert column(page, 3) == ["4.000 MB", "3.000 MB", "2.200 MB", "1.000 MB"]
-    page.get_by_role("button", name="exclusive").click()
+    page.get_by_role("button", name="estimate").click()
     assert column(page, 1) == AWKWARD
-    page.get_by_role("button", name="while active").click()
+    page.get_by_role("button", name="rate").click()
     assert (column(page, 1)[0], column(page, 6)[0]) == (AWKWARD[1], "1.100 MB/s")
     page.select_option("#ranking", index=1)
     page.get_by_role("button", name="inclusive").click()
@@ -124,3 +125,20 @@ def test_each_node_has_a_view(browser, tmp_path):
     point(page, page.locator("#charts canvas"), 0.6)
     assert "package 0: 2 B/s" in page.inner_text("#tip") and "imbalance 33.3%" in page.inner_text(".tables")
     assert trouble == []
+
+
+def test_the_flame_graph_of_a_profile(browser, tmp_path):
+    """The function with the awkward name takes 0.3 s, and `in_parent` 0.2 s."""
+    done = uncore_trace("profile", *OWN_FAULTS, "-o", tmp_path, "--", built(LIVES), "awkward")
+    page, trouble = visit(browser, tmp_path / "report.html")
+    page.select_option("#measure", label="time")
+    name = "<script>alert(1)</script>"
+    frames = {each: page.locator("#flame").get_by_role("button", name=each, exact=True) for each in (name, "in_parent")}
+    wide, narrow = (frame.bounding_box()["width"] for frame in frames.values())
+    assert wide / narrow == pytest.approx(1.5, rel=0.25)
+        1.5, 0.25
+    )
+    frames[name].click()
+    line = LIVES.read_text().splitlines().index("BUSY(awkward)") + 1
+    assert name in page.inner_text("#lines-title") and f"lives.c:{line}" in page.inner_text("#line-table")
+    assert frames["in_parent"].count() == 0 and name in done.stdout and trouble == []

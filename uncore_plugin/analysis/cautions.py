@@ -84,8 +84,8 @@ def about_regions(rows: Sequence[RegionRow]) -> Iterator[str]:
 
 
 def about_bounds(rankings: Sequence[Ranking], sampled: bool) -> Iterator[str]:
-    """One sentence for each set of rows whose bounds are wide, with the series in which they are."""
-    series_of: dict[tuple[str | None, ...], list[str]] = {}
+    """One sentence for each set of rows whose bounds are wide, the largest first, with the series in which they are."""
+    found: dict[frozenset[str | None], tuple[list[str | None], list[str]]] = {}
     for ranking in rankings:
         wide = [
             row.region
@@ -94,8 +94,8 @@ def about_bounds(rankings: Sequence[Ranking], sampled: bool) -> Iterator[str]:
             if row.high - row.low > _WIDE * ranking.total
         ]
         if any(wide) and not ranking.series:
-            series_of.setdefault(tuple(sorted(wide, key=lambda name: name or "")), []).append(ranking.name)
-    for regions, names in series_of.items():
+            found.setdefault(frozenset(wide), (wide, []))[1].append(ranking.name)
+    for regions, names in found.values():
         named = [region for region in regions if region]
         if len(named) > 1:
             doubt = f"separate {listing(named, 8)}: they run together or always in the same mix"

@@ -18,7 +18,8 @@ from uncore_plugin.analysis.series import Floats, SeriesData
 from uncore_plugin.events.metrics.formula import TIME
 from uncore_plugin.report.curves import Curve, curve_of, derived_curve, is_amount
 from uncore_plugin.report.units import rate_unit
-from uncore_plugin.trace.read.reader import Events
+from uncore_plugin.trace.read.definitions import Location
+from uncore_plugin.trace.read.reader import ENTER, Events
 from uncore_plugin.trace.read.series_info import place_label
 
 LINE_COLOURS = ("#1f6feb", "#e8710a", "#1a9e6e", "#c03fa6", "#7c5ce0", "#b58900", "#d93a3a", "#0e9aa7")
@@ -133,6 +134,16 @@ def _heat_maps(series: Sequence[SeriesData], steps: int) -> Iterator[Panel]:
         yield Panel(name, shown_unit(found[0]), rows)
 
 
+def _innermost(events: Events) -> Events:
+    """Only the function that runs, as calls one after the other. A sampled stack is too deep to draw."""
+    region = np.where(events["flags"] & ENTER, events["region"], events["parent"])
+    stays = np.flatnonzero((np.diff(events["time"]) > 0) & (region[:-1] >= 0))
+    flat = np.zeros(2 * len(stays), events.dtype)
+    flat["time"][::2], flat["time"][1::2] = events["time"][stays], events["time"][stays + 1]
+    flat["region"], flat["flags"][::2] = np.repeat(region[stays], 2), ENTER
+    return flat if len(flat) else events
+
+
 def track_of(label: str, events: Events, span: float, blocks: int, rows: int) -> Track:
     entries, exits, depth = pair_calls(events)
     start, end, region = events["time"][entries], events["time"][exits], events["region"][entries]
@@ -171,6 +182,11 @@ def views_of(results: Results, points: int, most_steps: int) -> Iterator[View]:
     steps = max(50, min(most_steps, points // max(1, len(counted) + len(results.bindings))))
     drawn = sum(min(len(found), _MOST_THREADS) for found in threads.values())
     blocks, span = max(50, min(most_steps, points // 4 // max(1, drawn))), results.data.span[1] - results.data.span[0]
+
+    def shown(thread: Location) -> Events:
+        events = results.region_set.threads[thread]
+        return _innermost(events) if results.region_set.period_s else events
+
     if len(series) > 1:
         yield _all_hosts(counted, len(series), steps)
     for done, host in enumerate(hosts):
@@ -181,10 +197,7 @@ def views_of(results: Results, points: int, most_steps: int) -> Iterator[View]:
             host,
             [*_panels(own, steps), *_derived_panels(results, bindings.get(host, []), steps)],
             list(_heat_maps(own, steps)),
-            [
-                track_of(each.label, results.region_set.threads[each], span, blocks, rows)
-                for each in found[:_MOST_THREADS]
-            ],
+            [track_of(each.label, shown(each), span, blocks, rows) for each in found[:_MOST_THREADS]],
             f"The first {_MOST_THREADS} of {len(found)} threads are drawn." if len(found) > _MOST_THREADS else "",
         )
 

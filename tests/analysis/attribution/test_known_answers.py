@@ -1,5 +1,7 @@
 """The fit, on made-up programs whose true bytes are known."""
 
+import re
+
 import pytest
 
 from scenarios import SCENARIOS, make, misplaced, summed
@@ -35,5 +37,5 @@ def test_the_bytes_land_on_the_regions_that_moved_them(tmp_path, name, seed):
     if name in EASY:
         assert max(high[region] - low[region] for region in estimate) <= 0.15 * total and "cannot" not in warnings
     if name == "inseparable":
-        assert "cannot separate decoder, reader" in warnings and "What would help" in warnings
+        assert re.search("cannot separate (decoder, reader|reader, decoder).*What would help", warnings)
     assert ("another program" in warnings) == (name == "neighbour")

@@ -87,6 +87,8 @@ def estimate(view: View, model: Model, series: SeriesData, windows: Windows) -> 
     cells = _gather(view, model.divide(windows))
     if divided > total:  # some increases were negative
         cells *= max(total, 0) / divided
+    if 0 < total - cells.sum() < 1e-7 * total:  # a background of nothing is not quite 0, as it is divided by
+        cells *= total / cells.sum()
     amount, inclusive = _whole(view, cells, total)
     by_column = sums_by(view.column_of_cell, cells, model.host.columns)
     background = _rest(divided, cells)

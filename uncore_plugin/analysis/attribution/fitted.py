@@ -21,6 +21,8 @@ _MOST_VALUES = 1_000_000
 """In the table that is fitted. It bounds time and memory, however long the trace is."""
 _MOST_ROWS = 50_000
 _LONG_IDLE = 0.05
+_FAINTEST_BACKGROUND = 0.002
+"""Of the mean rate. The priors alone can make up less than this."""
 _LONGEST_LAG = 16
 _REFINEMENTS = 12
 _REFINED_STAYS = 4_000_000
@@ -39,8 +41,9 @@ class Model:
 
     def background(self, windows: Windows) -> Floats:
         fitted, intensity = self.appetites.problem.windows, self.appetites.fit.intensity
-        least = 1e-9 * fitted.amount.sum() / fitted.length.sum()
-        steady: Floats = max(intensity[-1], least, 1e-300) * windows.length
+        rate = fitted.amount.sum() / fitted.length.sum()
+        is_real = intensity[-1] > _FAINTEST_BACKGROUND * rate
+        steady: Floats = (intensity[-1] if is_real else max(1e-9 * rate, 1e-300)) * windows.length
         foreign = self.appetites.foreign
         return steady + fitted.amount_in(windows, foreign) if foreign.any() else steady
 

@@ -31,6 +31,7 @@ _FORMATS = {
     ".pq": "parquet",
     ".json": "perfetto",
 }
+_WITHOUT_STACKS = "The call-stack samples are left out of this format. --format folded has them."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +76,8 @@ def _stream(kind: str, trace: Path, part: Part, path: Path | None, progress: Pro
         part.check(archive)
         with writing(path) as out:
             write(archive, part, out, progress)
-    return [*([SIMULATED] if archive.simulated else []), *about_archive(archive)]
+    left_out = [_WITHOUT_STACKS] if archive.definitions.rows["CallingContext"] else []
+    return [*([SIMULATED] if archive.simulated else []), *about_archive(archive), *left_out]
 
 
 def _fold(arguments: argparse.Namespace, part: Part, path: Path | None, progress: Progress) -> list[str]:
