@@ -60,14 +60,14 @@ def sanitized(plugin):
 
 
 @cache
-def scorep_application(mpi=False):
-    """The path of tests/scorep/application.c, instrumented by a real Score-P. Without one the test is skipped."""
+def scorep_application(mpi=False, source="application.c", flags=("--user", "--nocompiler"), openmp=False):
+    """The path of a program of tests/scorep, instrumented by a real Score-P. Without one the test is skipped."""
     for tool in ("scorep", "mpicc") if mpi else ("scorep",):
         if not shutil.which(tool):
             pytest.skip(f"{tool} is not on PATH")
-    program = build_folder() / ("parallel" if mpi else "serial")
-    compiler = ["mpicc", "-DWITH_MPI"] if mpi else ["gcc"]
-    command = ["scorep", "--user", "--nocompiler", *compiler, TESTS / "scorep" / "application.c", "-o", program]
+    program = build_folder() / f"{Path(source).stem}-{'parallel' if mpi else 'serial'}"
+    compiler = ["mpicc", "-DWITH_MPI"] if mpi else ["gcc", *["-fopenmp"] * openmp]
+    command = ["scorep", *flags, *compiler, TESTS / "scorep" / source, "-o", program]
     subprocess.run(command, check=True, cwd=build_folder())
     return str(program)
 

@@ -136,8 +136,6 @@ def test_the_flame_graph_of_a_profile(browser, tmp_path):
     frames = {each: page.locator("#flame").get_by_role("button", name=each, exact=True) for each in (name, "in_parent")}
     wide, narrow = (frame.bounding_box()["width"] for frame in frames.values())
     assert wide / narrow == pytest.approx(1.5, rel=0.25)
-        1.5, 0.25
-    )
     frames[name].click()
     line = LIVES.read_text().splitlines().index("BUSY(awkward)") + 1
     assert name in page.inner_text("#lines-title") and f"lives.c:{line}" in page.inner_text("#line-table")

@@ -12,6 +12,8 @@ from importlib.util import find_spec
 
 import pytest
 
+from analysis_support import report
+from scenarios import summed
 from scorep_support import (
     CLEAN,
     INSTALLED,
@@ -188,3 +190,22 @@ def test_lo2s(tmp_path):
     clock = sum(trace.rate(name) for name in trace.samples if name.startswith("clock"))
     assert clock == pytest.approx(1e9 * os.cpu_count(), rel=0.05)
     assert os.listdir(tmp_path) == ["result"]
+
+
+@pytest.mark.parametrize("selection", ["", pytest.param("-e page-faults -I 1ms", marks=pytest.mark.long)])
+def test_a_function_has_the_faults_of_its_parallel_loop(tmp_path, selection):
+    """With each thread's own counter, and with the node's, which wants an idle machine."""
+    program = scorep_application(source="imbalanced.c", flags=(), openmp=True)
+    own = {} if selection else {**TRACING, "SCOREP_METRIC_PERF": "page-faults"}
+    script(tmp_path, selection, program, status=0, OMP_WAIT_POLICY="passive", **own)
+    inclusive = summed(report(tmp_path / "result")["regions"], "estimate_inclusive")
+    assert inclusive["fill"] == pytest.approx(PAGES, rel=0.05)
+
+
+@pytest.mark.long
+def test_a_rank_that_waits_is_not_charged_for_the_others_faults(tmp_path):
+    program = scorep_application(mpi=True, source="imbalanced.c", flags=())
+    script(tmp_path, "-e page-faults -I 1ms", f"{MPIRUN} {program}", status=0)
+    estimate, equal = (summed(report(tmp_path / "result")["regions"], figure) for figure in ("estimate", "exclusive"))
+    assert estimate["MPI_Barrier"] < 0.02 * PAGES < 0.3 * PAGES < equal["MPI_Barrier"]
+    assert estimate["fill"] == pytest.approx(PAGES, rel=0.05)

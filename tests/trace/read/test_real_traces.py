@@ -53,7 +53,8 @@ def test_papi_counters_by_region():
 def test_plugin_series_that_are_really_gauges():
     trace = read_trace(TRACES / "simple-mi300-example-run")
     assert (len({each.name for each in trace.series}), sum(len(each.time) for each in trace.series)) == (29, 72_584)
-    assert sum(each.kind == "gauge" and each.name != "HIP Memory" for each in trace.series) == 17
+    assert sum(each.kind == "gauge" and each.name != "HIP Memory" for each in trace.series) == 21
+    assert {each.kind for each in trace.series if "freq" in each.name} == {"gauge"}
     assert "17 series" in trace.warnings[0]
     totals = [each.total for each in trace.totals if each.kind == "counter" and each.samples > 1]
     assert min(totals) >= 0 and max(totals) > 0
