@@ -16,10 +16,5 @@ def test_each_region_gets_its_bytes(tmp_path):
     program = Path(__file__).with_name("injecting_program.py")
     truth = json.loads(xeon_vm(tmp_path, f"python {program}", "--cpu", "haswell-ep", "--idle-memory").stdout)
     estimate, equal = (summed(report(tmp_path / "trace")["regions"], figure) for figure in ("estimate", "exclusive"))
-    print(
-        f"misplaced: {misplaced(truth, estimate):.1%}, by the equal split {misplaced(truth, equal):.1%}",
-        estimate,
-        truth,
-    )
     assert {name: estimate[name] for name in truth} == pytest.approx(truth, rel=0.04)
     assert misplaced(truth, estimate) < 0.04 < misplaced(truth, equal)

@@ -30,12 +30,11 @@ def bounds_of(appetites: Appetites, amounts: Floats, thinned_to: float) -> tuple
     margin = _DEVIATIONS * error * seconds + always * amounts + total / len(problem.windows) / 100
     other = _by_model(appetites, appetites.other, 1 / thinned_to)[1]
     rivals = [amounts, by_model, other, by_model + attenuation * seconds]
-    low, high = ((pick(rivals, axis=0) + sign * margin)[:-1] for pick, sign in ((np.min, -1), (np.max, 1)))
 
     mimics = _mimics_background(fit)
     less, more = _background_range(appetites, mimics, error, _errors(fit, spread, len(problem.windows))[0][-1])
-    low -= more * mimics * seconds[:-1]
-    high += less * mimics * seconds[:-1]
+    low = np.min(rivals, axis=0)[:-1] - np.hypot(margin[:-1], more * mimics * seconds[:-1])
+    high = np.max(rivals, axis=0)[:-1] + np.hypot(margin[:-1], less * mimics * seconds[:-1])
     high += appetites.foreign.sum() / thinned_to * seconds[:-1] / (seconds[:-1].sum() or 1)
 
     unseen = seconds[:-1] == 0  # thinning has left out all its windows, or it had none
