@@ -1,0 +1,31 @@
+"""What earlier releases stored of call stacks and branches. The program that they sampled is gone."""
+
+import shutil
+
+import pytest
+
+from analysis_support import report
+from stacks_support import seconds
+from support import TESTS, uncore_trace
+
+pytestmark = pytest.mark.parametrize("stored", ["trace-v1", "journal-v1"])
+
+
+def opened(kind, stored, tmp_path):
+    folder = shutil.copytree(TESTS / "stored" / kind / stored, tmp_path / "copy")
+    uncore_trace("recover", folder)
+    return folder
+
+
+def test_call_stacks(stored, tmp_path):
+    """Of `lives fork`."""
+    found = seconds(report(opened("stacks", stored, tmp_path), "--by", "path"))
+    own = {path.rpartition("main > ")[2]: time for path, time in found.items() if time > 0.05}
+    assert own == pytest.approx({"in_parent": 0.2, "in_child": 0.3, "after_exec": 0.1}, rel=0.1)
+
+
+def test_branches(stored, tmp_path):
+    """Of the records in test_branches.py. The counts are `perf script`'s."""
+    rows = report(opened("branches", stored, tmp_path), "--by", "branch")["branches"]["branches"]
+    assert [(row["taken"], row["mispredicted"]) for row in rows] == [(2044, 489), (773, 196), (383, 86)]
+    assert rows[0]["loop"] and rows[2]["target"]["function"] == "in_parent"
