@@ -15,7 +15,9 @@ static long rounds;
 #define DEFINE(n)                                                                   \
     __attribute__((noipa)) static void function##n(unsigned path, int depth) {      \
         if (depth) functions[(n * 5 + path % 4) % 16](path / 4, depth - 1);         \
-        for (volatile int step = 0; step < (depth ? 0 : STEPS); step++) {}          \
+        for (int step = 0; step < (depth ? 0 : STEPS); step++)                      \
+            __asm__ volatile("" : "=r"(path) : "0"(path * path + 1));               \
+        __asm__ volatile("");  /* no tail call */                                   \
     }
 #define NAME(n) function##n,
 EACH(DEFINE)
