@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE := CMakeLists.txt $(wildcard cython/*/* scorep_glue/*)
+NATIVE := CMakeLists.txt $(wildcard cython/*/* markers/*.* markers/*/* scorep_glue/*)
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 BUILD := PATH="$(abspath $(BIN)):$$PATH" $(INSTALL) --no-build-isolation -Cbuild-dir=build -e
 

@@ -12,6 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from uncore_plugin._errors import UncoreError, UncoreWarning, UsageError
     from uncore_plugin.api.counters import Counters
+    from uncore_plugin.api.markers import pause, region, region_work, resume
     from uncore_plugin.api.reading import Reading
     from uncore_plugin.api.session import Session
     from uncore_plugin.api.trace import Series, Trace, read_trace
@@ -28,7 +29,11 @@ __all__ = [
     "UncoreError",
     "UncoreWarning",
     "UsageError",
+    "pause",
     "read_trace",
+    "region",
+    "region_work",
+    "resume",
 ]
 
 _HOMES = {
@@ -41,7 +46,11 @@ _HOMES = {
     "UncoreError": "_errors",
     "UncoreWarning": "_errors",
     "UsageError": "_errors",
+    "pause": "api.markers",
     "read_trace": "api.trace",
+    "region": "api.markers",
+    "region_work": "api.markers",
+    "resume": "api.markers",
 }
 
 if not TYPE_CHECKING:
@@ -49,7 +58,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        found = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return found
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

@@ -5,5 +5,7 @@ cdef enum:
     LEAVE_RECORD = 2
     COUNTS_RECORD = 3
     PAUSE_RECORD = 4
+    WORK_RECORD = 5
+    WORK_WORDS = 2  # doubles that follow it: the amount, and the bytes that the user's model expects of it
     ARGUMENT_SHIFT = 8
     RECORD_WORDS = 2

@@ -10,10 +10,12 @@ import functools
 import inspect
 import types
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import AbstractContextManager
 from typing import Any
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin._native.regions import Region
+
+Region = AbstractContextManager[None]
 
 
 def decorate(region: Region, function: Any) -> Any:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from uncore_plugin._durations import format_duration
 from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin._installed import installed_file
 from uncore_plugin.cli.options import add_selection, request_from, tell
 from uncore_plugin.plan.request import Request
 
@@ -59,14 +60,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _library_folder() -> Path:
-    import uncore_plugin
-
-    for folder in uncore_plugin.__path__:  # an editable install has two
-        if (library := Path(folder, "lib", f"lib{_PLUGIN}.so")).is_file():
-            if re.search(r"[:;]", str(library)):
-                raise UncoreError(f"cannot put {library.parent} into LD_LIBRARY_PATH, as it has a colon or semicolon.")
-            return library.parent.absolute()
-    raise UncoreError(f"cannot find lib{_PLUGIN}.so in this installation. Install uncore-trace again.")
+    folder = installed_file(f"lib/lib{_PLUGIN}.so").parent
+    if re.search(r"[:;]", str(folder)):
+        raise UncoreError(f"cannot put {folder} into LD_LIBRARY_PATH, as it has a colon or semicolon.")
+    return folder
 
 
 def _try_here(request: Request) -> tuple[Request, int | None]:

@@ -1,0 +1,37 @@
+# markers/layout.h, which the marker library shares with the recorder.
+
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
+
+cdef extern from "layout.h":
+    enum:
+        LAYOUT_VERSION
+        MEMORY_MESSAGE, FAILURE_MESSAGE, PAUSE_MESSAGE, RESUME_MESSAGE
+        MOST_RINGS, DEEPEST, MOST_NAMES, LONGEST_NAME, TEXT_BYTES, BLOCK_RECORDS, RING_BLOCKS, ALL_BLOCKS
+        NO_NAME, EMPTY_NAME, SURPLUS_NAME
+        THREAD_BEGIN, THREAD_END, REGION_BEGIN, REGION_END, REGION_WORK
+        KERNEL_FLAG, INHERITED_FLAG
+        DROPPED_VISITS, DROPPED_WORK, TOO_DEEP, ENDS_WITHOUT_BEGIN, BAD_HANDLES, IN_SIGNAL_HANDLERS, LIKWID_RESETS
+
+    struct Record "record":
+        uint64_t time
+        uint16_t kind, name
+        uint32_t detail
+
+    struct Ring "ring":
+        uint64_t written, read
+        uint64_t *troubles
+        uint32_t unmatched_name
+        uint16_t *blocks
+
+    struct Name "name":
+        uint32_t start, length
+
+    struct Shared "shared":
+        uint32_t in_cycles, rings_used, abandoned
+        uint64_t markers_without_ring, exit_time
+        char program[64]
+        char rank[16]
+        Name *names
+        char *text
+        Ring *rings
+        Record **blocks

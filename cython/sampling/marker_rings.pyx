@@ -1,0 +1,329 @@
+"""Turns the rings in a process's shared memory into threads' records, as docs/trace-format.md specifies them.
+
+The program can write to that memory at any time. So each value is read once, and checked before it is used.
+"""
+
+cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.exc cimport PyErr_SetFromErrno
+from libc.math cimport isfinite
+from libc.stdint cimport int32_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap
+
+from uncore_plugin._native cimport marker_layout as layout
+from uncore_plugin._native.marker_clock cimport CycleClock
+from uncore_plugin._native.marker_layout cimport (
+    ALL_BLOCKS, BLOCK_RECORDS, DEEPEST, LONGEST_NAME, MOST_NAMES, MOST_RINGS, RING_BLOCKS, TEXT_BYTES, Record, Ring,
+    Shared,
+)
+from uncore_plugin._native.system cimport allocate, load32, load64, store32, store64
+from uncore_plugin._native.thread_records cimport (
+    ARGUMENT_SHIFT, ENTER_RECORD, LEAVE_RECORD, RECORD_WORDS, WORK_RECORD, WORK_WORDS,
+)
+
+from collections import Counter
+
+cdef extern from "system.h":
+    uint16_t load16 "load_acquire"(uint16_t *address)
+
+LAYOUT_VERSION = layout.LAYOUT_VERSION
+SHARED_BYTES = sizeof(Shared)
+LIMITS = {"depth": DEEPEST, "name": LONGEST_NAME, "rings": MOST_RINGS}
+UNNAMED, SURPLUS = "(unnamed)", "(other names)"
+
+cpdef enum MessageKind:
+    MEMORY = layout.MEMORY_MESSAGE
+    FAILURE = layout.FAILURE_MESSAGE
+    PAUSE = layout.PAUSE_MESSAGE
+    RESUME = layout.RESUME_MESSAGE
+
+cdef dict TROUBLES = {
+    "dropped_visits": layout.DROPPED_VISITS,
+    "dropped_work": layout.DROPPED_WORK,
+    "too_deep": layout.TOO_DEEP,
+    "ends_without_begin": layout.ENDS_WITHOUT_BEGIN,
+    "bad_handles": layout.BAD_HANDLES,
+    "in_signal_handlers": layout.IN_SIGNAL_HANDLERS,
+    "likwid_resets": layout.LIKWID_RESETS,
+}
+
+cdef enum:
+    CHUNK_WORDS = 1 << 17
+    CLOCK_SLACK_NS = 100_000_000
+    NO_THREAD = -2
+    UNWANTED_THREAD = -1
+
+cdef enum Kind:  # of region
+    PLAIN
+    KERNEL
+    CONTINUED
+    KINDS
+
+cdef tuple KIND_NAMES = ("", "kernel", "continued")
+
+cdef struct Call:
+    uint32_t region
+    uint16_t name
+    bint inherited
+
+
+class Damaged(Exception):
+    """A ring holds what the library does not write."""
+
+
+@cython.final
+@cython.internal
+cdef class RingState:
+    cdef uint64_t read, last_time
+    cdef Py_ssize_t thread, depth
+    cdef bint damaged
+    cdef Call calls[DEEPEST]
+
+
+@cython.final
+cdef class ProcessRings:
+    cdef Shared *shared
+    cdef CycleClock clock
+    cdef object numbers
+    cdef bint in_cycles
+    cdef uint64_t earliest, latest
+    cdef list states, pieces
+    cdef int32_t *regions
+    """By name and kind, one more than the region's number, or 0."""
+    cdef dict measures
+    cdef uint64_t *words
+    cdef Py_ssize_t used, spare_bytes
+    cdef object counts
+    cdef readonly dict examples
+    cdef readonly str program, rank
+
+    def __cinit__(self, int descriptor, CycleClock clock, uint64_t earliest, numbers):
+        """The file must be SHARED_BYTES long, and sealed against shrinking."""
+        cdef void *memory = mmap(NULL, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0)
+        if memory == MAP_FAILED:
+            PyErr_SetFromErrno(OSError)
+        self.shared, self.clock, self.earliest, self.numbers = <Shared *>memory, clock, earliest, numbers
+        self.in_cycles = load32(&self.shared.in_cycles) != 0
+        self.program = decoded(self.shared.program[:sizeof(self.shared.program)])
+        self.rank = decoded(self.shared.rank[:sizeof(self.shared.rank)])
+        self.regions = <int32_t *>allocate(<int>KINDS * MOST_NAMES, sizeof(int32_t))
+        # One marker can end all open calls and begin them again.
+        self.words = <uint64_t *>allocate(CHUNK_WORDS + 4 * DEEPEST * RECORD_WORDS, sizeof(uint64_t))
+        self.states, self.measures, self.counts, self.examples = [], {}, Counter(), {}
+
+    def __dealloc__(self):
+        if self.shared:
+            store32(&self.shared.abandoned, True)
+            munmap(self.shared, sizeof(Shared))
+        free(self.regions)
+        free(self.words)
+
+    def troubles(self):
+        """How often each has occurred so far. `examples` then has names for some."""
+        cdef Ring *ring
+        cdef int index
+        found = self.counts.copy()
+        found["markers_without_ring"] = load64(&self.shared.markers_without_ring)
+        for number in range(len(self.states)):
+            ring = &self.shared.rings[<int>number]
+            if not (<RingState>self.states[number]).damaged:
+                for trouble, index in TROUBLES.items():
+                    found[trouble] += load64(&ring.troubles[index])
+                if name := self.text_of(load32(&ring.unmatched_name)):
+                    self.examples["ends_without_begin"] = name
+        return +found
+
+    def drain(self, Py_ssize_t spare_bytes):
+        """Pairs of a thread's number and its records. It stops when they take more than `spare_bytes`."""
+        cdef RingState state
+        cdef Py_ssize_t index
+        self.pieces, self.spare_bytes = [], spare_bytes
+        while len(self.states) < min(load32(&self.shared.rings_used), <uint32_t>MOST_RINGS):
+            state = RingState()
+            state.thread, state.last_time = NO_THREAD, self.earliest
+            self.states.append(state)
+        ends = [load64(&self.shared.rings[index].written) for index in range(len(self.states))]
+        self.latest = 0
+        for index, state in enumerate(self.states):
+            if not state.damaged and ends[index] != state.read:
+                self.latest = self.latest or self.clock.note()
+                try:
+                    self.read_ring(&self.shared.rings[index], state, ends[index])
+                except Damaged:
+                    state.damaged = True
+                    self.counts["damaged_rings"] += 1
+                    self.end_thread(state, False)
+                self.hand_over(state)
+        return self.pieces
+
+    def finish(self, bint has_ended):
+        """The records that end the calls which are still open. For after the last `drain`."""
+        cdef RingState state
+        cdef uint64_t exit_time = load64(&self.shared.exit_time)
+        self.pieces, self.latest = [], self.clock.note()
+        end = min(self.nanoseconds(exit_time), self.latest) if exit_time else self.latest
+        for state in self.states:
+            state.last_time = max(state.last_time, end)
+            self.end_thread(state, has_ended or exit_time)
+        return self.pieces
+
+    cdef int read_ring(self, Ring *ring, RingState state, uint64_t written) except -1:
+        cdef Record record
+        cdef double work[2]
+        if written - state.read > RING_BLOCKS * BLOCK_RECORDS:
+            raise Damaged
+        while state.read < written and self.spare_bytes > 0:
+            take_record(self.shared, ring, state, &record)
+            if (record.kind == layout.THREAD_BEGIN) != (state.thread == NO_THREAD):
+                raise Damaged
+            if record.kind == layout.THREAD_BEGIN:
+                state.thread, state.last_time = self.numbers.thread(record.detail), self.earliest
+                continue
+            self.move_to(state, record.time)
+            if record.kind == layout.REGION_BEGIN:
+                self.begin(state, record.name, record.detail)
+            elif record.kind == layout.REGION_END:
+                self.end(state, record.name)
+            elif record.kind == layout.THREAD_END:
+                self.end_thread(state, True)
+            elif record.kind == layout.REGION_WORK and state.read < written:
+                take_record(self.shared, ring, state, work)
+                self.add_work(state, record.name, record.detail, work[0], work[1])
+            else:
+                raise Damaged
+            if self.used >= CHUNK_WORDS:
+                self.hand_over(state)
+                store64(&ring.read, state.read)
+        store64(&ring.read, state.read)
+        return 0
+
+    cdef inline uint64_t nanoseconds(self, uint64_t time) noexcept:
+        return self.clock.nanoseconds(time) if self.in_cycles else time
+
+    cdef inline int move_to(self, RingState state, uint64_t stamp) except -1:
+        cdef uint64_t time = self.nanoseconds(stamp)
+        if time > self.latest + CLOCK_SLACK_NS or time + CLOCK_SLACK_NS < self.earliest:
+            raise Damaged
+        state.last_time = max(state.last_time, min(time, self.latest))
+        return 0
+
+    cdef inline void put(self, RingState state, uint64_t kind, uint64_t argument) noexcept:
+        self.words[self.used] = state.last_time
+        self.words[self.used + 1] = kind | argument << ARGUMENT_SHIFT
+        self.used += RECORD_WORDS
+
+    cdef int hand_over(self, RingState state) except -1:
+        if self.used and state.thread >= 0:
+            self.pieces.append((state.thread, PyBytes_FromStringAndSize(<char *>self.words, 8 * self.used)))
+            self.spare_bytes -= 8 * self.used
+        self.used = 0
+        return 0
+
+    cdef inline int begin(self, RingState state, uint16_t name, uint32_t flags) except -1:
+        if state.depth == DEEPEST:
+            raise Damaged
+        cdef uint32_t region = self.region(name, KERNEL if flags & layout.KERNEL_FLAG else PLAIN)
+        state.calls[state.depth] = Call(region, name, flags & layout.INHERITED_FLAG != 0)
+        state.depth += 1
+        self.put(state, ENTER_RECORD, region)
+        if flags & layout.INHERITED_FLAG:
+            self.count("inherited", name)
+        return 0
+
+    cdef inline int end(self, RingState state, uint16_t name) except -1:
+        """OTF2's regions nest. So calls that began later and are still open end here too, and are continued."""
+        cdef Py_ssize_t index, later, place = state.depth - 1
+        while place >= 0 and state.calls[place].name != name:
+            place -= 1
+        if place < 0:
+            raise Damaged
+        for index in range(state.depth - 1, place - 1, -1):
+            self.put(state, LEAVE_RECORD, state.calls[index].region)
+        later, state.depth = state.depth, place
+        for index in range(place + 1, later):
+            state.calls[state.depth] = state.calls[index]
+            state.calls[state.depth].region = self.region(state.calls[index].name, CONTINUED)
+            self.put(state, ENTER_RECORD, state.calls[state.depth].region)
+            state.depth += 1
+        return 0
+
+    cdef int end_thread(self, RingState state, bint by_itself) except -1:
+        while state.depth:
+            state.depth -= 1
+            self.put(state, LEAVE_RECORD, state.calls[state.depth].region)
+            if by_itself and not state.calls[state.depth].inherited:
+                self.count("begins_without_end", state.calls[state.depth].name)
+        self.hand_over(state)
+        state.thread = NO_THREAD
+        return 0
+
+    cdef int add_work(self, RingState state, uint16_t name, uint32_t unit, double amount, double model) except -1:
+        cdef double work[WORK_WORDS]
+        work[0], work[1] = amount, amount * model
+        if not (amount >= 0 and model >= 0 and isfinite(work[0]) and isfinite(work[1])):
+            return self.count("bad_work", name)
+        key = <uint64_t>unit << 16 | name
+        if key not in self.measures:
+            unit_text = "units" if unit == layout.EMPTY_NAME else self.name_of(unit)
+            self.measures[key] = self.numbers.measure(self.name_of(name), unit_text)
+        cdef Py_ssize_t measure = self.measures[key]
+        if measure < 0:
+            del self.measures[key]
+            return self.count("surplus_work", name)
+        self.put(state, WORK_RECORD, measure)
+        memcpy(self.words + self.used, work, sizeof(work))
+        self.used += WORK_WORDS
+        return 0
+
+    cdef inline int32_t region(self, uint16_t name, Kind kind) except -1:
+        cdef int32_t *known = &self.regions[<int>KINDS * name + <int>kind]
+        if not known[0]:
+            known[0] = 1 + self.numbers.region(self.name_of(name), KIND_NAMES[<int>kind])
+        return known[0] - 1
+
+    cdef int count(self, str trouble, uint16_t name) except -1:
+        self.counts[trouble] += 1
+        self.examples.setdefault(trouble, self.text_of(name))
+        return 0
+
+    cdef str name_of(self, uint32_t number):
+        text = self.text_of(number)
+        if not text:
+            raise Damaged
+        if number == layout.EMPTY_NAME:
+            self.counts["empty_names"] = 1
+        elif number == layout.SURPLUS_NAME:
+            self.counts["surplus_names"] = 1
+        elif load32(&self.shared.names[number].length) > LONGEST_NAME:
+            self.count("long_names", number)
+        return text
+
+    cdef str text_of(self, uint32_t number):
+        """Empty if there is no such name."""
+        if number in (layout.EMPTY_NAME, layout.SURPLUS_NAME):
+            return UNNAMED if number == layout.EMPTY_NAME else SURPLUS
+        if number >= MOST_NAMES:
+            return ""
+        cdef uint32_t length = load32(&self.shared.names[number].length)
+        cdef uint64_t start = load32(&self.shared.names[number].start), kept = min(length, <uint32_t>LONGEST_NAME)
+        if start + kept > TEXT_BYTES:
+            return ""
+        return decoded(self.shared.text[start:start + kept]) + ("..." if length > kept else "")
+
+
+cdef inline int take_record(Shared *shared, Ring *ring, RingState state, void *copy) except -1:
+    cdef uint16_t block = load16(&ring.blocks[state.read // BLOCK_RECORDS % RING_BLOCKS])
+    cdef uint64_t words[2]
+    if block >= ALL_BLOCKS:
+        raise Damaged
+    cdef uint64_t *source = <uint64_t *>&shared.blocks[block][state.read % BLOCK_RECORDS]
+    words[0], words[1] = load64(source), load64(source + 1)
+    memcpy(copy, words, sizeof(words))
+    state.read += 1
+    return 0
+
+
+cdef str decoded(bytes text):
+    return text.partition(b"\0")[0].decode(errors="backslashreplace")

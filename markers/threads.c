@@ -1,0 +1,296 @@
+#include "threads.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "clock.h"
+#include "names.h"
+#include "recorder.h"
+
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define INLINE static inline __attribute__((always_inline))
+
+enum { MOST_TALLIES = 1024 };
+
+struct call {
+    uint64_t since;
+    uint32_t name, flags;
+};
+
+struct tally {
+    uint64_t time;
+    uint32_t name, calls;
+};
+
+/* The ring always has room for the ends of the calls whose begins are in it. A begin that finds no room waits in
+ * `calls`, and is stored with its own time once there is some. So a visit is stored whole or not at all, and never
+ * without those around it. */
+struct thread {
+    _Alignas(128) struct shared *shared;
+    struct ring *ring;
+    struct record *next;
+    uint64_t written;
+    uint64_t limit;    /* the records up to here have blocks */
+    uint64_t recycled; /* so many blocks were used again */
+    uint32_t depth, stored, too_deep;
+    bool announced, has_tallies;
+    volatile bool busy; /* a signal handler may have interrupted a marker */
+    struct call calls[DEEPEST];
+    struct tally tallies[MOST_TALLIES];
+};
+
+static void *all_threads; /* a `struct thread` for each ring */
+static bool taken[MOST_RINGS];
+static _Thread_local struct thread *own __attribute__((tls_model("initial-exec")));
+static _Thread_local struct thread *forked __attribute__((tls_model("initial-exec"))); /* has no ring yet */
+static pthread_key_t ending;
+static bool has_key;
+static uint64_t first_cycles, first_nanoseconds;
+
+INLINE uint64_t now(void) { return in_cycles ? read_cycles() : read_nanoseconds(); }
+
+static bool add_block(struct thread *self) {
+    struct shared *shared = self->shared;
+    uint64_t place = self->limit / BLOCK_RECORDS;
+    uint32_t block;
+    if (place < OWN_BLOCKS) {
+        block = (uint32_t)((uint64_t)(self->ring - shared->rings) * OWN_BLOCKS + place);
+    } else if (self->recycled < __atomic_load_n(&self->ring->read, __ATOMIC_ACQUIRE) / BLOCK_RECORDS) {
+        block = self->ring->blocks[self->recycled++ % RING_BLOCKS];
+    } else {
+        if (place - self->recycled >= RING_BLOCKS || __atomic_load_n(&shared->abandoned, __ATOMIC_RELAXED) ||
+            __atomic_load_n(&shared->pool_used, __ATOMIC_RELAXED) >= POOL_BLOCKS)
+            return false;
+        block = MOST_RINGS * OWN_BLOCKS + __atomic_fetch_add(&shared->pool_used, 1, __ATOMIC_RELAXED);
+        if (block >= ALL_BLOCKS) return false;
+    }
+    self->ring->blocks[place % RING_BLOCKS] = (uint16_t)block;
+    self->limit += BLOCK_RECORDS;
+    return true;
+}
+
+INLINE struct record *next_record(struct thread *self) {
+    if (unlikely(self->written % BLOCK_RECORDS == 0))
+        self->next = self->shared->blocks[self->ring->blocks[self->written / BLOCK_RECORDS % RING_BLOCKS] % ALL_BLOCKS];
+    self->written++;
+    return self->next++;
+}
+
+INLINE void put(struct thread *self, uint64_t time, enum record_kind kind, uint32_t name, uint32_t detail) {
+    *next_record(self) = (struct record){time, (uint16_t)kind, (uint16_t)name, detail};
+}
+
+INLINE void publish(struct thread *self) { __atomic_store_n(&self->ring->written, self->written, __ATOMIC_RELEASE); }
+
+/* Linux builds a thread's CPU clock from its id, which saves the system call for that. */
+static uint32_t thread_id(void) {
+    clockid_t clock;
+    return pthread_getcpuclockid(pthread_self(), &clock) ? 0 : ~(uint32_t)clock >> 3;
+}
+
+/* Stores the begins that wait, if that leaves room for `more` records. */
+INLINE bool store_begins(struct thread *self, uint32_t more) {
+    uint32_t thread_records = 2, needed = 2 * self->depth - self->stored + thread_records + more;
+    while (unlikely(self->limit - self->written < needed))
+        if (!add_block(self)) return false;
+    if (unlikely(!self->announced)) put(self, 0, THREAD_BEGIN, NO_NAME, thread_id());
+    self->announced = true;
+    for (struct call *call = &self->calls[self->stored]; call < &self->calls[self->depth]; call++)
+        put(self, call->since, REGION_BEGIN, call->name, call->flags);
+    self->stored = self->depth;
+    publish(self);
+    return true;
+}
+
+static void end_thread(void *unused) {
+    struct thread *self = own;
+    (void)unused;
+    if (!self) return;
+    own = NULL;
+    if (self->stored < self->depth && !store_begins(self, 0))
+        self->ring->troubles[DROPPED_VISITS] += self->depth - self->stored;
+    if (self->announced) put(self, now(), THREAD_END, NO_NAME, 0);
+    publish(self);
+    __atomic_store_n(&taken[self - (struct thread *)all_threads], false, __ATOMIC_RELEASE);
+}
+
+/* The child goes on in the regions that were open, with memory of its own once it calls a marker. */
+static void after_fork(void) {
+    struct thread *self = forked = own ? own : forked;
+    own = NULL;
+    detach();
+    memset(taken, 0, sizeof taken);
+    if (!self) return;
+    taken[self - (struct thread *)all_threads] = true;
+    for (uint32_t depth = 0; depth < self->depth; depth++) {
+        self->calls[depth].since = now();
+        self->calls[depth].flags |= INHERITED_FLAG;
+    }
+}
+
+__attribute__((constructor)) static void watch_threads(void) {
+    first_cycles = read_cycles_in_order();
+    first_nanoseconds = read_nanoseconds();
+    has_key = !pthread_key_create(&ending, end_thread);
+    pthread_atfork(NULL, NULL, after_fork);
+}
+
+static struct thread *take_free_thread(void) {
+    for (int index = 0; index < MOST_RINGS; index++)
+        if (!__atomic_load_n(&taken[index], __ATOMIC_RELAXED) &&
+            !__atomic_exchange_n(&taken[index], true, __ATOMIC_ACQUIRE)) {
+            struct thread *self = (struct thread *)all_threads + index;
+            if (self->has_tallies) memset(self->tallies, 0, sizeof self->tallies);
+            self->depth = self->too_deep = self->has_tallies = 0;
+            return self;
+        }
+    return NULL;
+}
+
+static struct shared *shared_memory(void) { return attach(&all_threads, MOST_RINGS * sizeof(struct thread)); }
+
+static struct thread *start_thread(void) {
+    struct shared *shared = shared_memory();
+    if (!shared) return NULL;
+    struct thread *self = forked ? forked : take_free_thread();
+    if (!self) {
+        __atomic_fetch_add(&shared->markers_without_ring, 1, __ATOMIC_RELAXED);
+        return NULL;
+    }
+    uint32_t index = (uint32_t)(self - (struct thread *)all_threads), used = 0;
+    while (used <= index && !__atomic_compare_exchange_n(&shared->rings_used, &used, index + 1, true, __ATOMIC_RELEASE,
+                                                         __ATOMIC_RELAXED)) {}
+    self->shared = shared;
+    self->ring = &shared->rings[index];
+    if (!self->ring->written) self->written = self->limit = self->recycled = 0; /* they may be a parent's */
+    self->stored = self->announced = self->busy = 0;
+    for (uint32_t depth = 0; depth < self->depth; depth++) share_name(shared, self->calls[depth].name);
+    if (has_key) pthread_setspecific(ending, self);
+    forked = NULL;
+    return own = self;
+}
+
+void prepare_process(void) { shared_memory(); }
+
+/* The calling thread, which must be given to `release`. NULL if the marker is to do nothing. */
+INLINE struct thread *acquire(void) {
+    struct thread *self = own;
+    if (unlikely(!self) && (recorder_is_absent() || !(self = start_thread()))) return NULL;
+    if (unlikely(self->busy)) {
+        self->ring->troubles[IN_SIGNAL_HANDLERS]++;
+        return NULL;
+    }
+    self->busy = true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return self;
+}
+
+INLINE void release(struct thread *self) {
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    self->busy = false;
+}
+
+void begin_region(uint32_t name, uint32_t flags) {
+    struct thread *self = acquire();
+    if (!self) return;
+    if (unlikely(!share_name(self->shared, name))) {
+        self->ring->troubles[BAD_HANDLES]++;
+    } else if (unlikely(self->depth == DEEPEST)) {
+        self->ring->troubles[TOO_DEEP]++;
+        self->too_deep++;
+    } else {
+        self->calls[self->depth++] = (struct call){now(), name, flags};
+        store_begins(self, 0);
+    }
+    release(self);
+}
+
+/* The name's, or a free one for it, or NULL. */
+static struct tally *find_tally(struct thread *self, uint32_t name) {
+    for (uint32_t step = 0; step < MOST_TALLIES; step++) {
+        struct tally *tally = &self->tallies[(name + step) % MOST_TALLIES];
+        if (tally->name == name || tally->name == NO_NAME) return tally;
+    }
+    return NULL;
+}
+
+INLINE bool end_call(struct thread *self, uint32_t name, bool tallied) {
+    uint64_t time = now();
+    uint32_t place = self->depth;
+    if (unlikely(self->too_deep)) {
+        self->too_deep--;
+        return true;
+    }
+    while (place && !(name ? self->calls[place - 1].name == name : self->calls[place - 1].flags & PUSHED_FLAG)) place--;
+    if (unlikely(!place)) {
+        self->ring->troubles[ENDS_WITHOUT_BEGIN]++;
+        if (share_name(self->shared, name)) self->ring->unmatched_name = name;
+        return false;
+    }
+    struct call *call = &self->calls[--place];
+    struct tally *tally = tallied ? find_tally(self, name) : NULL;
+    if (tally) {
+        *tally = (struct tally){tally->time + (time > call->since ? time - call->since : 0), name, tally->calls + 1};
+        self->has_tallies = true;
+    }
+    if (unlikely(self->stored < self->depth)) store_begins(self, 0);
+    if (place < self->stored) {
+        put(self, time, REGION_END, call->name, 0);
+        publish(self);
+        self->stored--;
+    } else {
+        self->ring->troubles[DROPPED_VISITS]++;
+    }
+    if (unlikely(place < --self->depth)) memmove(call, call + 1, (self->depth - place) * sizeof *call);
+    return true;
+}
+
+INLINE bool end(uint32_t name, bool tallied) {
+    struct thread *self = acquire();
+    if (!self) return true;
+    bool was_open = end_call(self, name, tallied);
+    release(self);
+    return was_open;
+}
+
+bool end_region(uint32_t name) { return end(name, false); }
+
+bool end_and_tally(uint32_t name) { return end(name, true); }
+
+void add_work(uint32_t name, double amount, uint32_t unit, double model_bytes) {
+    struct thread *self = acquire();
+    if (!self) return;
+    if (!share_name(self->shared, name) || !share_name(self->shared, unit)) {
+        self->ring->troubles[BAD_HANDLES]++;
+    } else if (!store_begins(self, 2)) {
+        self->ring->troubles[DROPPED_WORK]++;
+    } else {
+        put(self, now(), REGION_WORK, name, unit);
+        memcpy(next_record(self), (double[]){amount, model_bytes}, sizeof(struct record));
+        publish(self);
+    }
+    release(self);
+}
+
+void reset_tally(uint32_t name) {
+    struct thread *self = acquire();
+    if (!self) return;
+    struct tally *tally = find_tally(self, name);
+    if (!tally || tally->calls) self->ring->troubles[LIKWID_RESETS]++;
+    if (tally) tally->time = tally->calls = 0;
+    release(self);
+}
+
+bool read_tally(uint32_t name, double *seconds, uint32_t *calls) {
+    struct thread *self = acquire();
+    if (!self) return false;
+    struct tally *tally = find_tally(self, name);
+    if (tally) {
+        double cycles = (double)(read_cycles_in_order() - first_cycles);
+        double nanoseconds = (double)(read_nanoseconds() - first_nanoseconds);
+        *seconds = (double)tally->time * 1e-9 * (in_cycles ? nanoseconds / cycles : 1);
+        *calls = tally->calls;
+    }
+    release(self);
+    return tally;
+}

@@ -1,0 +1,24 @@
+/* Each thread's open regions and its ring. The interfaces for programs, LIKWID and Kokkos are built on these. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "layout.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* Makes the system calls that the process's first marker would. */
+void prepare_process(void);
+
+void begin_region(uint32_t name, uint32_t flags);
+
+/* Ends the innermost call of that name or, for NO_NAME, the innermost with PUSHED_FLAG. False if none is open. */
+bool end_region(uint32_t name);
+
+void add_work(uint32_t name, double amount, uint32_t unit, double model_bytes);
+
+/* A thread's own sums for a region, which only LIKWID's interface has a use for. */
+bool end_and_tally(uint32_t name);
+void reset_tally(uint32_t name);
+/* False if it is unknown, as the thread has too many. */
+bool read_tally(uint32_t name, double *seconds, uint32_t *calls);

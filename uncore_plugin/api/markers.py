@@ -1,0 +1,55 @@
+"""Markers for a program that runs under `uncore-trace record -m`. Without a recorder they do nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin._installed import MARKER_LIBRARY, installed_file
+from uncore_plugin._native.marker_calls import Library, MarkedRegion
+from uncore_plugin.api.decorators import decorate
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _load() -> Library:
+    path = installed_file(MARKER_LIBRARY)
+    try:
+        return Library(os.fsencode(path), decorate)
+    except OSError as error:
+        raise UncoreError(f"cannot load {path}: {error}. Install uncore-trace again.") from error
+
+
+_library = _load()
+
+
+@overload
+def region(name: str, /) -> MarkedRegion: ...
+@overload
+def region(function: _Function, /) -> _Function: ...
+def region(name: Any, /) -> Any:
+    """A context manager and a decorator, for any thread. As a bare decorator it takes the function's name."""
+    if isinstance(name, str):
+        return _library.region(name)
+    if hasattr(name, "__qualname__"):
+        return _library.region(name.__qualname__)(name)
+    raise UsageError(f"a region's name is a string, and {name!r:.60} is not.")
+
+
+def region_work(name: str, amount: float, unit: str, model_bytes: float = 0) -> None:
+    """Add an amount of work to a region. `model_bytes` is the memory traffic that you expect for one unit."""
+    if not isinstance(name, str) or not isinstance(unit, str):
+        raise UsageError(f"a region's name and a unit are strings, and {name!r:.60} and {unit!r:.60} are not both.")
+    _library.add_work(_library.region(name), amount, unit.encode(errors="backslashreplace"), model_bytes)
+
+
+def pause() -> None:
+    """Stop the recorder's counters."""
+    _library.set_paused(True)
+
+
+def resume() -> None:
+    """Start the recorder's counters again."""
+    _library.set_paused(False)

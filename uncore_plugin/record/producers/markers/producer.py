@@ -1,0 +1,188 @@
+"""The producer of markers. A thread of its own empties the rings, so that a slow disk does not fill them."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+
+from uncore_plugin._errors import reason
+from uncore_plugin._native.marker_clock import CycleClock
+from uncore_plugin._native.marker_rings import MessageKind, ProcessRings
+from uncore_plugin.record.producers.markers.definitions import Definitions
+from uncore_plugin.record.producers.markers.listener import Listener, Message
+from uncore_plugin.record.producers.markers.troubles import NO_MARKERS, warnings_about
+from uncore_plugin.record.producers.producer import Producer
+from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Status
+
+MOST_WAITING_BYTES = 256 * 2**20
+_PERIOD_S, _IDLE_PERIOD_S = 0.02, 0.25
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid or os.getpid(), 0)  # signal 0 sends nothing
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+class _Process:
+    """Its rings ask it for the numbers of what they name."""
+
+    def __init__(self, pid: int, definitions: Definitions) -> None:
+        self.pid = pid
+        self.name = ""
+        self.region, self.measure = definitions.region, definitions.measure
+        self._definitions = definitions
+        self._number: int | None = None
+
+    def thread(self, thread_id: int) -> int:
+        if not self._definitions.has_room_for_thread():
+            return -1
+        if self._number is None:
+            self._number = self._definitions.add_process(self.name)
+        return self._definitions.add_thread(self._number, f"thread {thread_id}")
+
+
+class MarkerProducer(Producer):
+    def __init__(self, address: str, users: Collection[int], *, expected: bool) -> None:
+        """Takes the markers of the processes of `users`. If they are `expected`, their absence gets a warning."""
+        self.set_paused: Callable[[bool], None] = lambda paused: None
+        """What a program's pause and resume do."""
+        self._address = address
+        self._users = users
+        self._expected = expected
+        self._lock = threading.Lock()
+        self._definitions = Definitions()
+        self._rings: dict[_Process, ProcessRings] = {}
+        self._waiting: list[Chunk] = []
+        self._waiting_bytes = 0
+        self._troubles = Counter[str]()
+        self._examples: dict[str, str] = {}
+        self._resumed: set[int] = set()
+        self._closed = False
+        self._failure: Exception | None = None
+
+    def open(self, cleanup: ExitStack) -> None:
+        self._clock = CycleClock()
+        self._earliest = self._clock.note()
+        self._listener = cleanup.enter_context(closing(Listener(self._address, self._users)))
+        cleanup.callback(self._close)
+
+    def start(self, paused: bool) -> None:
+        self._earliest = self._clock.note()
+        # Nobody joins it: to pause the recording it takes the lock that is held while the recording stops.
+        threading.Thread(target=self._run, name="uncore-markers", daemon=True).start()
+
+    def pause(self) -> None:
+        """Regions go on, as a session's do."""
+
+    def resume(self) -> None:
+        pass
+
+    def drain(self) -> list[Chunk]:
+        with self._lock:
+            chunks, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        if self._failure and not chunks:
+            raise self._failure
+        return chunks
+
+    def amend(self, status: Status) -> Status:
+        with self._lock:
+            counts = self._troubles + self._definitions.left_out + self._listener.refused
+            examples = dict(self._examples)
+            for rings in self._rings.values():
+                counts += rings.troubles()
+                examples = rings.examples | examples
+            warnings = list(warnings_about(counts, examples))
+            if self._expected and self._closed and not self._definitions.threads and not warnings:
+                warnings.append(NO_MARKERS)
+        return replace(status, warnings=(*status.warnings, *warnings))
+
+    def _run(self) -> None:
+        with suppress(OSError):  # a launcher's binding to one core is meant for the application
+            os.sched_setaffinity(0, range(os.cpu_count() or 1))
+        try:
+            self._serve()
+        except Exception as error:  # the pump reports it
+            self._failure = error
+
+    def _serve(self) -> None:
+        due = 0.0
+        while True:
+            with self._lock:
+                if self._closed:
+                    return
+                requests = self._take_messages()
+                if time.monotonic() >= due:
+                    self._collect()
+                    due = time.monotonic() + _PERIOD_S
+                arrivals = self._listener.arrivals()
+                seconds = max(0.0, due - time.monotonic()) if self._rings else _IDLE_PERIOD_S
+            for request in requests:
+                with closing(request):
+                    self._obey(request)
+            arrivals.poll(1000 * seconds)
+
+    def _take_messages(self) -> list[Message]:
+        """Returns those that ask to pause or resume."""
+        requests = []
+        for message in self._listener.messages():
+            if message.kind in (MessageKind.PAUSE, MessageKind.RESUME):
+                requests.append(message)
+            else:
+                with closing(message):
+                    self._add_process(message)
+        return requests
+
+    def _add_process(self, message: Message) -> None:
+        process = _Process(message.pid, self._definitions)
+        try:
+            if message.kind == MessageKind.FAILURE:
+                raise OSError(message.error, "unknown cause")
+            rings = self._rings[process] = ProcessRings(message.memory, self._clock, self._earliest, process)
+        except OSError as error:
+            self._troubles["no_memory"] += 1
+            self._examples.setdefault("no_memory", reason(error))
+        else:
+            process.name = f"rank {rings.rank}" if rings.rank else f"{rings.program} {message.pid}"
+
+    def _obey(self, request: Message) -> None:
+        """The node counts as long as any process that has resumed has not paused again."""
+        if request.kind == MessageKind.RESUME:
+            self._resumed.add(request.pid)
+        else:
+            self._resumed = set(filter(_is_alive, self._resumed - {request.pid}))
+        self.set_paused(not self._resumed)
+
+    def _collect(self) -> None:
+        self._clock.note()
+        for process, rings in list(self._rings.items()):
+            has_ended = not _is_alive(process.pid)  # first, so that all its markers are there to be read
+            # At the end nothing comes later, so what the rings hold is worth the memory.
+            self._add(rings.drain(MOST_WAITING_BYTES * (1 + 3 * self._closed) - self._waiting_bytes))
+            if self._closed or (has_ended and self._waiting_bytes < MOST_WAITING_BYTES):
+                self._add(rings.finish(has_ended))
+                self._troubles += rings.troubles()
+                self._examples = rings.examples | self._examples
+                del self._rings[process]
+
+    def _add(self, pieces: Iterable[tuple[int, bytes]]) -> None:
+        self._waiting += self._definitions.take_news()
+        for thread, records in pieces:
+            self._waiting.append(Chunk(ChunkKind.THREAD_EVENTS, thread, records))
+            self._waiting_bytes += len(records)
+
+    def _close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for request in self._take_messages():
+                request.close()
+            self._collect()
