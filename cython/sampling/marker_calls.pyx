@@ -2,7 +2,10 @@
 
 cimport cython
 from libc.stdint cimport uint32_t
-from posix.dlfcn cimport RTLD_NOLOAD, RTLD_NOW, dlerror, dlopen, dlsym
+from posix.dlfcn cimport RTLD_NOW, dlerror, dlopen, dlsym
+
+cdef extern from "<dlfcn.h>":
+    int RTLD_NOLOAD
 
 cdef extern from "Python.h":
     const char *PyUnicode_AsUTF8AndSize(object text, Py_ssize_t *size) except NULL
