@@ -6,7 +6,7 @@ add_library(uncore_trace_preload SHARED ${core} kokkos.c likwid.c)
 foreach(name uncore_trace uncore_trace_preload)
   set_target_properties(${name} PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden NO_SONAME ON)
   target_compile_definitions(${name} PRIVATE _GNU_SOURCE)
-  target_compile_options(${name} PRIVATE -O2 -Wall -Wextra)
+  target_compile_options(${name} PRIVATE -O2 -Wall -Wextra -U_FORTIFY_SOURCE)  # whose symbols musl lacks
   # Threads run its code as they end, so it is never unloaded.
   target_link_options(${name} PRIVATE "LINKER:-soname,libuncore_trace.so" "LINKER:-z,nodelete" "LINKER:-z,now")
   target_link_libraries(${name} PRIVATE Threads::Threads)

@@ -1,8 +1,26 @@
 /* The Kokkos Tools interface. Kokkos looks these up by name, and calls them on the thread that launches the work. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "names.h"
 #include "threads.h"
 
 #define DEEP_COPY "Kokkos::deep_copy"
+
+/* Kokkos::initialize(const InitializationSettings &), which came with the newer variable in release 3.7. */
+extern void newer_kokkos(void) __asm__("_ZN6Kokkos10initializeERKNS_22InitializationSettingsE") __attribute__((weak));
+
+static bool names_us(const char *value) { return value && strstr(value, "libuncore_trace_preload.so"); }
+
+/* The recorder sets both variables. A newer Kokkos warns of the older one, and aborts if a script has changed either. */
+__attribute__((constructor)) static void keep_one_variable(void) {
+    const char *older = getenv("KOKKOS_PROFILE_LIBRARY"), *newer = getenv("KOKKOS_TOOLS_LIBS");
+    if (!older || !newer) return;
+    if (names_us(older) && (!names_us(newer) || newer_kokkos))
+        unsetenv("KOKKOS_PROFILE_LIBRARY");
+    else if (names_us(newer) && !names_us(older))
+        unsetenv("KOKKOS_TOOLS_LIBS");
+}
 
 static uint32_t number_of(const char *label) { return number_of_name(label, SIZE_MAX); }
 

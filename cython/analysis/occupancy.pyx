@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
 
 from uncore_plugin._native.presence cimport ACTIVE, ALONE, INNERMOST, OPEN, SENSES, Presence
-from uncore_plugin._native.region_event cimport ENTER, OUTERMOST, RegionEvent
+from uncore_plugin._native.region_event cimport CONTINUED, ENTER, OUTERMOST, RegionEvent
 from uncore_plugin._native.system cimport allocate
 
 import numpy as np
@@ -92,9 +92,9 @@ cdef class Timeline:
             event = self.firsts[self.order[at]] + taken[self.order[at]]
             taken[self.order[at]] += 1
             signed_time = -event.time if event.flags & ENTER else event.time
-            calls[0, event.region] += event.flags & ENTER != 0
+            calls[0, event.region] += event.flags & (ENTER | CONTINUED) == ENTER
             if event.flags & OUTERMOST:
-                calls[1, event.region] += event.flags & ENTER != 0
+                calls[1, event.region] += event.flags & (ENTER | CONTINUED) == ENTER
                 sums[0, event.region] += signed_time
             sums[1, event.region] += signed_time
             sums[2, event.parent if event.parent >= 0 else regions] += signed_time

@@ -6,6 +6,7 @@ cdef enum:
     NO_REGION = -1
     ENTER = 1
     OUTERMOST = 2  # the region is not open further out on that thread
+    CONTINUED = 4  # an entry that is no further call
 
 cdef packed struct RegionEvent:
     double time

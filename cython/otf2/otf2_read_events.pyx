@@ -9,7 +9,7 @@ from libc.string cimport memcmp, memcpy
 from uncore_plugin._native cimport otf2_calls as calls
 from uncore_plugin._native.otf2_library cimport function, listening
 from uncore_plugin._native.otf2_read cimport Reader, check
-from uncore_plugin._native.region_event cimport ENTER, NO_REGION, OUTERMOST, RegionEvent
+from uncore_plugin._native.region_event cimport CONTINUED, ENTER, NO_REGION, OUTERMOST, RegionEvent
 
 from uncore_plugin._native.otf2_read import ReadError
 
@@ -106,24 +106,25 @@ cdef int convert(Value *value, uint8_t found, uint8_t wanted) except -1:
 
 @cython.final
 cdef class Regions:
-    """From a region's id to the index of its name. `ids` is sorted."""
+    """From a region's id to the index of its name, and to whether it continues a call. `ids` is sorted."""
 
     cdef const uint32_t[::1] ids
     cdef const int32_t[::1] names
+    cdef const uint8_t[::1] continues
     cdef uint32_t[::1] depths
     """How often each name is on the stack of the location that is being read."""
 
-    def __init__(self, ids, names, depths):
-        self.ids, self.names, self.depths = ids, names, depths
+    def __init__(self, ids, names, continues, depths):
+        self.ids, self.names, self.continues, self.depths = ids, names, continues, depths
 
-    cdef inline int32_t find(self, uint32_t id) except -1:
+    cdef inline Py_ssize_t find(self, uint32_t id) except -1:
         cdef size_t low = 0, high = self.ids.shape[0], middle
         if id < high and self.ids[id] == id:
-            return self.names[id]
+            return id
         while low < high:
             middle = (low + high) // 2
             if self.ids[middle] == id:
-                return self.names[middle]
+                return middle
             if self.ids[middle] < id:
                 low = middle + 1
             else:
@@ -232,7 +233,7 @@ cdef class Cursor:
             self.pop()
         self.inside, self.now = True, self.start
         for i in range(depth):
-            self.push((<int32_t *>self.stack.start)[i])
+            self.push((<int32_t *>self.stack.start)[i], False)
 
     cdef inline int32_t top(self) noexcept:
         return (<int32_t *>(self.stack.start + self.stack.used) - 1)[0] if self.stack.used else NO_REGION
@@ -245,8 +246,8 @@ cdef class Cursor:
             event.flags = flags | (0 if self.regions.depths[region] else OUTERMOST)
             self.emitted += 1
 
-    cdef inline int push(self, int32_t region) except -1:
-        self.emit(region, ENTER)
+    cdef inline int push(self, int32_t region, bint continued) except -1:
+        self.emit(region, ENTER | (CONTINUED if continued else 0))
         (<int32_t *>self.stack.extend(sizeof(int32_t)))[0] = region
         self.regions.depths[region] += 1
 
@@ -322,14 +323,16 @@ cdef int on_metric(uint64_t location, uint64_t ticks, uint64_t position, void *d
 
 
 cdef inline int on_region(Cursor cursor, uint64_t ticks, uint32_t region, bint entered) noexcept:
+    cdef Py_ssize_t place
     try:
         cursor.move_to(ticks)
         if cursor.past:
             pass
         elif entered:
-            cursor.push(cursor.regions.find(region))
+            place = cursor.regions.find(region)
+            cursor.push(cursor.regions.names[place], cursor.regions.continues[place])
         else:
-            cursor.leave(cursor.regions.find(region))
+            cursor.leave(cursor.regions.names[cursor.regions.find(region)])
     except BaseException as error:
         cursor.error = error
     return cursor.past or cursor.error is not None

@@ -8,11 +8,14 @@ from uncore_plugin._native.otf2_calls cimport WriteMetric, WriteRegion
 from uncore_plugin._native.otf2_library cimport function, listening
 from uncore_plugin._native.system cimport allocate
 from uncore_plugin._native.thread_records cimport (
-    ARGUMENT_SHIFT, COUNTS_RECORD, ENTER_RECORD, LEAVE_RECORD, PAUSE_RECORD, RECORD_WORDS,
+    ARGUMENT_SHIFT, COUNTS_RECORD, ENTER_RECORD, LEAVE_RECORD, PAUSE_RECORD, RECORD_WORDS, WORK_RECORD, WORK_WORDS,
 )
+
+from array import array
 
 cdef enum:
     OTF2_TYPE_UINT64 = 4
+    OTF2_TYPE_DOUBLE = 10
     CLASS_SIZE = 255
     AFTER_PAUSE = 1
 
@@ -108,6 +111,7 @@ cdef class ThreadWriter(RowWriter):
     cdef WriteRegion write_enter, write_leave
     cdef uint32_t *stack
     cdef Py_ssize_t depth, room
+    cdef const uint32_t[::1] work_classes
 
     def __dealloc__(self):
         free(self.stack)
@@ -115,6 +119,12 @@ cdef class ThreadWriter(RowWriter):
     def __cinit__(self):
         self.write_enter = <WriteRegion>function("EvtWriter_Enter")
         self.write_leave = <WriteRegion>function("EvtWriter_Leave")
+        self.work_classes = array("I")
+
+    def use_work_classes(self, classes):
+        """The metric's id for each number that a record of work can have."""
+        if len(classes) > self.work_classes.shape[0]:
+            self.work_classes = array("I", classes)
 
     cdef bint enter(self, uint32_t region) noexcept nogil:
         cdef void *larger
@@ -142,6 +152,15 @@ cdef class ThreadWriter(RowWriter):
             place -= 1
         return place < 0 or self.unwind(place)
 
+    cdef bint write_work(self, uint64_t number, const uint64_t *values) except -1 nogil:
+        cdef uint8_t types[WORK_WORDS]
+        if number >= <uint64_t>self.work_classes.shape[0]:
+            return False
+        memset(types, OTF2_TYPE_DOUBLE, WORK_WORDS)
+        self.events += 1
+        return not self.write_metric(
+            self.writer, NULL, self.last_time, self.work_classes[number], WORK_WORDS, types, values)
+
     def write(self, bytes records):
         cdef const uint64_t *record = <const uint64_t *><const char *>records
         cdef const uint64_t *end = record + len(records) // 8
@@ -158,6 +177,9 @@ cdef class ThreadWriter(RowWriter):
                     good = self.leave(argument)
                 elif kind == PAUSE_RECORD:
                     good = not self.record(PAUSE, 0, self.last_time, &argument, 1)
+                elif kind == WORK_RECORD:
+                    good = record + WORK_WORDS <= end and self.write_work(argument, record)
+                    record += WORK_WORDS
                 else:
                     good = kind == COUNTS_RECORD and argument == self.members and record + argument <= end
                     good = good and self.write_values(self.last_time, record)

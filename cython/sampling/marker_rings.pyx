@@ -61,7 +61,7 @@ cdef enum Kind:  # of region
     CONTINUED
     KINDS
 
-cdef tuple KIND_NAMES = ("", "kernel", "continued")
+cdef tuple KIND_NAMES = ("plain", "kernel", "continued")
 
 cdef struct Call:
     uint32_t region
@@ -76,7 +76,7 @@ class Damaged(Exception):
 @cython.final
 @cython.internal
 cdef class RingState:
-    cdef uint64_t read, last_time
+    cdef uint64_t read, unread, last_time
     cdef Py_ssize_t thread, depth
     cdef bint damaged
     cdef Call calls[DEEPEST]
@@ -155,6 +155,7 @@ cdef class ProcessRings:
                     state.damaged = True
                     self.counts["damaged_rings"] += 1
                     self.end_thread(state, False)
+                state.unread = 0 if state.damaged else ends[index] - state.read
                 self.hand_over(state)
         return self.pieces
 
@@ -165,6 +166,7 @@ cdef class ProcessRings:
         self.pieces, self.latest = [], self.clock.note()
         end = min(self.nanoseconds(exit_time), self.latest) if exit_time else self.latest
         for state in self.states:
+            self.counts["unread"] += state.unread
             state.last_time = max(state.last_time, end)
             self.end_thread(state, has_ended or exit_time)
         return self.pieces
@@ -224,12 +226,12 @@ cdef class ProcessRings:
     cdef inline int begin(self, RingState state, uint16_t name, uint32_t flags) except -1:
         if state.depth == DEEPEST:
             raise Damaged
-        cdef uint32_t region = self.region(name, KERNEL if flags & layout.KERNEL_FLAG else PLAIN)
-        state.calls[state.depth] = Call(region, name, flags & layout.INHERITED_FLAG != 0)
+        cdef bint inherited = flags & layout.INHERITED_FLAG != 0
+        cdef Kind kind = CONTINUED if inherited else KERNEL if flags & layout.KERNEL_FLAG else PLAIN
+        cdef uint32_t region = self.region(name, kind)
+        state.calls[state.depth] = Call(region, name, inherited)
         state.depth += 1
         self.put(state, ENTER_RECORD, region)
-        if flags & layout.INHERITED_FLAG:
-            self.count("inherited", name)
         return 0
 
     cdef inline int end(self, RingState state, uint16_t name) except -1:

@@ -6,7 +6,13 @@ from numpy.typing import NDArray
 from uncore_plugin._native.otf2_read import Reader
 
 class Regions:
-    def __init__(self, ids: NDArray[np.uint32], names: NDArray[np.int32], depths: NDArray[np.uint32]) -> None: ...
+    def __init__(
+        self,
+        ids: NDArray[np.uint32],
+        names: NDArray[np.int32],
+        continues: NDArray[np.uint8],
+        depths: NDArray[np.uint32],
+    ) -> None: ...
 
 class Cursor:
     finished: bool

@@ -19,6 +19,7 @@ from uncore_plugin.analysis.marks import MarkIndex
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.analysis.series import SeriesData
 from uncore_plugin.trace.format.addresses import AddressProfile, load_profile
+from uncore_plugin.trace.format.members import Role
 from uncore_plugin.trace.read.contexts import Context, read_contexts, read_periods
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.notes import about_archive
@@ -46,6 +47,10 @@ class TraceData:
     packages_of_threads: Mapping[int, Mapping[int, float]]
     """By location, the share of its time on each package, where the recording noted that."""
     region_names: tuple[str, ...]
+    kernels: frozenset[int]
+    """The regions that one thread enters and others work for."""
+    work: Mapping[SeriesInfo, Samples]
+    """The amounts of work that threads have reported, and their models."""
     stacks: CallStacks | None
     addresses: AddressProfile | None
     span: tuple[float, float]
@@ -99,6 +104,8 @@ def load(path: str | os.PathLike[str], part: Part, progress: Progress = no_progr
         links=MappingProxyType(links),
         packages_of_threads=MappingProxyType(packages_of_threads),
         region_names=archive.region_names,
+        kernels=archive.kernels,
+        work=MappingProxyType({info: samples for info, samples in found.items() if info.role is Role.WORK}),
         stacks=stacks,
         addresses=addresses,
         span=(first, last),

@@ -19,9 +19,13 @@ from uncore_plugin.trace.read.series_info import SeriesInfo
 
 
 class LiveTotals:
-    """A sink. `on_interval` gets a summary, and the seconds since the start, whenever all lanes have a new row."""
+    """A sink. `on_interval` gets a summary, and the seconds since the start, whenever all lanes have a new row.
 
-    def __init__(self, plan: Plan, on_interval: Callable[[Summary, float], None] | None) -> None:
+    With `period_ns` it gets one only that often.
+    """
+
+    def __init__(self, plan: Plan, on_interval: Callable[[Summary, float], None] | None, period_ns: int = 0) -> None:
+        self._period_ns, self._periods = period_ns, 0
         self._plan = plan
         self._layouts = lanes_of(plan)
         self._on_interval = on_interval
@@ -43,9 +47,16 @@ class LiveTotals:
                 lane.add(rows.popleft())
                 while rows and rows[0][0] < until:
                     lane.add(rows.popleft())
-            if self._on_interval and self._lanes[0].last_ns > self._lanes[0].first_ns:
+            if self._on_interval and self._lanes[0].last_ns > self._lanes[0].first_ns and self._is_due():
                 with suppress(BrokenPipeError):  # the last print will meet it again
                     self._on_interval(self._of_interval(), self._seconds())
+
+    def _is_due(self) -> bool:
+        if not self._period_ns:
+            return True
+        elapsed_ns = self._lanes[0].last_ns - self._lanes[0].first_ns + self._plan.request.interval_ns // 2
+        before, self._periods = self._periods, elapsed_ns // self._period_ns
+        return self._periods > before
 
     def _seconds(self) -> float:
         return (max(lane.last_ns for lane in self._lanes) - min(lane.first_ns for lane in self._lanes)) / 1e9

@@ -16,8 +16,9 @@ from uncore_plugin.analysis.metrics import Binding, bind, metrics_of
 from uncore_plugin.analysis.nodes import compare_nodes
 from uncore_plugin.analysis.ranking import Ranking, rank_regions
 from uncore_plugin.analysis.series import summary_of
-from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, SeriesSummary, Summary
+from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, RegionWork, SeriesSummary, Summary
 from uncore_plugin.analysis.totals import Sums
+from uncore_plugin.analysis.work import work_of
 from uncore_plugin.trace.format.branches import load_branches
 from uncore_plugin.trace.read.reader import Progress, no_progress
 
@@ -96,6 +97,11 @@ class Results:
         return [metric for binding in self.bindings for metric in region_metrics(binding, self.attribution.series)]
 
     @cached_property
+    def _work(self) -> tuple[list[RegionWork], list[str]]:
+        is_by_region = self.data.work and self._view == "region" and not self.region_set.period_s
+        return work_of(self.data, self.rankings, self.attribution.times) if is_by_region else ([], [])
+
+    @cached_property
     def warnings(self) -> list[str]:
         of_series = cautions.about_series(self.data.series, self.totals, self.sums)
         found = [*self.data.notes, *self._bound[1], *of_series, *self.warnings_about_rows()]
@@ -105,6 +111,7 @@ class Results:
         foreign = {self.data.series[index].info.label: share for index, share in self.attribution.foreign.items()}
         return [
             *self.attribution.notes,
+            *self._work[1],
             *cautions.about_regions(self.regions),
             *cautions.about_bounds(self.rankings, self.region_set.period_s > 0),
             *cautions.about_foreign_bursts(foreign),
@@ -135,6 +142,7 @@ class Results:
             paths=list(self.attribution.paths.values()),
             functions=self.functions.regions if self.functions else (),
             rankings=self.rankings,
+            work=self._work[0],
             function_rankings=self.functions.rankings if self.functions else (),
             function_times=self.functions.attribution.times if self.functions else (),
         )

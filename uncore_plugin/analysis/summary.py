@@ -112,6 +112,20 @@ class RegionTime:
 
 
 @dataclass(frozen=True, slots=True)
+class RegionWork:
+    """A region's work in one unit over all hosts, and one counter's inclusive estimate for each unit of it."""
+
+    region: str
+    unit: str
+    amount: float
+    series: str | None
+    series_unit: str
+    per_unit: float | None
+    model_per_unit: float | None
+    over_model: float | None
+
+
+@dataclass(frozen=True, slots=True)
 class NodeShare:
     host: str
     total: float | None
@@ -155,10 +169,11 @@ class Summary:
     rankings: Sequence[Ranking] = ()
     """`regions`, added up over places."""
     function_rankings: Sequence[Ranking] = ()
+    work: Sequence[RegionWork] = ()
 
     def as_json(self) -> dict[str, Any]:
         tables = ("series", "metrics", "regions", "region_metrics", "region_times", "nodes")
-        optional = [table for table in ("paths", "functions", "function_times") if getattr(self, table)]
+        optional = [table for table in ("paths", "functions", "function_times", "work") if getattr(self, table)]
         return {
             "simulated": self.simulated,
             "duration_s": self.duration_s,

@@ -25,6 +25,7 @@ COMMANDS = {
     "encode": "show what an event becomes",
     "doctor": "say what this machine can measure, and what stands in the way",
     "env": "print the lines that turn the Score-P plugin on",
+    "config": "print the flags that build a program with markers",
     "report": "summarise a trace: series, metrics and regions",
     "plot": "draw a trace as PNG or SVG",
     "export": "convert a trace to CSV, Parquet or Perfetto",

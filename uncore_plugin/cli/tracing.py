@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncore_plugin._errors import UsageError
+from uncore_plugin.cli.marking import Marking, add_marker_argument, can_take_markers
 from uncore_plugin.cli.measuring import job_from
 from uncore_plugin.cli.options import add_output, add_selection, request_from, tell
 from uncore_plugin.record.stacks.settings import StackSettings
@@ -29,6 +30,7 @@ def add_tracing_arguments(parser: argparse.ArgumentParser, *, interval: str, cal
     add = parser.add_argument
     add("-I", "--interval", default=interval, metavar="TIME", help="us, ms or s (default: %(default)s)")
     add("--spin", action="store_true", help="busy-wait for ticks: takes a CPU on each package")
+    add_marker_argument(parser, "collect the regions that the command marks, as profile always does")
     add("-g", dest="stacks", action="store_true", help="sample call stacks, for figures by function and line")
     add(
         "--call-graph", metavar="fp|dwarf",
@@ -63,7 +65,8 @@ def _stack_settings(arguments: argparse.Namespace) -> StackSettings | None:
     return StackSettings(hertz=arguments.freq, stack_bytes=size, branches=arguments.branches)
 
 
-def tracing_from(arguments: argparse.Namespace) -> Tracing:
+def tracing_from(arguments: argparse.Namespace, *, any_markers: bool = False) -> Tracing:
+    """`any_markers` collects them without -m too, where that is possible."""
     job = job_from(arguments, replace(request_from(arguments, arguments.interval), spin=arguments.spin))
     stacks = _stack_settings(arguments)
     if arguments.sample_addresses is None and arguments.sample_period is not None:
@@ -75,18 +78,23 @@ def tracing_from(arguments: argparse.Namespace) -> Tracing:
     if stacks and not (job.words or job.processes):
         raise UsageError("sampling call stacks needs a command after --, or a running process with -p.")
     job = replace(job, samples_addresses=arguments.sample_addresses is not None, samples_stacks=bool(stacks))
-    return Tracing(arguments, job, stacks)
+    takes_markers = arguments.markers or (any_markers and can_take_markers(job))
+    marking = Marking(job, arguments.output, asked=arguments.markers) if takes_markers else None
+    return Tracing(arguments, marking.job if marking else job, stacks, marking)
 
 
 class Tracing:
     """The measurement that writes a trace."""
 
-    def __init__(self, arguments: argparse.Namespace, job: Job, stacks: StackSettings | None) -> None:
+    def __init__(
+        self, arguments: argparse.Namespace, job: Job, stacks: StackSettings | None, marking: Marking | None
+    ) -> None:
         from uncore_plugin.trace.format.folder import WorkingFolderGone, expand_name, expand_output, spare_folder
 
         self._arguments = arguments
         self.job = job
         self._stacks = stacks
+        self._marking = marking
         self.tells_warnings = True
         self.has_begun = False
         self.written: Path | None = None
@@ -119,7 +127,8 @@ class Tracing:
             from uncore_plugin.record.producers.stacks import StackProducer
 
             producers.append(StackProducer(plan.machine, self._stacks, target))
-        return Recording(plan, producers, Output(self._absolute, arguments.force, self.job.caller))
+        output = Output(self._absolute, arguments.force, self.job.caller)
+        return self._marking.recording(plan, producers, output) if self._marking else Recording(plan, producers, output)
 
     def conclude(self, recording: Recording, status: Status) -> None:
         self.has_begun = True

@@ -80,8 +80,8 @@ def recover(folder: Path) -> tuple[int, int] | None:
 def _has_samples(journal: BinaryIO) -> bool:
     with suppress(EmptyJournal):
         _, chunks = parse_journal(journal)
-        descriptions = (ChunkKind.STATUS, ChunkKind.THREAD_DEFINITIONS, ChunkKind.STACK_DEFINITIONS)
-        return any(chunk.kind not in descriptions for chunk in chunks)
+        definitions = (ChunkKind.THREAD_DEFINITIONS, ChunkKind.STACK_DEFINITIONS, ChunkKind.MARKER_DEFINITIONS)
+        return any(chunk.kind not in (ChunkKind.STATUS, *definitions) for chunk in chunks)
     return False
 
 

@@ -31,7 +31,7 @@ class ThreadGroup:
         self.timeline = Timeline(list(threads))
         self.calls, outer_calls, self.inclusive_s, self.exclusive_s = self.timeline.times(regions)
         self.mean_call_s = self.inclusive_s / np.maximum(outer_calls, 1)
-        self.entered: list[int] = np.flatnonzero(self.calls).tolist()
+        self.entered: list[int] = np.flatnonzero((self.calls > 0) | (self.inclusive_s > 0)).tolist()
         first = min((float(events["time"][0]) for events in threads), default=0.0)
         last = max((float(events["time"][-1]) for events in threads), default=0.0)
         everything = Occupancy(self, np.array([first, last]), np.array([0, sum(map(len, threads))]))

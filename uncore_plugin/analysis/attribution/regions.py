@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uncore_plugin.analysis.attribution.kernels import with_workers
 from uncore_plugin.analysis.data import TraceData
 from uncore_plugin.analysis.series import Floats
 from uncore_plugin.trace.read.definitions import Location
@@ -27,7 +28,7 @@ class RegionSet:
 
 
 def marked_regions(data: TraceData) -> RegionSet:
-    return RegionSet(threads=data.threads, names=data.region_names, links=data.links)
+    return RegionSet(threads=with_workers(data.threads, data.kernels), names=data.region_names, links=data.links)
 
 
 def sums_by(keys: NDArray[Any], amounts: Floats, size: int = 0) -> Floats:

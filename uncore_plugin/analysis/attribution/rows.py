@@ -45,6 +45,7 @@ def rows_of(
     info, rows, tallies, estimated = series.info, [], {}, {}
     # A thread's counts also belong to the call that forked it, which another thread has entered.
     present = np.append(group.calls > 0, True) | (estimates.inclusive > 0 if estimates else False)
+    present[group.entered] = True
     chosen = np.flatnonzero(present).tolist()
     if shares:
         amounts, seconds, covered = (a[chosen].tolist() for a in (shares.amount, shares.seconds, shares.covered))

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--libs", action="store_true", help="the linker's flags, with the run path")
     add("--prefix", action="store_true", help="the folder for CMAKE_PREFIX_PATH")
     add("--pkg-config-path", action="store_true", help="the folder for PKG_CONFIG_PATH")
-    parser.epilog = "Words are quoted for the shell where they need it. Example: cc app.c $(uncore-trace config --cflags --libs)"
+    parser.epilog = "Example: cc app.c $(uncore-trace config --cflags --libs). Words are quoted if a shell needs it."
 
 
 def run(arguments: argparse.Namespace) -> int:

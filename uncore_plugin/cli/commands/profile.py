@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError(f"--top needs a number of at least 1, not {arguments.top}.")
     if arguments.call_graph is None:
         arguments.call_graph = _best_call_graph()
-    tracing = tracing_from(arguments)
+    tracing = tracing_from(arguments, any_markers=True)
     tracing.tells_warnings = False  # the report has them
     page = None if arguments.html is None else _page_at(arguments.html, arguments.force)
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())

@@ -6,10 +6,12 @@ import argparse
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncore_plugin._durations import format_duration
-from uncore_plugin._errors import UsageError
+from uncore_plugin._errors import UncoreError, UsageError, reason
+from uncore_plugin.cli.marking import Marking, add_marker_argument
 from uncore_plugin.cli.measuring import add_run_arguments, job_from
 from uncore_plugin.cli.options import add_selection, request_from
 
@@ -23,12 +25,14 @@ if TYPE_CHECKING:
     from uncore_plugin.trace.format.chunks import Status
 
 _SHORTEST_INTERVAL_NS = 1_000_000
+_MOST_REGIONS = 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
     parser.add_argument("-I", "--interval", metavar="TIME", help="also show a table for every interval, such as 1s")
     parser.add_argument("--json", action="store_true", help="print the totals as `report --json` does")
+    add_marker_argument(parser, "also print the regions that the command marks")
     add_run_arguments(parser)
 
 
@@ -38,8 +42,12 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError(f"stat takes intervals from {format_duration(_SHORTEST_INTERVAL_NS)}. Use record for shorter.")
     from uncore_plugin.record.job.job import run_job
 
-    with ExitStack() as screen:
-        return run_job(job_from(arguments, request), _Totals(arguments, screen))
+    with ExitStack() as screen, ExitStack() as files:
+        if not arguments.markers:
+            return run_job(job_from(arguments, request), _Totals(arguments, screen))
+        job = job_from(arguments, replace(request, interval_ns=_SHORTEST_INTERVAL_NS))
+        marking = Marking(job, _Regions.purpose, asked=True)
+        return run_job(marking.job, _Regions(arguments, screen, files, marking, request.interval_ns))
 
 
 class _Totals:
@@ -56,39 +64,81 @@ class _Totals:
         from uncore_plugin.record.producers.counters import CounterProducer
         from uncore_plugin.record.recording import Recording
 
-        live = self._arguments.interval and not self._arguments.json
-        display = _display(self._screen, in_place=sys.stdout.isatty() and not self._arguments.command) if live else None
-        self._totals = LiveTotals(plan, display)
+        self._totals = LiveTotals(plan, _display(self._arguments, self._screen))
         return Recording(plan, [CounterProducer(plan, target)], sinks=[self._totals])
 
     def conclude(self, recording: Recording, status: Status) -> None:
         self._screen.close()
-        summary = self._totals.total(status)
-        if self._arguments.json:
-            import json
+        _print_totals(self._totals.total(status), recording.plan, self._arguments.json)
 
-            print(json.dumps(summary.as_json(), indent=2), flush=True)
-        else:
-            unsaid = [warning for warning in summary.warnings if warning not in recording.plan.notes]
-            _print(
-                replace(summary, warnings=unsaid),
-                f"{recording.plan.machine.host}: totals of {summary.duration_s:.3f} s",
-            )
+
+class _Regions:
+    """The measurement that prints regions too. Dividing counts among them takes a whole trace, which is not kept."""
+
+    purpose = "stat -m"
+
+    def __init__(
+        self, arguments: argparse.Namespace, screen: ExitStack, files: ExitStack, marking: Marking, period_ns: int
+    ) -> None:
+        self._arguments = arguments
+        self._screen = screen
+        self._files = files
+        self._marking = marking
+        self._period_ns = period_ns
+
+    def prepare(self, plan: Plan, target: Target) -> Recording:
+        from tempfile import TemporaryDirectory
+
+        from uncore_plugin.analysis.live import LiveTotals
+        from uncore_plugin.record.producers.counters import CounterProducer
+        from uncore_plugin.record.storage import Output
+
+        try:
+            folder = self._files.enter_context(TemporaryDirectory(prefix="uncore-trace-", ignore_cleanup_errors=True))
+        except OSError as error:
+            raise UncoreError(f"cannot make a folder for the markers: {reason(error)}. Set TMPDIR.") from error
+        self._folder = Path(folder, "trace").absolute()
+        display = _display(self._arguments, self._screen)
+        sinks = [LiveTotals(plan, display, self._period_ns)] if display else []
+        return self._marking.recording(plan, [CounterProducer(plan, target)], Output(self._folder), sinks)
+
+    def conclude(self, recording: Recording, status: Status) -> None:
+        from uncore_plugin.analysis.data import load
+        from uncore_plugin.analysis.results import Results
+        from uncore_plugin.analysis.selection import Part
+
+        self._screen.close()
+        summary = Results(load(recording.folder or self._folder, Part())).summary
+        self._files.close()
+        _print_totals(summary, recording.plan, self._arguments.json)
+
+
+def _print_totals(summary: Summary, plan: Plan, as_json: bool) -> None:
+    if as_json:
+        import json
+
+        print(json.dumps(summary.as_json(), indent=2), flush=True)
+    else:
+        unsaid = [warning for warning in summary.warnings if warning not in plan.notes]
+        _print(replace(summary, warnings=unsaid), f"{plan.machine.host}: totals of {summary.duration_s:.3f} s")
 
 
 def _print(summary: Summary, title: str) -> None:
     from uncore_plugin.report.terminal.render import render, show
 
-    show(render(summary, title))
+    show(render(summary, title, _MOST_REGIONS))
     sys.stdout.flush()
 
 
-def _display(screen: ExitStack, in_place: bool) -> Callable[[Summary, float], None]:
+def _display(arguments: argparse.Namespace, screen: ExitStack) -> Callable[[Summary, float], None] | None:
     """A table redrawn in place would garble a command's own output, so then the tables follow one another."""
+    if not arguments.interval or arguments.json:
+        return None
     from rich.live import Live
 
     from uncore_plugin.report.terminal.render import render
 
+    in_place = sys.stdout.isatty() and not arguments.command
     live = screen.enter_context(Live(auto_refresh=False, transient=True)) if in_place else None
 
     def display(summary: Summary, seconds: float) -> None:

@@ -7,7 +7,7 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
@@ -33,11 +33,14 @@ def _original_environment() -> dict[bytes, bytes]:
     return environment
 
 
-def become(words: Sequence[str], caller: Caller | None, hold: int | None = None) -> NoReturn:
+def become(
+    words: Sequence[str], caller: Caller | None, variables: Mapping[str, str], hold: int | None = None
+) -> NoReturn:
     """Turns this process into the command, once a byte has arrived on `hold`."""
     status = NOT_EXECUTABLE
     try:
         environment = _original_environment()
+        environment.update((os.fsencode(name), os.fsencode(value)) for name, value in variables.items())
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them
             signal.signal(number, signal.SIG_DFL)
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
@@ -66,13 +69,13 @@ def become(words: Sequence[str], caller: Caller | None, hold: int | None = None)
 class Command:
     """So it gets the caller's limits, signal mask and affinity, and none of our descriptors."""
 
-    def __init__(self, words: Sequence[str], caller: Caller | None) -> None:
+    def __init__(self, words: Sequence[str], caller: Caller | None, variables: Mapping[str, str]) -> None:
         hold, self._release = os.pipe()
         self.status: int | None = None
         self.pid = os.fork()
         if self.pid == 0:
             os.close(self._release)
-            become(words, caller, hold)
+            become(words, caller, variables, hold)
         os.close(hold)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, the exit status is lost
 

@@ -67,13 +67,18 @@ class Collector:
         return self._verdict != _GO or all(birth is None or birth_of(pid) != birth for pid, birth in self._ranks)
 
 
+def meeting_name(launch: Launch, purpose: str) -> str:
+    """The same for all ranks of a node."""
+    identity = "\0".join([str(os.geteuid()), os.uname().nodename, launch.job, purpose])
+    return f"uncore-trace-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]}"
+
+
 def elect(launch: Launch, purpose: str) -> Collector | int:
     """A Collector for one rank of the node. The others wait for its verdict, and get 0 or a status to exit with.
 
     Ranks meet on an abstract socket, which leaves nothing behind, named after the user, host, job and purpose.
     """
-    identity = "\0".join([str(os.geteuid()), os.uname().nodename, launch.job, purpose])
-    address = f"\0uncore-trace-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]}"
+    address = f"\0{meeting_name(launch, purpose)}"
     for _ in range(1000):
         link = socket.socket(socket.AF_UNIX)
         try:

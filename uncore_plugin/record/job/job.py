@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -38,6 +38,8 @@ class Job:
     tell: Callable[[str], None]
     processes: Sequence[int] = ()
     """Those that run already and are followed. A command beside them only says for how long."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """What is added to the command's environment."""
     samples_addresses: bool = False
     samples_stacks: bool = False
 
@@ -65,7 +67,7 @@ def run_job(job: Job, measurement: Measurement) -> int:
 
         elected = elect(launch, repr((measurement.purpose, job.request)))
         if isinstance(elected, int):
-            return become(job.words, job.caller) if job.words and elected == 0 else elected
+            return become(job.words, job.caller, job.variables) if job.words and elected == 0 else elected
         collector = elected
     run = _Run(job, measurement, launch, collector)
     return run.finish(run.start())
@@ -77,7 +79,7 @@ class _Run:
         self._measurement = measurement
         self._launch = launch
         self._collector = collector
-        self._command = Command(job.words, job.caller) if job.words else None
+        self._command = Command(job.words, job.caller, job.variables) if job.words else None
 
     def _followed_scopes(self) -> tuple[str, ...]:
         if self._job.command_only or self._job.processes or self._must_follow():

@@ -25,6 +25,7 @@ from uncore_plugin.report.curves import Curve, curve_of
 from uncore_plugin.report.hotspots import address_tables, branch_tables
 from uncore_plugin.report.html.flame import flame_data
 from uncore_plugin.report.units import SIMULATED, printable, quantity, rate_unit
+from uncore_plugin.report.work import work_table
 from uncore_plugin.trace.read.series_info import place_label
 
 SIGNATURE = b"<!doctype html>\n<!-- uncore-trace report -->\n"
@@ -160,6 +161,7 @@ def write_html(results: Results, out: BinaryIO) -> None:
         *map(tables.node_table, summary.nodes),
         *tables.series_tables(summary),
         tables.region_metric_table(summary, _MOST_REGIONS),
+        work_table(summary, _MOST_REGIONS),
         *address_tables(summary, 10),
         *branch_tables(summary, 10),
     ]

@@ -14,6 +14,7 @@ from uncore_plugin.analysis.summary import RegionTime, Summary
 from uncore_plugin.report import tables
 from uncore_plugin.report.hotspots import address_tables, branch_tables
 from uncore_plugin.report.units import SIMULATED, printable
+from uncore_plugin.report.work import work_table
 
 _MOST_HOSTS_IN_DETAIL = 4
 _MOST_RANKINGS = 6
@@ -77,6 +78,7 @@ def _tables(summary: Summary, top: int) -> Iterator[tables.Table]:
     yield from _rankings(summary, summary.rankings, summary.region_times, summary.by, top)
     yield from _rankings(summary, summary.function_rankings, summary.function_times, "function", top)
     yield tables.region_metric_table(summary, top)
+    yield work_table(summary, top)
     yield from address_tables(summary, top)
     yield from branch_tables(summary, top)
 

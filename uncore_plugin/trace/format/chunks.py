@@ -33,6 +33,10 @@ class ChunkKind(IntEnum):
     """Call-stack samples of thread `index`."""
     BRANCHES = 8
     """JSON: taken branches since the chunk before."""
+    MARKER_DEFINITIONS = 9
+    """JSON: the processes, threads, regions and units of work that markers' records refer to."""
+    MARKER_EVENTS = 10
+    """Region entries, exits and work of thread `index`. A recording has these, or THREAD_EVENTS."""
 
 
 class Chunk(NamedTuple):

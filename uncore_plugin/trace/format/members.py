@@ -26,6 +26,7 @@ class Role(Enum):
     FROZEN = "frozen"
     PAUSE = "pause"
     GAP = "gap"
+    WORK = "work"
     UNKNOWN = "unknown"
     """From a later release."""
 

@@ -98,6 +98,10 @@ class Definitions:
     def text(self, string: int) -> str:
         return str(self._strings[string][0])
 
+    def regions_described_as(self, description: str) -> set[int]:
+        strings = {string for string, text in self.rows["String"] if text == description}
+        return {region for region, _, _, described, *_ in self.rows["Region"] if described in strings}
+
     def _place(self, node: int) -> tuple[str, int | None]:
         """The host and the package that a node of the system tree lies in."""
         name, kind, package = "", "", None

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.otf2_read import Reader, ReadError
 from uncore_plugin._native.otf2_read_events import Cursor, Regions
+from uncore_plugin.trace.format.markers import RegionKind
 from uncore_plugin.trace.format.members import FORMAT_VERSION
 from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX
 from uncore_plugin.trace.read.definitions import DTYPES, Definitions, Location
@@ -26,7 +27,7 @@ from uncore_plugin.trace.read.files import check_anchor, count_records, find_anc
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 REGION_EVENT = np.dtype([("time", "f8"), ("region", "i4"), ("parent", "i4"), ("flags", "u1")])
-ENTER, OUTERMOST = 1, 2
+ENTER, OUTERMOST, CONTINUED = 1, 2, 4
 LINK = np.dtype([("time", "f8"), ("position", "i8"), ("sequence", "u8"), ("kind", "u4"), ("team", "u4")])
 """A record that ties threads together. `position` region events of its thread come before it."""
 STACK_SAMPLE = np.dtype([("time", "f8"), ("context", "u4"), ("generator", "u4")])
@@ -136,7 +137,10 @@ class TraceReader:
         names = [indices.setdefault(self.definitions.regions[region], len(indices)) for region in ids]
         self.region_names = tuple(indices)
         """Regions of the same name are one."""
-        self._regions = Regions(np.array(ids, np.uint32), np.array(names, np.int32), np.zeros(len(indices), np.uint32))
+        kernels, continued = map(self.definitions.regions_described_as, (RegionKind.KERNEL, RegionKind.CONTINUED))
+        self.kernels = frozenset(name for region, name in zip(ids, names, strict=True) if region in kernels)
+        continues, depths = np.array([each in continued for each in ids], np.uint8), np.zeros(len(indices), np.uint32)
+        self._regions = Regions(np.array(ids, np.uint32), np.array(names, np.int32), continues, depths)
 
     def _skip_empty_start(self) -> float:
         """Some tools leave the clock's offset at 0, days before the first record. Returns the seconds skipped."""

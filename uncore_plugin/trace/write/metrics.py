@@ -36,6 +36,12 @@ class Metrics:
             )
         return len(self._metrics) - 1
 
+    def add_work_class(self, members: Sequence[Member]) -> int:
+        """The id for records, which a thread writes at any time."""
+        numbers = list(self.add_members(members))
+        self._metrics.append(("MetricClass", (len(numbers), numbers, _ASYNCHRONOUS, _CPU_RECORDER)))
+        return len(self._metrics) - 1
+
     def set_coverage(self, numbers: range, shares: Sequence[float]) -> None:
         for number, share in zip(numbers, shares, strict=False):
             if share < 1:
@@ -46,11 +52,12 @@ class Metrics:
         for number, member in enumerate(self._members):
             base, exponent, unit = member.otf2_scaling
             mode = _ABSOLUTE_POINT if member.role and member.role.holds_lengths else _ACCUMULATED_START
+            mode, kind = (_ABSOLUTE_POINT, ValueType.DOUBLE) if member.role is Role.WORK else (mode, ValueType.UINT64)
             texts = member.otf2_name, member.otf2_description
             scaling = int(base == 10), exponent, unit
-            archive.define("MetricMember", number, *texts, _OTHER_METRIC, mode, ValueType.UINT64, *scaling)
-        for number, (kind, arguments) in enumerate(self._metrics):
-            archive.define(kind, number, *arguments)
+            archive.define("MetricMember", number, *texts, _OTHER_METRIC, mode, kind, *scaling)
+        for number, (definition, arguments) in enumerate(self._metrics):
+            archive.define(definition, number, *arguments)
 
 
 class Classes:

@@ -1,12 +1,14 @@
-"""A session's threads as OTF2 locations. docs/trace-format.md specifies the chunks and the result."""
+"""The threads of a session or of markers as OTF2 locations. docs/trace-format.md specifies chunks and result."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.otf2_write import ThreadWriter
+from uncore_plugin.trace.format.markers import CHUNK_VERSION, RegionKind, work_members
 from uncore_plugin.trace.format.members import Member
 from uncore_plugin.trace.otf2.archive import Archive
 from uncore_plugin.trace.otf2.constants import (
@@ -42,13 +44,16 @@ def define_packages(archive: Archive, location: int, sightings: Mapping[str, int
 
 
 class ThreadLocations:
-    """Thread `i` is location `first + i`, and all are in the location group `first`."""
+    """Thread `i` is location `first + i`, and process `i` is the location group `first + i`."""
 
     def __init__(self, archive: Archive, metrics: Metrics, first: int) -> None:
         self._archive, self._metrics, self._first = archive, metrics, first
         self._classes = Classes(metrics, (), None, None)
-        self._threads: list[str] = []
-        self._regions: list[str] = []
+        self._processes: list[str] = []
+        self._threads: list[tuple[int, str]] = []
+        """Each one's process and name."""
+        self._regions: list[tuple[str, RegionKind]] = []
+        self._work_classes: list[int] = []
         self._coverage: list[float] = []
         self._open: dict[int, ThreadWriter] = {}
         self._spool = Spool(archive)
@@ -59,18 +64,35 @@ class ThreadLocations:
 
     @property
     def free_ids(self) -> FreeIds:
-        return FreeIds(self._first + len(self._threads), self._first + bool(self._threads), len(self._regions))
+        return FreeIds(self._first + len(self._threads), self._first + len(self._processes), len(self._regions))
 
     def add_definitions(self, payload: bytes) -> None:
         news = json.loads(payload)
         if "members" in news:
             members = [Member.from_json(fields) for fields in news["members"]]
             self._classes = Classes(self._metrics, members, None, None)
-        self._threads += news.get("threads", ())
-        self._regions += news.get("regions", ())
+        self._add_own_threads(news.get("threads", ()))
+        self._regions += [(name, RegionKind.PLAIN) for name in news.get("regions", ())]
         self._entries.update(news.get("entries", ()))
         self._coverage = news.get("coverage", self._coverage)
         self.warnings = news.get("warnings", self.warnings)
+
+    def _add_own_threads(self, names: Sequence[str]) -> None:
+        if names:
+            self._processes = ["process"]
+            self._threads += [(0, name) for name in names]
+
+    def add_marker_definitions(self, payload: bytes) -> None:
+        news = json.loads(payload)
+        if news["version"] > CHUNK_VERSION:
+            raise UncoreError(
+                f"the journal's markers have format version {news['version']}, and this release reads up to "
+                f"{CHUNK_VERSION}. Upgrade uncore-trace."
+            )
+        self._processes += news.get("processes", ())
+        self._threads += [(process, name) for process, name in news.get("threads", ())]
+        self._regions += [(name, RegionKind[kind.upper()]) for name, kind in news.get("regions", ())]
+        self._work_classes += [self._metrics.add_work_class(work_members(*each)) for each in news.get("work", ())]
 
     def add_records(self, thread: int, records: bytes) -> None:
         if thread >= _MOST_OPEN:
@@ -81,7 +103,7 @@ class ThreadLocations:
     def close_locations(self, end: int) -> None:
         """Regions that are still open, as after a kill, are left at the last time that is known."""
         if not self._first and not self._threads:  # an archive needs a location
-            self._threads.append("MainThread")
+            self._add_own_threads(["MainThread"])
         for thread in range(len(self._threads)):
             self._write(thread, b"")
             for records in self._spool.read(thread):
@@ -96,17 +118,19 @@ class ThreadLocations:
 
     def define(self, host_node: int) -> None:
         define = self._archive.define
-        if self._threads:
-            define("LocationGroup", self._first, "process", PROCESS_GROUP, host_node, UNDEFINED)
-        for thread, name in enumerate(self._threads):
-            define("Location", self._first + thread, name, LocationType.CPU_THREAD, self._events[thread], self._first)
+        for group, name in enumerate(self._processes, self._first):
+            define("LocationGroup", group, name, PROCESS_GROUP, host_node, UNDEFINED)
+        for thread, (process, name) in enumerate(self._threads):
+            group = self._first + process
+            define("Location", self._first + thread, name, LocationType.CPU_THREAD, self._events[thread], group)
             define_packages(self._archive, self._first + thread, self._entries.get(thread, {}))
-        for number, name in enumerate(self._regions):
-            define("Region", number, name, name, "", FUNCTION_ROLE, _USER_PARADIGM, 0, "", 0, 0)
+        for number, (name, kind) in enumerate(self._regions):
+            define("Region", number, name, name, kind.value, FUNCTION_ROLE, _USER_PARADIGM, 0, "", 0, 0)
 
     def _write(self, thread: int, records: bytes) -> None:
         if thread not in self._open:
             location = self._archive.open_location(self._first + thread)
             self._open[thread] = ThreadWriter(location, len(self._classes.members), self._classes.get)
+        self._open[thread].use_work_classes(self._work_classes)
         self._archive.write(self._open[thread], records)
         self.last_time = max(self.last_time, self._open[thread].last_time)

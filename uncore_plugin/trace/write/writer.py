@@ -50,7 +50,9 @@ class TraceWriter:
                 self._status = Status.from_chunk(chunk)
             case ChunkKind.THREAD_DEFINITIONS:
                 self._threads.add_definitions(chunk.payload)
-            case ChunkKind.THREAD_EVENTS:
+            case ChunkKind.MARKER_DEFINITIONS:
+                self._threads.add_marker_definitions(chunk.payload)
+            case ChunkKind.THREAD_EVENTS | ChunkKind.MARKER_EVENTS:
                 self._threads.add_records(chunk.stream, chunk.payload)
             case ChunkKind.ADDRESSES:
                 self._hotspots.add(chunk.payload)

@@ -9,6 +9,7 @@ from typing import Any
 from uncore_plugin._native.marker_rings import SURPLUS
 from uncore_plugin.record.producers.regions import MOST_REGIONS, MOST_THREADS
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind
+from uncore_plugin.trace.format.markers import CHUNK_VERSION
 
 MOST_MEASURES = 10_000
 
@@ -28,8 +29,7 @@ class Definitions:
         return self._processes - 1
 
     def add_thread(self, process: int, name: str) -> int:
-        self._news["threads"].append(name)
-        self._news["thread_processes"].append(process)
+        self._news["threads"].append([process, name])
         self.threads += 1
         return self.threads - 1
 
@@ -43,18 +43,17 @@ class Definitions:
             name = SURPLUS
         if (name, kind) not in self._regions:
             self._regions[name, kind] = len(self._regions)
-            self._news["regions"].append(name)
-            if kind:
-                self._news["region_kinds"].append([self._regions[name, kind], kind])
+            self._news["regions"].append([name, kind])
         return self._regions[name, kind]
 
     def measure(self, region: str, unit: str) -> int:
         """The number of a region's work in one unit, or -1 if there are too many."""
         if (region, unit) not in self._measures and len(self._measures) < MOST_MEASURES:
             self._measures[region, unit] = len(self._measures)
-            self._news["measures"].append([region, unit])
+            self._news["work"].append([region, unit])
         return self._measures.get((region, unit), -1)
 
     def take_news(self) -> list[Chunk]:
         news, self._news = self._news, defaultdict(list)
-        return [Chunk(ChunkKind.THREAD_DEFINITIONS, 0, json.dumps(news).encode())] if news else []
+        payload = json.dumps({"version": CHUNK_VERSION, **news}).encode() if news else b""
+        return [Chunk(ChunkKind.MARKER_DEFINITIONS, 0, payload)] if payload else []

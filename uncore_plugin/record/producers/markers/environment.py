@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import re
+import shutil
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
+from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._installed import installed_file
+from uncore_plugin.record.caller import Caller
 
 _SOCKET = "UNCORE_TRACE_MARKERS"
 _PRELOADED = "libuncore_trace_preload.so"
-_KOKKOS = ("KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY")  # Kokkos 3 reads the second, and 4 wants both to agree
+_KOKKOS = ("KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY")  # the second is for releases before 3.7
 
 
 class MarkerEnvironment(NamedTuple):
@@ -18,17 +23,19 @@ class MarkerEnvironment(NamedTuple):
     notes: list[str]
 
 
-def marker_environment(address: str, present: Mapping[str, str]) -> MarkerEnvironment:
-    """`address` names the recorder's socket, and `present` is what the command would get otherwise."""
-    library = installed_file(f"lib/{_PRELOADED}")
+def marker_environment(
+    address: str, program: str, caller: Caller | None, present: Mapping[str, str]
+) -> MarkerEnvironment:
+    """`address` names the recorder's socket, and `present` is what the program would get otherwise."""
     variables, notes = {_SOCKET: address}, []
+    try:
+        library = _library_for(program, caller)
+    except UncoreError as error:
+        return MarkerEnvironment(variables, [f"LIKWID's and Kokkos's regions are left out: {error}"])
 
     def put_first(name: str, entry: object) -> None:
         variables[name] = ":".join(filter(None, [str(entry), present.get(name)]))
 
-    if re.search("[:;]", str(library)):
-        note = f"LIKWID's and Kokkos's regions are left out, as {library.parent} has a colon or semicolon in its path."
-        return MarkerEnvironment(variables, [f"{note} Install uncore-trace elsewhere."])
     if " " in str(library):  # which separates the entries of LD_PRELOAD, but not those of LD_LIBRARY_PATH
         put_first("LD_LIBRARY_PATH", library.parent)
     put_first("LD_PRELOAD", _PRELOADED if " " in str(library) else library)
@@ -39,3 +46,38 @@ def marker_environment(address: str, present: Mapping[str, str]) -> MarkerEnviro
     else:
         variables |= dict.fromkeys(_KOKKOS, str(library))
     return MarkerEnvironment(variables, notes)
+
+
+def _library_for(program: str, caller: Caller | None) -> Path:
+    """The library to preload. The dynamic loader would complain of one that does not suit, on the program's stderr."""
+    library = installed_file(f"lib/{_PRELOADED}")
+    if re.search("[:;]", str(library)):
+        raise UncoreError(f"{library.parent} has a colon or semicolon in its path. Install uncore-trace elsewhere.")
+    try:
+        own_kind = _as_user(caller, library) if caller else _architecture(library)
+    except OSError as error:
+        raise UncoreError(f"the command's user cannot read {library}: {reason(error)}.") from error
+    with suppress(OSError):
+        if _architecture(Path(shutil.which(program) or program)) not in (None, own_kind):
+            raise UncoreError(f"{program} is built for another architecture than uncore-trace.")
+    return library
+
+
+def _architecture(path: Path) -> bytes | None:
+    """An ELF file's class, byte order and machine."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        header = file.read(20)
+    return header[4:6] + header[18:20] if header.startswith(b"\x7fELF") else None
+
+
+def _as_user(caller: Caller, library: Path) -> bytes | None:
+    """`_architecture`, with that user's rights."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from uncore_plugin._native.system import use_files_as
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(use_files_as, caller.user, caller.group, caller.groups).result()
+        return thread.submit(_architecture, library).result()

@@ -10,9 +10,9 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
-from uncore_plugin._errors import reason
+from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.marker_clock import CycleClock
-from uncore_plugin._native.marker_rings import MessageKind, ProcessRings
+from uncore_plugin._native.marker_rings import SHARED_BYTES, MessageKind, ProcessRings
 from uncore_plugin.record.producers.markers.definitions import Definitions
 from uncore_plugin.record.producers.markers.listener import Listener, Message
 from uncore_plugin.record.producers.markers.troubles import NO_MARKERS, warnings_about
@@ -52,13 +52,17 @@ class _Process:
 
 
 class MarkerProducer(Producer):
-    def __init__(self, address: str, users: Collection[int], *, expected: bool) -> None:
-        """Takes the markers of the processes of `users`. If they are `expected`, their absence gets a warning."""
+    def __init__(self, address: str, users: Collection[int], *, asked: bool) -> None:
+        """Takes the markers of the processes of `users`.
+
+        If they were `asked` for, it is an error if they cannot be taken, and their absence gets a warning.
+        """
         self.set_paused: Callable[[bool], None] = lambda paused: None
         """What a program's pause and resume do."""
         self._address = address
         self._users = users
-        self._expected = expected
+        self._asked = asked
+        self._obstacle: str | None = None
         self._lock = threading.Lock()
         self._definitions = Definitions()
         self._rings: dict[_Process, ProcessRings] = {}
@@ -73,10 +77,18 @@ class MarkerProducer(Producer):
     def open(self, cleanup: ExitStack) -> None:
         self._clock = CycleClock()
         self._earliest = self._clock.note()
-        self._listener = cleanup.enter_context(closing(Listener(self._address, self._users)))
-        cleanup.callback(self._close)
+        try:
+            self._listener = cleanup.enter_context(closing(Listener(self._address, self._users)))
+        except UncoreError as error:
+            if self._asked:
+                raise
+            self._obstacle = f"Marked regions are left out: {error}"
+        else:
+            cleanup.callback(self._close)
 
     def start(self, paused: bool) -> None:
+        if self._obstacle:
+            return
         self._earliest = self._clock.note()
         # Nobody joins it: to pause the recording it takes the lock that is held while the recording stops.
         threading.Thread(target=self._run, name="uncore-markers", daemon=True).start()
@@ -95,6 +107,8 @@ class MarkerProducer(Producer):
         return chunks
 
     def amend(self, status: Status) -> Status:
+        if self._obstacle:
+            return replace(status, warnings=(*status.warnings, self._obstacle))
         with self._lock:
             counts = self._troubles + self._definitions.left_out + self._listener.refused
             examples = dict(self._examples)
@@ -102,7 +116,7 @@ class MarkerProducer(Producer):
                 counts += rings.troubles()
                 examples = rings.examples | examples
             warnings = list(warnings_about(counts, examples))
-            if self._expected and self._closed and not self._definitions.threads and not warnings:
+            if self._asked and self._closed and not self._definitions.threads and not warnings:
                 warnings.append(NO_MARKERS)
         return replace(status, warnings=(*status.warnings, *warnings))
 
@@ -166,8 +180,8 @@ class MarkerProducer(Producer):
         self._clock.note()
         for process, rings in list(self._rings.items()):
             has_ended = not _is_alive(process.pid)  # first, so that all its markers are there to be read
-            # At the end nothing comes later, so what the rings hold is worth the memory.
-            self._add(rings.drain(MOST_WAITING_BYTES * (1 + 3 * self._closed) - self._waiting_bytes))
+            # At the end nothing comes later, and each process's rings give back the memory that their records take.
+            self._add(rings.drain(2 * SHARED_BYTES if self._closed else MOST_WAITING_BYTES - self._waiting_bytes))
             if self._closed or (has_ended and self._waiting_bytes < MOST_WAITING_BYTES):
                 self._add(rings.finish(has_ended))
                 self._troubles += rings.troubles()
@@ -177,7 +191,7 @@ class MarkerProducer(Producer):
     def _add(self, pieces: Iterable[tuple[int, bytes]]) -> None:
         self._waiting += self._definitions.take_news()
         for thread, records in pieces:
-            self._waiting.append(Chunk(ChunkKind.THREAD_EVENTS, thread, records))
+            self._waiting.append(Chunk(ChunkKind.MARKER_EVENTS, thread, records))
             self._waiting_bytes += len(records)
 
     def _close(self) -> None:

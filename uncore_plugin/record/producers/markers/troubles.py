@@ -35,10 +35,7 @@ _SENTENCES = {
         "Region visits that were still open when their thread or process ended, and count until then: "
         "{count}{example}. Unless the program crashed or exited inside them, check that each begin has its end."
     ),
-    "inherited": (
-        "Region visits that were open at a fork, and count as calls in the child too: {count}{example}. "
-        "To count them once, fork outside regions."
-    ),
+    "unread": f"Markers that were still waiting at the end, and are left out: {{count}}. {_SLOWER}",
     "bad_handles": "Markers that were ignored, as their handles are not from uncore_handle_of: {count}.",
     "in_signal_handlers": (
         "Markers that were ignored, as they interrupted another marker: {count}. Keep them out of signal handlers."
@@ -57,7 +54,9 @@ _SENTENCES = {
         f"Region names were cut to {LIMITS['name']:,} bytes{{example}}. Those that differ only later count as one."
     ),
     "surplus_names": f"There were too many region names, so the last ones are all counted as {SURPLUS}. Use fewer.",
-    "bad_work": "Amounts of work that were ignored, as they or their model are negative or not finite: {count}{example}.",
+    "bad_work": (
+        "Amounts of work that were ignored, as they or their model are negative or not finite: {count}{example}."
+    ),
     "surplus_work": (
         f"Amounts of work that were ignored, as a trace takes {MOST_MEASURES:,} pairs of region and unit: "
         "{count}{example}."
