@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from uncore_plugin.analysis.data import TraceData
 from uncore_plugin.analysis.marks import mark_spans
-from uncore_plugin.analysis.ranking import Ranking, total_times
+from uncore_plugin.analysis.ranking import Ranking
 from uncore_plugin.analysis.series import Floats, SeriesData
 from uncore_plugin.analysis.summary import RegionTime, RegionWork
 from uncore_plugin.analysis.totals import ratio
@@ -39,14 +39,15 @@ def work_of(
     data: TraceData, rankings: Sequence[Ranking], times: Sequence[RegionTime]
 ) -> tuple[list[RegionWork], list[str]]:
     """A row for each region, unit and counter, and warnings. `rankings` and `times` are those of marked regions."""
-    entered = {each.region for each in total_times(times)}
+    entered = {each.region for each in times}
     whole, counted = _add_up(data)
     counters = [
         (ranking, {row.region: row for row in ranking.rows})
         for ranking in rankings
         if ranking.kind == "counter" and any(row.part is not None for row in ranking.rows)
     ]
-    rows, partly = [], []
+    rows: list[RegionWork] = []
+    partly: list[str] = []
     for (region, unit), sums in whole.items():
         before = len(rows)
         for ranking, by_region in counters:
