@@ -8,6 +8,7 @@ ALL = (
     "scaling",
     "startup",
     "regions",
+    "markers",
     "reading",
     "reporting",
     "attributing",

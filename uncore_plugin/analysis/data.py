@@ -93,6 +93,9 @@ def load(path: str | os.PathLike[str], part: Part, progress: Progress = no_progr
     windowed = math.isfinite(part.start) or math.isfinite(part.end)
     if addresses and windowed:
         notes.append("The address profile has no times, so it covers the whole recording and not only the window.")
+    work = {info: samples for info, samples in found.items() if info.role is Role.WORK}
+    if work and windowed:
+        notes.append("The window cuts calls but not their work, so counts per unit are right only if it holds many.")
     if windowed and not any(map(len, times)):
         length = archive.definitions.length / archive.definitions.resolution
         notes.append(f"Nothing lies in the time window. The trace lasts {length:.6g} s.")
@@ -105,7 +108,7 @@ def load(path: str | os.PathLike[str], part: Part, progress: Progress = no_progr
         packages_of_threads=MappingProxyType(packages_of_threads),
         region_names=archive.region_names,
         kernels=archive.kernels,
-        work=MappingProxyType({info: samples for info, samples in found.items() if info.role is Role.WORK}),
+        work=MappingProxyType(work),
         stacks=stacks,
         addresses=addresses,
         span=(first, last),

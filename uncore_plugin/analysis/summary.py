@@ -118,6 +118,8 @@ class RegionWork:
     region: str
     unit: str
     amount: float
+    counted_amount: float
+    """Without the work that was done while the counter was not read."""
     series: str | None
     series_unit: str
     per_unit: float | None

@@ -59,9 +59,10 @@ def work_of(
             per_unit = ratio(row.estimate_inclusive, used.amount) if row.coverage != 0 else None
             model = ratio(used.model_bytes, used.modelled) if ranking.name in _MEMORY else None
             over_model = ratio(per_unit, model) if model else None
-            rows.append(RegionWork(region, unit, used.amount, ranking.name, ranking.unit, per_unit, model, over_model))
+            figures = per_unit, model, over_model
+            rows.append(RegionWork(region, unit, sums.amount, used.amount, ranking.name, ranking.unit, *figures))
         if len(rows) == before:
-            rows.append(RegionWork(region, unit, sums.amount, None, "", None, None, None))
+            rows.append(RegionWork(region, unit, sums.amount, 0.0, None, "", None, None, None))
     return rows, list(_warnings(partly, [region for region, _ in whole if region not in entered]))
 
 

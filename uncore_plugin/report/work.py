@@ -19,6 +19,7 @@ def work_table(summary: Summary, top: int) -> Table:
         (
             each.region,
             quantity(each.amount, each.unit),
+            "" if each.counted_amount == each.amount else quantity(each.counted_amount, each.unit),
             each.series or "",
             quantity(each.per_unit, each.series_unit, "-"),
             quantity(each.model_per_unit, "B", ""),
@@ -29,5 +30,5 @@ def work_table(summary: Summary, top: int) -> Table:
             key=lambda each: shown[each.region, each.unit],
         )
     ]
-    headers = ("region", ">work", "series", ">per unit", ">model", ">over model")
+    headers = ("region", ">work", ">counted", "series", ">per unit", ">model", ">over model")
     return Table("Counts per unit of work", headers, rows, f"and {len(pairs) - top:,} more" if pairs[top:] else "")

@@ -105,10 +105,10 @@ def test_two_ranks_are_in_the_nodes_trace(tmp_path, recorder_first):
 
 
 def test_python_needs_no_session_and_nests_with_c(tmp_path):
-    program = f"""
+    program = """
 import ctypes, threading
 from uncore_plugin import region, region_work
-library = ctypes.CDLL({config("--prefix")[0] + "/lib/libuncore_trace.so"!r})
+library = ctypes.CDLL("libuncore_trace.so")
 
 @region
 def bare():

@@ -34,6 +34,7 @@ def test_bytes_per_unit_stand_beside_the_model(trace):
         "region": "solve",
         "unit": "cells",
         "amount": 5002.5,
+        "counted_amount": 5002.5,
         "series": BOTH,
         "series_unit": "B",
         "per_unit": approx(per_cell),
@@ -64,6 +65,7 @@ def test_a_window_and_a_merge_keep_their_work(trace, tmp_path):
     second = read_trace(trace).to_pandas("calls").iloc[1]
     early = read_trace(trace, end=second["end_s"] + 0.001).report()
     assert work_in(early)["solve", "cells", BOTH]["amount"] == 2001
+    assert any("cuts calls but not their work" in warning for warning in early["warnings"])
     uncore_trace("merge", trace, "-o", tmp_path / "merged")
     assert work_in(read_trace(tmp_path / "merged").report())["solve", "cells", BOTH]["amount"] == 5002.5
     assert "work" not in json.loads(uncore_trace("report", "--json", "--by", "thread", trace).stdout)
@@ -75,5 +77,6 @@ def test_a_pause_leaves_out_its_counts_and_its_work(cases, tmp_path):
     coverage = {row["region"]: row["coverage"] for row in report["regions"]}
     assert coverage["warm-up"] == 0 and 0 < coverage["solve"] < 1
     work = work_in(report)
-    assert work["solve", "cells", BOTH]["amount"] == 100 and work["warm-up", "cells", BOTH]["per_unit"] is None
+    assert (work["solve", "cells", BOTH]["amount"], work["solve", "cells", BOTH]["counted_amount"]) == (110, 100)
+    assert work["warm-up", "cells", BOTH]["per_unit"] is None
     assert any("counted for only a part of their time" in warning for warning in report["warnings"])

@@ -145,7 +145,7 @@ static void threads(void) {
     }
 }
 
-/* Overwrites the start of the shared memory, as a stray pointer might: all of it, or every 64th word. */
+/* Overwrites the start of the shared memory, as a stray pointer might: all of it, or every 7th word. */
 static void scribble(void) {
     char line[512];
     unsigned long start = 0, end;
@@ -156,7 +156,7 @@ static void scribble(void) {
     if (!start) exit(1);
     meet();
     srandom(number);
-    for (int *word = (int *)start; word < (int *)(start + (24 << 20)); word += number % 2 ? 1 : 64)
+    for (int *word = (int *)start; word < (int *)(start + (24 << 20)); word += number % 2 ? 1 : 7)
         *word = number % 3 ? random() : random() % 7;
     usleep(50000);
     many();
