@@ -12,6 +12,7 @@ ALL = (
     "reading",
     "reporting",
     "attributing",
+    "profiling",
     "merging",
 )
 
