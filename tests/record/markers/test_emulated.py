@@ -20,7 +20,6 @@ def test_threads_get_the_bytes_that_they_injected(tmp_path):
     for column, series in enumerate(("memory_read_bytes", "memory_write_bytes")):
         found, total = estimates_of(report, series), sum(both[column] for both in truth.values())
         for region, both in truth.items():
-            print(series, region, both[column], found[region])
             assert found[region] == approx(both[column], abs=0.04 * (both[column] or total))
     ratios = {row["region"]: row["over_model"] for row in report["work"] if row["over_model"]}
     assert ratios == approx({"copy": 1, "scan": 1}, rel=0.04)

@@ -9,6 +9,7 @@ from pytest import approx
 
 from api_support import events_of
 from markers_support import build, calls_of, estimates_of, needs, record, steps_of_threads, warnings_of
+from scenarios import misplaced
 from support import TESTS, uncore_trace
 from uncore_plugin import read_trace
 
@@ -66,11 +67,10 @@ def test_fortran(tmp_path):
 def test_calls_of_two_milliseconds_get_their_page_faults(tmp_path):
     """Both threads need a CPU to themselves, so a run that other programs have disturbed is repeated."""
     program = build(tmp_path, "cc", TESTS / "faults.c", "-O2", *LIKWID)
-    for attempt in range(10):
+    for attempt in range(3):
         events = ("-e", "page-faults", "-I", "1ms", "--force")
         truth = json.loads(record(tmp_path, program, 4, 2, attempt, events=events).stdout)
         found = estimates_of(read_trace(tmp_path / "t").report(), "page-faults")
-        misplaced = sum(abs(found[name] - count) for name, count in truth.items()) / 2 / sum(truth.values())
-        if misplaced <= 0.03:
+        if (error := misplaced(truth, {name: found[name] for name in truth})) <= 0.03:
             break
-    assert misplaced <= 0.03
+    assert error <= 0.03

@@ -17,7 +17,7 @@ static void *run(void *argument) {
     unsigned thread = (unsigned)(long)argument, seed = thread + 1;
     cpu_set_t cpus;
     CPU_ZERO(&cpus);
-    CPU_SET(thread ? 3 : 0, &cpus);
+    CPU_SET(2 * thread + 1, &cpus);
     sched_setaffinity(0, sizeof cpus, &cpus);
     for (int call = 0; call < CALLS; call++) {
         int kind = rand_r(&seed) % 3, length = 10 + rand_r(&seed) % 20;
