@@ -1,4 +1,4 @@
-"""Each way to install works outside the checkout: demo, a real recording, and the Score-P plugin."""
+"""Each way to install works outside the checkout: demo, a real recording, markers, and the Score-P plugin."""
 
 import os
 import shutil
@@ -51,10 +51,13 @@ def test_an_installation_works_by_itself(tmp_path, source):
     pip = (sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python")
     run(*pip, "install", "--no-compile", requirement)
     run("cc", TESTS / "scorep" / "host.c", "-o", tmp_path / "host", "-ldl", "-pthread")
+    shutil.copy(TESTS / "record" / "markers" / "programs" / "cases.c", tmp_path)
     script = """
         PATH=$PWD/venv/bin:$PATH
         uncore-trace demo -o demo
         uncore-trace record -e page-faults -o real -- true
+        cc cases.c -o cases -pthread $(uncore-trace config --cflags --libs)
+        uncore-trace stat -m -e page-faults -- ./cases work
         eval "$(uncore-trace env -e page-faults)"
         ./host sleep=50
         echo "library $LD_LIBRARY_PATH"
@@ -62,4 +65,5 @@ def test_an_installation_works_by_itself(tmp_path, source):
     printed = run("bash", "-euc", script, cwd=tmp_path)
     assert "stencil" in printed and "stencil" in (tmp_path / "demo/report.html").read_text()
     assert sum(points[-1][1] for points in samples(tmp_path / "real").values()) > 0
+    assert "Counts per unit of work" in printed and "left out" not in printed
     assert "\nsample" in printed and f"library {tmp_path}/venv/" in printed

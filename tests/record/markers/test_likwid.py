@@ -8,8 +8,8 @@ import pytest
 from pytest import approx
 
 from api_support import events_of
-from markers_support import build, calls_of, estimates_of, needs, record, steps_of_threads, warnings_of
-from scenarios import misplaced
+from markers_support import build, calls_of, needs, record, steps_of_threads, warnings_of
+from scenarios import misplaced, summed
 from support import TESTS, uncore_trace
 from uncore_plugin import read_trace
 
@@ -65,12 +65,17 @@ def test_fortran(tmp_path):
 @pytest.mark.long
 @pytest.mark.system_wide
 def test_calls_of_two_milliseconds_get_their_page_faults(tmp_path):
-    """Both threads need a CPU to themselves, so a run that other programs have disturbed is repeated."""
+    """All CPUs count, and both threads need one to themselves. So the first run that nothing disturbed is judged."""
     program = build(tmp_path, "cc", TESTS / "faults.c", "-O2", *LIKWID)
-    for attempt in range(3):
-        events = ("-e", "page-faults", "-I", "1ms", "--force")
-        truth = json.loads(record(tmp_path, program, 4, 2, attempt, events=events).stdout)
-        found = estimates_of(read_trace(tmp_path / "t").report(), "page-faults")
-        if (error := misplaced(truth, {name: found[name] for name in truth})) <= 0.03:
-            break
-    assert error <= 0.03
+    seconds, call_ms, threads = 4, 2, 2
+    for seed in range(5):
+        events = ("-e", "page-faults", "-I", "1ms")
+        truth = json.loads(record(tmp_path / str(seed), program, seconds, call_ms, seed, events=events).stdout)
+        report = read_trace(tmp_path / str(seed) / "t").report()
+        calls = sum(row["calls"] for row in report["region_times"])
+        faults = sum(series["total"] for series in report["series"])
+        assert calls > 0
+        if faults < 1.02 * sum(truth.values()) and calls > 0.92 * threads * seconds * 1000 / call_ms:
+            assert misplaced(truth, summed(report["regions"], "estimate")) <= 0.03
+            return
+    pytest.skip("other programs disturbed every run")

@@ -11,10 +11,10 @@ from uncore_plugin import read_trace
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind
 from uncore_plugin.trace.format.journal import Journal, parse_journal
 
-STORED = TESTS / "stored"
+STORED = TESTS / "stored" / "markers"
 
 
-@pytest.mark.parametrize("name", ["markers-journal-v1", "markers-trace-v1"])
+@pytest.mark.parametrize("name", ["journal-v1", "trace-v1"])
 def test_version_1_still_opens(name, tmp_path):
     """In `solve`, two kernels have a worker in `part`, a forked child is in `part` too, and `overlap` begins."""
     folder = shutil.copytree(STORED / name, tmp_path / "copy")
@@ -33,7 +33,7 @@ def test_version_1_still_opens(name, tmp_path):
 
 
 def test_a_later_version_is_refused(tmp_path):
-    with (STORED / "markers-journal-v1" / "journal").open("rb") as stored:
+    with (STORED / "journal-v1" / "journal").open("rb") as stored:
         journal = Journal(tmp_path, parse_journal(stored)[0], replacing=False)
     journal.write(Chunk(ChunkKind.MARKER_DEFINITIONS, 0, b'{"version": 2}'))
     journal.close()
