@@ -13,6 +13,7 @@ ALL = (
     "reporting",
     "attributing",
     "profiling",
+    "calibrating",
     "merging",
 )
 

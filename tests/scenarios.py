@@ -274,9 +274,12 @@ def misplaced(truth: dict[str, float], found: dict[str, float]) -> float:
     return sum(abs(found.get(name, 0) - truth.get(name, 0)) for name in {*truth, *found}) / 2 / sum(truth.values())
 
 
-def make(name: str, folder: Path, seed: int) -> dict[str, float]:
+def make(name: str, folder: Path, seed: int, **factors: float) -> dict[str, float]:
+    """`factors` scale regions' demands."""
     generator = np.random.default_rng(seed)
-    write(SCENARIOS[name](generator), folder, generator)
+    program = SCENARIOS[name](generator)
+    program.demand = {region: demand * factors.get(region, 1) for region, demand in program.demand.items()}
+    write(program, folder, generator)
     return json.loads((folder / "truth.json").read_text())
 
 

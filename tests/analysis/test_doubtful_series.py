@@ -11,8 +11,8 @@ from pytest import approx
 from analysis_support import by_region, csv_rows, making, ours, report
 from support import uncore_trace
 from uncore_plugin import read_trace
+from uncore_plugin._units import quantity, quantity_range
 from uncore_plugin.report.curves import derived_curve
-from uncore_plugin.report.units import quantity, quantity_range
 
 
 @pytest.mark.parametrize("mode", ["ACCUMULATED_LAST", "ACCUMULATED_NEXT", "RELATIVE_LAST"])

@@ -15,9 +15,9 @@ from pytest import approx
 
 from analysis_support import csv_rows, making, ours, reference_samples, report
 from support import uncore_trace
+from uncore_plugin._units import quantity
 from uncore_plugin.cli.main import main
 from uncore_plugin.report.curves import Curve
-from uncore_plugin.report.units import quantity
 from uncore_plugin.trace.read import reader
 
 AWKWARD = ["<script>", "=1+1", 'a,"b"', "[bold]x[/bold] $\\frac$", "red\x1b[31m\nline"]

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -16,6 +18,7 @@ from numpy.typing import NDArray
 
 from uncore_plugin._native.otf2_read import ReadError
 from uncore_plugin.analysis.marks import MarkIndex
+from uncore_plugin.analysis.metrics import addable
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.analysis.series import SeriesData
 from uncore_plugin.trace.format.addresses import AddressProfile, load_profile
@@ -64,6 +67,15 @@ class TraceData:
     @property
     def infos(self) -> list[SeriesInfo]:
         return [each.info for each in self.series]
+
+    @cached_property
+    def addable(self) -> frozenset[int]:
+        """The series that can be added up without counting anything twice."""
+        infos, by_name = self.infos, defaultdict(list)
+        for index, info in enumerate(infos):
+            by_name[info.host, info.name].append(index)
+        spans = [float(each.time[-1] - each.time[0]) if each.counted else 0.0 for each in self.series]
+        return frozenset(index for indices in by_name.values() for index in addable(infos, indices, spans))
 
 
 def load(path: str | os.PathLike[str], part: Part, progress: Progress = no_progress) -> TraceData:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from uncore_plugin.analysis.limits import limits_of
 from uncore_plugin.analysis.metrics import bind, metrics_of
 from uncore_plugin.analysis.running import RunningSums
 from uncore_plugin.analysis.summary import Summary
@@ -72,9 +73,11 @@ class LiveTotals:
         infos = [info for info, _ in found]
         all_sums = [sums if info.coverage else Sums(samples=sums.samples) for info, sums in found]
         bindings, unbound = bind(infos, [sums.counted_s for sums in all_sums])
+        series = list(map(summarize, infos, all_sums))
         return Summary(
             simulated=self._plan.machine.simulated,
-            series=list(map(summarize, infos, all_sums)),
+            series=series,
+            limits=limits_of(infos, series, ()),
             metrics=metrics_of(bindings, all_sums),
             warnings=[*warnings, *unbound],
             duration_s=self._seconds(),

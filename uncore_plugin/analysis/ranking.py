@@ -42,6 +42,8 @@ class Ranking:
     series: Sequence[str] = ()
     """For reads plus writes, the two that it adds up."""
     hosts: int = 1
+    limit: float | None = None
+    """Of the rate, over all its packages."""
 
 
 def _weighted(rows: Iterable[RegionRow], figure: str) -> float | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -148,6 +148,41 @@ class NodeComparison:
     hosts: Sequence[NodeShare]
 
 
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """What a package's memory can deliver, and how much of that was used."""
+
+    host: str
+    package: int | None
+    bandwidth: float
+    flops: float | None
+    source: str
+    """`measured`, `nominal` or `given`."""
+    mean_rate: float | None
+    share: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: str
+    region: str | None
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class RooflinePoint:
+    """A region with what it called, over all hosts."""
+
+    region: str
+    flops: float
+    bytes: float
+    intensity: float
+    intensity_low: float
+    intensity_high: float | None
+    """None if it may have moved nothing."""
+    flop_rate: float
+
+
 @dataclass(frozen=True)
 class Summary:
     simulated: bool
@@ -171,16 +206,27 @@ class Summary:
     rankings: Sequence[Ranking] = ()
     """`regions`, added up over places."""
     function_rankings: Sequence[Ranking] = ()
+    unaddable: Container[int] = ()
+    """Those of `series` that count what another does."""
+    limits: Sequence[Limit] = ()
+    findings: Sequence[Finding] | None = None
+    """None if none were looked for."""
+    roofline: Sequence[RooflinePoint] = ()
     work: Sequence[RegionWork] = ()
 
     def as_json(self) -> dict[str, Any]:
         tables = ("series", "metrics", "regions", "region_metrics", "region_times", "nodes")
-        optional = [table for table in ("paths", "functions", "function_times", "work") if getattr(self, table)]
+        optional = [
+            table
+            for table in ("limits", "roofline", "paths", "functions", "function_times", "work")
+            if getattr(self, table)
+        ]
         return {
             "simulated": self.simulated,
             "duration_s": self.duration_s,
             **{table: [as_dict(row) for row in getattr(self, table)] for table in (*tables, *optional)},
             **({"by": self.by, "attribution": "fitted" if self.fitted else "equal"} if self.regions else {}),
+            **({} if self.findings is None else {"findings": list(map(as_dict, self.findings))}),
             "warnings": list(self.warnings),
             **self.extras,
         }

@@ -9,6 +9,7 @@ from uncore_plugin._durations import parse_duration
 from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.options import tell
 from uncore_plugin.plan.request import Request
+from uncore_plugin.trace.format.repetition import MOST_RUNS
 
 if TYPE_CHECKING:
     from uncore_plugin.record.job.job import Job
@@ -23,6 +24,18 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add("--as-root", action="store_true", help="under sudo, keep the command and the output root's")
     add("command", nargs=argparse.REMAINDER, metavar="-- CMD", help="the command to measure")
     parser.epilog = "SIGUSR1 pauses and SIGUSR2 resumes. With a command, the exit status is the command's."
+
+
+def add_repeat(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-r", "--repeat", type=int, default=1, metavar="N", help="run the command N times, for the spread"
+    )
+
+
+def runs_from(arguments: argparse.Namespace) -> int:
+    if not 1 <= arguments.repeat <= MOST_RUNS:
+        raise UsageError(f"-r takes from 1 to {MOST_RUNS} runs, not {arguments.repeat}.")
+    return int(arguments.repeat)
 
 
 def _processes(text: str) -> tuple[int, ...]:

@@ -54,7 +54,7 @@ def request_from(arguments: argparse.Namespace, interval: str) -> Request:
 def tell(message: str) -> None:
     """Messages go to standard error, so that standard output holds only the result."""
     if not message.isprintable():  # it may quote names from a trace
-        from uncore_plugin.report.units import printable
+        from uncore_plugin._units import printable
 
         message = "\n".join(map(printable, message.split("\n")))
     print(f"uncore-trace: {message}", file=sys.stderr, flush=True)

@@ -27,7 +27,7 @@ _REFUSED = {
     "-j --json-output": "Use stat --json, whose keys are not perf's.",
     "--append --log-fd": "stat prints to standard output: redirect that.",
     "--timeout --interval-count": "Use --duration, which stops the counting and lets a command run on.",
-    "-r --repeat --table --pre --post -S --sync": "Do that in the shell, around uncore-trace.",
+    "--table --pre --post -S --sync": "Do that in the shell, around uncore-trace.",
     "-d --detailed --topdown --td-level -T --transaction --smi-cost --iostat": (
         "Choose with -M or -e: `uncore-trace list` shows what there is."
     ),

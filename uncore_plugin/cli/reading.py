@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -30,6 +31,10 @@ def add_trace(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "trace", type=input_path, metavar="TRACE", help="an OTF2 anchor file, or the folder that holds one"
     )
+    add_part(parser)
+
+
+def add_part(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("part of the trace").add_argument
     add("--series", action="append", metavar="NAME", help="only this series; * and ? are wildcards; repeatable")
     add("--start", metavar="TIME", help="only from this time on, such as 1.5s")
@@ -124,3 +129,19 @@ def writing(path: Path | None) -> Iterator[BinaryIO]:
         raise
     except OSError as error:
         raise UncoreError(f"cannot write {path or 'to standard output'}: {reason(error)}.") from error
+
+
+def add_peak(parser: argparse.ArgumentParser) -> None:
+    help_text = "one package's memory bandwidth, such as 40GB/s (default: what the trace has noted)"
+    parser.add_argument("--peak", metavar="RATE", help=help_text)
+
+
+def peak_from(arguments: argparse.Namespace) -> float | None:
+    if arguments.peak is None:
+        return None
+    found = re.fullmatch(
+        r"(\d{1,15}\.?\d*(?:e\d{1,2})?|\.\d+) *(?:([kmgt])(i?))?b(?:ytes?)?/s", arguments.peak.strip(), re.I
+    )
+    if not found or not float(found[1]):
+        raise UsageError(f"--peak takes one package's bytes a second, such as 40GB/s, not {arguments.peak!r}.")
+    return float(found[1]) * float((1024 if found[3] else 1000) ** " kmgt".index((found[2] or " ").lower()))

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +16,7 @@ from uncore_plugin.cli.marking import Marking, add_marker_argument, can_take_mar
 from uncore_plugin.cli.measuring import job_from
 from uncore_plugin.cli.options import add_output, add_selection, request_from, tell
 from uncore_plugin.record.stacks.settings import StackSettings
+from uncore_plugin.trace.format.repetition import Repetition
 
 if TYPE_CHECKING:
     from uncore_plugin.plan.model import Plan
@@ -106,6 +110,21 @@ class Tracing:
         except WorkingFolderGone:
             self.folder, self._diverted = spare_folder(Path(expand_name(arguments.output)).name), True
         self._absolute = self.folder.absolute()
+        self._properties: Mapping[str, str] = {}
+
+    def repeated(self, runs: int) -> list[Tracing]:
+        """A measurement for each run. A folder that is taken is refused now, and not after some runs."""
+        from uncore_plugin.trace.format.folder import check_folder
+
+        name, copies = os.urandom(8).hex(), [copy(self) for _ in range(runs)]
+        for run, each in enumerate(copies, 1):
+            each.set_repetition(Repetition(name, run, runs))
+            check_folder(each.folder, self._arguments.force)
+        return copies
+
+    def set_repetition(self, repetition: Repetition) -> None:
+        self.folder, self._absolute = repetition.folder(self.folder), repetition.folder(self._absolute)
+        self._properties = repetition.properties
 
     def prepare(self, plan: Plan, target: Target) -> Recording:
         from uncore_plugin.record.producers.counters import CounterProducer
@@ -127,7 +146,7 @@ class Tracing:
             from uncore_plugin.record.producers.stacks import StackProducer
 
             producers.append(StackProducer(plan.machine, self._stacks, target))
-        output = Output(self._absolute, arguments.force, self.job.caller)
+        output = Output(self._absolute, arguments.force, self.job.caller, self._properties)
         return self._marking.recording(plan, producers, output) if self._marking else Recording(plan, producers, output)
 
     def conclude(self, recording: Recording, status: Status) -> None:

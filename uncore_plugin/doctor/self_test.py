@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 
 from uncore_plugin._errors import UncoreError
+from uncore_plugin._units import quantity
 from uncore_plugin.machine.machine import Machine
 from uncore_plugin.machine.sysfs import read_optional
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
 from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.recording import Recording
-from uncore_plugin.report.units import quantity
 from uncore_plugin.trace.format.chunks import ABSENT
 
 LOWEST, HIGHEST = 0.85, 1.25

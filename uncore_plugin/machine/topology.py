@@ -41,7 +41,7 @@ class Topology:
     def dies(self, package: Package) -> tuple[Die, ...]:
         return tuple(sorted({place.die for place in self.places.values() if place.package == package}))
 
-    def cores(self, package: Package) -> int:
+    def cores(self, package: int) -> int:
         return len({place for place in self.places.values() if place.package == package})
 
 

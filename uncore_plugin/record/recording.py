@@ -60,9 +60,8 @@ class Recording:
         with self._lock, ExitStack() as cleanup:
             for producer in self._producers:
                 producer.open(cleanup)
-            self._pump = Pump(
-                self._producers, header_of(self.plan), notes=self._notes, output=self._output, sinks=self._sinks
-            )
+            header = header_of(self.plan, self._output.properties if self._output else {})
+            self._pump = Pump(self._producers, header, notes=self._notes, output=self._output, sinks=self._sinks)
             try:
                 for producer in self._producers:
                     producer.start(paused)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import shlex
 from array import array
+from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
@@ -34,6 +35,8 @@ class Output:
     """Absolute, as the program may change its working folder."""
     force: bool = False
     owner: Caller | None = None
+    properties: Mapping[str, str] = field(default_factory=dict)
+    """Of the archive, beside those that the plan gives."""
 
 
 class Storage:

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from uncore_plugin._units import percent, quantity, quantity_range, rate_unit
 from uncore_plugin.analysis.ranking import Ranked, Ranking, total_times
 from uncore_plugin.analysis.summary import CallPath, Metric, NodeComparison, RegionTime, SeriesSummary, Summary
-from uncore_plugin.report.units import percent, quantity, quantity_range, rate_unit
 from uncore_plugin.trace.read.series_info import place_label
 
 NO_REGION = "(no region)"
@@ -63,6 +63,25 @@ def series_tables(summary: Summary) -> Iterator[Table]:
         for each in summary.metrics
     ]
     yield Table("Derived metrics", ("metric", "where", ">value", ""), metrics)
+
+
+def limit_table(summary: Summary) -> Table:
+    """The packages that are nearest to their limit, if there are many."""
+    several_hosts = len({each.host for each in summary.limits}) > 1
+    shown = {id(each) for each in sorted(summary.limits, key=lambda each: -(each.share or 0))[:_MOST_PLACES]}
+    rows = [
+        (
+            ", ".join(filter(None, [each.host * several_hosts, f"package {each.package}"])),
+            quantity(each.mean_rate, "B/s"),
+            percent(each.share),
+            quantity(each.bandwidth, "B/s"),
+            each.source,
+        )
+        for each in summary.limits
+        if id(each) in shown
+    ]
+    headers = ("where", ">mean", ">of limit", ">limit", "")
+    return Table("Memory bandwidth and its limit", headers, rows, _rest(len(summary.limits), _MOST_PLACES))
 
 
 def node_table(nodes: NodeComparison) -> Table:
@@ -123,6 +142,7 @@ def estimate_table(ranking: Ranking, top: int, by: str = "region", paths: Sequen
         figures = (row.estimate, row.estimate_part, row.read, row.written, row.estimate_inclusive, row.estimate_rate)
         seen = row.coverage != 0 or row.estimate_inclusive
         amount, part, read, written, inclusive, rate = (_finite(value) if seen else None for value in figures)
+        of_limit = rate / ranking.limit if rate is not None and ranking.limit else None
         rows.append(
             (
                 label,
@@ -134,12 +154,16 @@ def estimate_table(ranking: Ranking, top: int, by: str = "region", paths: Sequen
                 quantity(written, unit, ""),
                 quantity(inclusive, unit, "-"),
                 quantity(rate, rate_unit(unit), "-"),
+                "" if of_limit is None else percent(of_limit),
                 "" if row.coverage is None or row.coverage > 0.995 else f"{percent(row.coverage)} sampled",
             )
         )
         width = None if row.low is None or row.high is None else row.high - row.low
-        keys.append((row.region, row.calls, amount, width, part, read, written, inclusive, rate, row.coverage))
-    headers = (by, ">calls", ">estimate", ">bounds", ">of total", ">read", ">written", ">inclusive", ">rate", "")
+        keys.append(
+            (row.region, row.calls, amount, width, part, read, written, inclusive, rate, of_limit, row.coverage)
+        )
+    figures_named = ("calls", "estimate", "bounds", "of total", "read", "written", "inclusive", "rate", "of limit")
+    headers = (by, *(f">{name}" for name in figures_named), "")
     whole = (
         f"{'node total' if ranking.hosts == 1 else f'total of {ranking.hosts:,} nodes'} {quantity(ranking.total, unit)}"
     )

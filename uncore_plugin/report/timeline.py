@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.occupancy import pair_calls
+from uncore_plugin._units import rate_unit
 from uncore_plugin.analysis.data import natural
 from uncore_plugin.analysis.metrics import Binding, addable
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.series import Floats, SeriesData
 from uncore_plugin.events.metrics.formula import TIME
 from uncore_plugin.report.curves import Curve, curve_of, derived_curve, is_amount
-from uncore_plugin.report.units import rate_unit
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.reader import ENTER, Events
 from uncore_plugin.trace.read.series_info import place_label

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from uncore_plugin._units import quantity
 from uncore_plugin.analysis.summary import Summary
 from uncore_plugin.report.tables import Table
-from uncore_plugin.report.units import quantity
 
 
 def work_table(summary: Summary, top: int) -> Table:

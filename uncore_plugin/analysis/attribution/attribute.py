@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from uncore_plugin.analysis.attribution.call_tree import call_tree
@@ -18,9 +19,9 @@ from uncore_plugin.analysis.attribution.regions import RegionSet
 from uncore_plugin.analysis.attribution.rows import SeriesRows, rows_of, times_of
 from uncore_plugin.analysis.attribution.stays import host_stays
 from uncore_plugin.analysis.attribution.views import ByOwner, ByPath, ByRegion, View
+from uncore_plugin.analysis.attribution.windows import Windows
 from uncore_plugin.analysis.data import TraceData
-from uncore_plugin.analysis.metrics import addable
-from uncore_plugin.analysis.series import SeriesData
+from uncore_plugin.analysis.series import Floats, SeriesData
 from uncore_plugin.analysis.summary import CallPath, RegionTime
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.reader import Progress
@@ -35,6 +36,8 @@ class Attribution:
     notes: list[str] = field(default_factory=list)
     foreign: dict[int, float] = field(default_factory=dict)
     """By series, its `Estimates.foreign`."""
+    near_limit: dict[str, Floats] = field(default_factory=lambda: defaultdict(lambda: np.zeros(2)))
+    """By row, the sum of the memory series' `Estimates.near_limit`."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Question:
     """The rows are the regions, unless this is `path`, `thread` or `rank`."""
     fitted: bool = True
     """Else the estimates are the equal split's."""
+    near_limit: Mapping[int, Windows] = field(default_factory=dict)
+    """By memory series, when its package ran near its limit."""
 
 
 def attribute(data: TraceData, regions: RegionSet, question: Question, progress: Progress) -> Attribution:
@@ -55,12 +60,11 @@ def attribute(data: TraceData, regions: RegionSet, question: Question, progress:
     series: dict[str, list[int]] = {host: [] for host in threads}
     for index, info in enumerate(data.infos):
         series.setdefault(info.host, []).append(index)
-    adding = _addable(data)
     # The matrices are small. More threads would only wait for each other, and change the last digits.
     with threadpool_limits(1, "blas"):
         for done, (host, indices) in enumerate(series.items()):
             progress("Attributing", done / len(series))
-            _Host(data, regions, question, threads[host]).add_rows(indices, adding, result)
+            _Host(data, regions, question, threads[host]).add_rows(indices, result)
     return result
 
 
@@ -69,6 +73,7 @@ class _Host:
         self._data = data
         self._threads = threads
         self._fitted = question.fitted
+        self._near_limit = question.near_limit
         self._sampled = regions.period_s > 0
         self._everyone = ThreadGroup([regions.threads[thread] for thread in threads], len(regions.names))
         self._view = _view(regions, question.by, threads, self._everyone)
@@ -82,14 +87,18 @@ class _Host:
         """Whether the view has the very events that a thread's own counters were read among."""
         return not self._sampled and len(self._view.events(thread)) == len(self._view.regions.threads[thread])
 
-    def add_rows(self, indices: Sequence[int], adding: Container[int], result: Attribution) -> None:
+    def add_rows(self, indices: Sequence[int], result: Attribution) -> None:
         data, view = self._data, self._view
         if self._threads:
             result.times += times_of(self._everyone, self._threads[0].host, view.names, sampled=self._sampled)
         if isinstance(view, ByPath):
             result.paths |= {path.region: path for path in view.paths}
             result.notes += view.notes
-        fits = estimate_all(data, view, self._threads, indices, adding) if self._fitted else {}
+        fits = estimate_all(data, view, self._threads, indices, self._near_limit) if self._fitted else {}
+        for index, found in fits.items():
+            if found.near_limit is not None and index in data.addable:
+                for row in np.flatnonzero(found.near_limit[1]).tolist():
+                    result.near_limit[view.names[row]] += found.near_limit[:, row]
         result.foreign |= {index: found.foreign for index, found in fits.items() if found.foreign}
         groups: dict[tuple[Location, ...], list[int]] = defaultdict(list)
         for index in indices:
@@ -108,7 +117,7 @@ class _Host:
                     estimates,
                     everyone=self._everyone,
                     names=view.names,
-                    addable=index in adding,
+                    addable=index in data.addable,
                     sampled=self._sampled,
                 )
 
@@ -121,14 +130,6 @@ def _view(regions: RegionSet, by: str, threads: list[Location], everyone: Thread
     if by == "rank":
         return ByOwner(regions, tree, host, {thread: thread.process_name or thread.label for thread in threads})
     return (ByPath if by == "path" else ByRegion)(regions, tree, host)
-
-
-def _addable(data: TraceData) -> set[int]:
-    infos, by_name = data.infos, defaultdict(list)
-    for index, info in enumerate(infos):
-        by_name[info.host, info.name].append(index)
-    spans = [float(each.time[-1] - each.time[0]) if each.counted else 0.0 for each in data.series]
-    return {index for indices in by_name.values() for index in addable(infos, indices, spans)}
 
 
 def _by_time_axis(series: Sequence[SeriesData], indices: Iterable[int]) -> Iterable[list[int]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class Estimates:
     """The share of the series that came in bursts which had nothing to do with the threads."""
     background_s: float | None = None
     """The time in which the count of "no region" arose, where that is not just the time outside regions."""
+    near_limit: Floats | None = None
+    """What `moved_within` gives for the times at which the package ran near its limit."""
 
     @classmethod
     def of_equal_split(cls, shares: Shares) -> Estimates:
@@ -100,3 +102,14 @@ def estimate(view: View, model: Model, series: SeriesData, windows: Windows) -> 
     return Estimates(
         amount, low, high, inclusive, float(model.appetites.foreign.sum()) / model.seen, float(windows.length.sum())
     )
+
+
+def moved_within(view: View, model: Model, windows: Windows, times: Windows) -> Floats:
+    """Two lines by row: what it moved within `times`, and what it would have if all threads had had one appetite."""
+    within = replace(windows, amount=windows.amount * times.amount_in(windows, times.length) / windows.length)
+    alike = {
+        thread: (weight * times.amount.sum() / times.length.sum() * (view.host.threads[thread].column >= 0))
+        for thread, weight in model.weights.items()
+    }
+    even = replace(model, rates={thread: rates.astype(np.float32) for thread, rates in alike.items()})
+    return np.array([view.exclusive(_gather(view, each.divide(within))) for each in (model, even)])

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
-from uncore_plugin.analysis.attribution.estimates import Estimates, differences, estimate, without_regions
+from uncore_plugin.analysis.attribution.estimates import Estimates, differences, estimate, moved_within, without_regions
 from uncore_plugin.analysis.attribution.fitted import fit_model
 from uncore_plugin.analysis.attribution.placement import place_threads
 from uncore_plugin.analysis.attribution.views import View
@@ -37,7 +37,7 @@ def sharing(info: SeriesInfo, threads: Sequence[Location]) -> tuple[Location, ..
 
 
 def estimate_all(
-    data: TraceData, view: View, threads: Sequence[Location], indices: Sequence[int], addable: Container[int]
+    data: TraceData, view: View, threads: Sequence[Location], indices: Sequence[int], near_limit: Mapping[int, Windows]
 ) -> dict[int, Estimates]:
     """By series. Gauges, and series that were not counted, have none."""
     found: dict[int, Estimates] = {}
@@ -54,8 +54,8 @@ def estimate_all(
         else:
             fitted[info.name][info.package, causes].append(index)
     with ThreadPoolExecutor(min(_MOST_WORKERS, len(os.sched_getaffinity(0)))) as pool:
-        counters = pool.map(lambda places: _counters(data, view, places, addable), fitted.values())
-        for estimates in pool.map(lambda counter: _estimate(data, view, counter), chain.from_iterable(counters)):
+        counters = pool.map(lambda places: _counters(data, view, places), fitted.values())
+        for estimates in pool.map(lambda each: _estimate(data, view, each, near_limit), chain.from_iterable(counters)):
             found |= estimates
     return found
 
@@ -69,23 +69,21 @@ class _Counter(NamedTuple):
     weights: Mapping[Location, float]
 
 
-def _sum_of(data: TraceData, parts: Sequence[int]) -> Windows | None:
+def sum_of(data: TraceData, parts: Sequence[int]) -> Windows | None:
     whole = None
     for part in filter(len, (Windows.of(data.series[index]) for index in parts)):
         whole = part if whole is None else replace(whole, amount=whole.amount + part.amount_in(whole))
     return whole
 
 
-def _counters(
-    data: TraceData, view: View, places: Mapping[_Place, list[int]], addable: Container[int]
-) -> list[_Counter]:
+def _counters(data: TraceData, view: View, places: Mapping[_Place, list[int]]) -> list[_Counter]:
     """Those of one name."""
-    parts = {place: [index for index in found if index in addable] or found[:1] for place, found in places.items()}
+    parts = {place: [index for index in found if index in data.addable] or found[:1] for place, found in places.items()}
     threads = list(dict.fromkeys(thread for _, causes in places for thread in causes))
     numbers = {package for package, _ in places}
     placed: dict[int | None, Mapping[Location, float]] = {}
     if 1 < len(numbers - {None}) == len(places) and any(thread.package is None for thread in threads):
-        sums = {place[0]: _sum_of(data, parts[place]) for place in places}
+        sums = {place[0]: sum_of(data, parts[place]) for place in places}
         if packages := {package: whole for package, whole in sums.items() if whole and package is not None}:
             placed.update(place_threads(view.host, threads, packages, data.packages_of_threads).items())
     return [
@@ -94,15 +92,20 @@ def _counters(
     ]
 
 
-def _estimate(data: TraceData, view: View, counter: _Counter) -> dict[int, Estimates]:
-    host, whole = view.host, _sum_of(data, counter.parts)
+def _estimate(
+    data: TraceData, view: View, counter: _Counter, near_limit: Mapping[int, Windows]
+) -> dict[int, Estimates]:
+    host, whole = view.host, sum_of(data, counter.parts)
     model = fit_model(host, counter.weights, whole.joined(host.window_s)) if whole and whole.amount.any() else None
     found = {}
     for index in counter.series:
         series = data.series[index]
         windows = Windows.of(series)
         if model and windows.amount.any():
-            found[index] = estimate(view, model, series, windows.joined(host.window_s))
+            windows = windows.joined(host.window_s)
+            found[index] = estimate(view, model, series, windows)
+            if index in near_limit:
+                found[index] = replace(found[index], near_limit=moved_within(view, model, windows, near_limit[index]))
         else:
             found[index] = without_regions(view, series)
     return found

@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from uncore_plugin.report.units import printable
+    from uncore_plugin._units import printable
 
     by_ending = _FORMATS.get(os.path.splitext(arguments.output or "")[1].lower())
     kind = arguments.format or by_ending or "csv"
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _stream(kind: str, trace: Path, part: Part, path: Path | None, progress: Progress) -> list[str]:
-    from uncore_plugin.report.units import SIMULATED
+    from uncore_plugin._units import SIMULATED
     from uncore_plugin.trace.read.notes import about_archive
     from uncore_plugin.trace.read.reader import TraceReader
 
@@ -81,10 +81,10 @@ def _stream(kind: str, trace: Path, part: Part, path: Path | None, progress: Pro
 
 
 def _fold(arguments: argparse.Namespace, part: Part, path: Path | None, progress: Progress) -> list[str]:
+    from uncore_plugin._units import SIMULATED
     from uncore_plugin.analysis.data import load
     from uncore_plugin.analysis.results import Results
     from uncore_plugin.report.export.folded import write_folded
-    from uncore_plugin.report.units import SIMULATED
 
     data = load(arguments.trace, part, progress)
     with writing(path) as out:

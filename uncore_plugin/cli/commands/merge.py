@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from uncore_plugin.report.units import SIMULATED, printable
+    from uncore_plugin._units import SIMULATED, printable
     from uncore_plugin.trace.format.draft import ANCHOR
     from uncore_plugin.trace.format.folder import expand_output
     from uncore_plugin.trace.merge.merge import merge

@@ -17,10 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin._extras import need
+    from uncore_plugin._units import printable
     from uncore_plugin.analysis.data import load
     from uncore_plugin.analysis.results import Results
     from uncore_plugin.report.plot.figure import write_plot
-    from uncore_plugin.report.units import printable
 
     path = output_path(arguments.output, arguments.force)
     kind = path.suffix.lower().lstrip(".")

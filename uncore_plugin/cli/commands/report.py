@@ -7,7 +7,16 @@ import json
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.options import tell
-from uncore_plugin.cli.reading import add_force, add_trace, output_path, part_from, progress_bar, writing
+from uncore_plugin.cli.reading import (
+    add_force,
+    add_peak,
+    add_trace,
+    output_path,
+    part_from,
+    peak_from,
+    progress_bar,
+    writing,
+)
 
 VIEWS = ("region", "path", "rank", "thread", "function", "line", "module", "branch")
 
@@ -27,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="fitted",
         help="equal shares each count equally among the threads, whatever they do",
     )
+    add_peak(parser)
     add_force(parser)
 
 
@@ -38,9 +48,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.top < 1:
         raise UsageError(f"--top needs a number of at least 1, not {arguments.top}.")
     page = None if arguments.html is None else output_path(arguments.html, arguments.force, SIGNATURE)
+    peak = peak_from(arguments)
     with progress_bar() as progress:
         data = load(arguments.trace, part_from(arguments), progress)
-        results = Results(data, progress, arguments.by, fitted=arguments.attribution == "fitted")
+        results = Results(data, progress, arguments.by, fitted=arguments.attribution == "fitted", peak=peak)
         summary = results.summary
         if page:
             with writing(page) as out:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import resource
+import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -71,6 +73,30 @@ def run_job(job: Job, measurement: Measurement) -> int:
         collector = elected
     run = _Run(job, measurement, launch, collector)
     return run.finish(run.start())
+
+
+def repeat_job(job: Job, measurements: Sequence[Measurement]) -> int:
+    """Runs the command once for each, up to the first run that fails or is interrupted. Returns that one's status."""
+    if not job.words or job.processes:
+        raise UsageError("-r needs a command after --, and no -p.")
+    if (launch := find_launch(os.environ)) and launch.local_ranks != 1:
+        raise UsageError("-r cannot start a rank of a parallel job again. Put the launcher after --.")
+    if not exists(job.words[0]):
+        return run_job(job, measurements[0])
+    blocked, open_files = signal.pthread_sigmask(signal.SIG_BLOCK, ()), resource.getrlimit(resource.RLIMIT_NOFILE)
+    for number, measurement in enumerate(measurements, 1):
+        run = _Run(job, measurement, None, None)
+        supervisor = run.start()
+        status = run.finish(supervisor)
+        # The next command inherits them.
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        resource.setrlimit(resource.RLIMIT_NOFILE, open_files)
+        if status or supervisor.interrupted:
+            job.tell(
+                f"run {number} of {len(measurements)} {'was interrupted' if supervisor.interrupted else 'failed'}."
+            )
+            return status
+    return 0
 
 
 class _Run:

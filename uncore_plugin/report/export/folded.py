@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import BinaryIO
 
 from uncore_plugin._errors import UncoreError
+from uncore_plugin._units import printable
 from uncore_plugin.analysis.profile import TIME, call_paths
 from uncore_plugin.analysis.results import Results
-from uncore_plugin.report.units import printable
 
 _FRACTIONAL_UNITS = ("s", "J")
 

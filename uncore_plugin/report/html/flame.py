@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from uncore_plugin._units import printable, quantity, quantity_range
 from uncore_plugin.analysis.attribution.sampled import LINE_SEPARATOR
 from uncore_plugin.analysis.profile import Measure, call_paths, source_lines
 from uncore_plugin.analysis.results import Results
-from uncore_plugin.report.units import printable, quantity, quantity_range
 
 _MOST_MEASURES = 6
 _MOST_LINES = 10

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from uncore_plugin import __version__
 from uncore_plugin._durations import format_duration
+from uncore_plugin._units import SIMULATED, printable, quantity, rate_unit
 from uncore_plugin.analysis.ranking import Ranking, rank, total_times
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.summary import RegionRow, Summary
@@ -24,7 +25,6 @@ from uncore_plugin.report import tables, timeline
 from uncore_plugin.report.curves import Curve, curve_of
 from uncore_plugin.report.hotspots import address_tables, branch_tables
 from uncore_plugin.report.html.flame import flame_data
-from uncore_plugin.report.units import SIMULATED, printable, quantity, rate_unit
 from uncore_plugin.report.work import work_table
 from uncore_plugin.trace.read.series_info import place_label
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._extras import need
+from uncore_plugin._units import SIMULATED, prefixed, printable
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.report import timeline
-from uncore_plugin.report.units import SIMULATED, prefixed, printable
 
 MOST_PANELS = 16
 _WIDTH_INCHES, _PANEL_INCHES, _ROW_INCHES, _DOTS_PER_INCH = 11.0, 1.55, 0.2, 150

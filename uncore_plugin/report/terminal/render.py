@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from rich.cells import cell_len
 from rich.console import Console, Group
 from rich.text import Text
 
+from uncore_plugin._units import SIMULATED, printable
 from uncore_plugin.analysis.ranking import Ranking, total_times
 from uncore_plugin.analysis.summary import RegionTime, Summary
 from uncore_plugin.report import tables
 from uncore_plugin.report.hotspots import address_tables, branch_tables
-from uncore_plugin.report.units import SIMULATED, printable
+from uncore_plugin.report.roofline import roofline_table
 from uncore_plugin.report.work import work_table
 
 _MOST_HOSTS_IN_DETAIL = 4
@@ -87,13 +88,22 @@ def _tables(summary: Summary, top: int) -> Iterator[tables.Table]:
         compared = {each.name for each in summary.nodes}
         others = [each for each in summary.series if each.kind == "counter" and each.name not in compared]
         yield from tables.series_tables(replace(summary, series=others, metrics=()))
+    yield tables.limit_table(summary)
     yield from map(tables.node_table, summary.nodes)
     yield from _rankings(summary, summary.rankings, summary.region_times, summary.by, top)
     yield from _rankings(summary, summary.function_rankings, summary.function_times, "function", top)
     yield tables.region_metric_table(summary, top)
     yield work_table(summary, top)
+    yield roofline_table(summary)
     yield from address_tables(summary, top)
     yield from branch_tables(summary, top)
+
+
+def _lines_of(found: Iterable[tables.Table], warnings: Sequence[str]) -> list[Text]:
+    lines = [line for table in found if table.rows for line in _lay_out(table)]
+    if warnings:
+        lines += [Text(), *(Text.assemble(("Warning: ", "yellow"), printable(each)) for each in warnings)]
+    return lines
 
 
 def render(summary: Summary, title: str = "", top: int = 10) -> Group:
@@ -103,12 +113,16 @@ def render(summary: Summary, title: str = "", top: int = 10) -> Group:
         lines.append(Text(SIMULATED, "bold magenta"))
     if statement := summary.extras.get("time_axis", {}).get("statement"):
         lines.append(Text(printable(str(statement))))
-    for table in _tables(summary, top):
-        if table.rows:
-            lines += _lay_out(table)
-    if summary.warnings:
-        lines += [Text(), *(Text.assemble(("Warning: ", "yellow"), printable(each)) for each in summary.warnings)]
-    return Group(Text("\n").join(lines))
+    if summary.findings:
+        lines += [
+            Text(),
+            *(Text.assemble(("Finding: ", "bold cyan"), printable(each.text)) for each in summary.findings),
+        ]
+    return Group(Text("\n").join([*lines, *_lines_of(_tables(summary, top), summary.warnings)]))
+
+
+def render_tables(found: Iterable[tables.Table], warnings: Sequence[str] = ()) -> Group:
+    return Group(Text("\n").join(_lines_of(found, warnings)[1:]))
 
 
 def show(renderable: Group, *, stderr: bool = False) -> None:

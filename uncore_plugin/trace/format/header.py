@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from uncore_plugin import __version__
 from uncore_plugin._errors import UsageError
 from uncore_plugin.events.model import Event
+from uncore_plugin.machine.limits import MEMORY_SERIES, noted_limit
 from uncore_plugin.machine.sysfs import read_optional
 from uncore_plugin.plan.model import Lane, Plan
 from uncore_plugin.trace.format.chunks import Header, LaneLayout
@@ -24,7 +25,7 @@ def lanes_of(plan: Plan) -> tuple[LaneLayout, ...]:
     return tuple(LaneLayout(lane.package, tuple(_members(plan, lane))) for lane in plan.lanes)
 
 
-def header_of(plan: Plan) -> Header:
+def header_of(plan: Plan, more_properties: Mapping[str, str]) -> Header:
     """It holds the present moment, as the recording's start."""
     properties = {
         "FORMAT_VERSION": str(FORMAT_VERSION),
@@ -35,6 +36,7 @@ def header_of(plan: Plan) -> Header:
         "FREEZE": json.dumps(plan.request.freeze),
         "ENCODINGS": json.dumps(_encodings(plan), separators=(",", ":")),
         "SIMULATED": json.dumps(plan.machine.simulated),
+        **more_properties,
         "CLOCKS": read_clocks(),
     }
     before, realtime, after = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
@@ -45,6 +47,8 @@ def _members(plan: Plan, lane: Lane) -> Iterator[Member]:
     simulated = {index for box in lane.boxes for counter in box.counters for index in counter.series}
     simulated = simulated if plan.machine.simulated else set()
     formulas = list(plan.derived)
+    has_memory = any(series.name in MEMORY_SERIES for series in lane.series)
+    limit = noted_limit(plan.machine, lane.package) if has_memory and lane.package is not None else {}
     for index, series in enumerate(lane.series):
         own = [derived for derived in formulas if series.name in derived.inputs.values()]
         formulas = [derived for derived in formulas if derived not in own]
@@ -53,6 +57,7 @@ def _members(plan: Plan, lane: Lane) -> Iterator[Member]:
             "mean": series.mean,
             "frozen": series.frozen,
             "simulated": index in simulated,
+            "limit": series.name in MEMORY_SERIES and limit,
             "formulas": [
                 {"name": derived.name, "formula": derived.formula, "unit": derived.unit, "inputs": dict(derived.inputs)}
                 for derived in own

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from uncore_plugin._words import counted
+from uncore_plugin.trace.format.repetition import ONE_OF_SEVERAL, PROPERTY, Repetition
 from uncore_plugin.trace.read.files import about_folder
 from uncore_plugin.trace.read.reader import TraceReader
 
@@ -21,6 +22,8 @@ def about_archive(archive: TraceReader) -> Iterator[str]:
     yield from map(str, stored if isinstance(stored, list) else ())
     if archive.own_property("RECOVERED") is True:
         yield "The recording did not finish. This trace was recovered from its journal, and may lack its last second."
+    if (repetition := Repetition.parse(archive.own_property(PROPERTY))) and repetition.run == 1:
+        yield f"{ONE_OF_SEVERAL}, the first of {repetition.runs}. The others are in run-N. `diff` uses them all."
     dropped = archive.own_property("DROPPED_SAMPLES")
     if isinstance(dropped, int) and dropped > 0:
         yield f"{counted(dropped, 'sample')} could not be stored. Totals are right, but peaks may be flattened."

@@ -7,7 +7,7 @@ import re
 
 _PREFIXES = {-3: "n", -2: "\N{MICRO SIGN}", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P", 6: "E"}
 _ALIASES = {"bytes": "B", "Bytes": "B", "Byte": "B", "byte": "B", "Joules": "J", "J/s": "W", "#": "", "#/s": "/s"}
-_TAKES_PREFIX = {"B", "B/s", "J", "W", "Hz", "s"}
+_TAKES_PREFIX = {"B", "B/s", "flop", "flop/s", "J", "W", "Hz", "s"}
 _TAKES_SMALL_PREFIX = {"J", "W", "s"}
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3}
 _HAS_PREFIX = re.compile(

@@ -1,0 +1,175 @@
+"""What changed between two runs, or two sets of repeated runs. Nothing here needs NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from uncore_plugin._errors import UncoreError
+from uncore_plugin._words import listing
+from uncore_plugin.analysis.repeats import Figure, Runs
+from uncore_plugin.analysis.summary import as_dict
+
+TIME = "time"
+_SPREADS = 2
+_NEGLIGIBLE = 0.002
+"""Of a series' total. Less growth than this fails nothing, however small the region was."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    region: str | None
+    series: str
+    unit: str
+    before: float | None
+    after: float | None
+    """None on the side that lacks the region."""
+    change: float | None
+    margin: float | None
+    """How much of `after - before` the bounds and the spread can explain."""
+    before_spread: float | None
+    after_spread: float | None
+    before_rate: float | None
+    after_rate: float | None
+    failed: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    runs: tuple[int, int]
+    simulated: bool
+    totals: Sequence[Change]
+    """The duration first."""
+    regions: Sequence[Change]
+    """The largest change first, as a share of its series."""
+    times: Sequence[Change]
+    warnings: Sequence[str]
+
+    @property
+    def failures(self) -> list[Change]:
+        return [each for each in (*self.totals, *self.regions) if each.failed]
+
+    def only(self, side: str) -> list[str]:
+        """The regions that only `before`, or only `after`, has."""
+        other = "after" if side == "before" else "before"
+        return [each.region for each in self.times if each.region is not None and getattr(each, other) is None]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "simulated": self.simulated,
+            "runs": dict(zip(("before", "after"), self.runs, strict=True)),
+            **{table: list(map(as_dict, getattr(self, table))) for table in ("totals", "regions", "times")},
+            **{f"only_{side}": self.only(side) for side in ("before", "after")},
+            "warnings": list(self.warnings),
+        }
+
+
+def _margin(before: Figure, after: Figure) -> float:
+    """Each bound counts on the side that faces the other run."""
+    lower, higher = sorted((before, after), key=lambda each: each.mean)
+    spreads = (_SPREADS * (each.spread or 0) for each in (before, after))
+    return math.hypot(lower.high - lower.mean, higher.mean - higher.low, *spreads)
+
+
+def _change(
+    key: tuple[str | None, str, str], before: Figure | None, after: Figure | None, limit: float | None, least: float = 0
+) -> Change:
+    """`key` is the region, the series and its unit. It fails if it has grown by over `limit`, and by over `least`."""
+    margin = _margin(before, after) if before and after else None
+    growth = after.mean - before.mean if before and after else 0
+    allowed = math.inf if limit is None or not before else max(limit * before.mean + (margin or 0), least)
+    return Change(
+        region=key[0],
+        series=key[1],
+        unit=key[2],
+        before=before.mean if before else None,
+        after=after.mean if after else None,
+        change=None if not before or not after or (growth and not before.mean) else growth / (before.mean or 1),
+        margin=margin,
+        before_spread=before.spread if before else None,
+        after_spread=after.spread if after else None,
+        before_rate=before.rate if before else None,
+        after_rate=after.rate if after else None,
+        failed=growth > allowed,
+    )
+
+
+def _size(change: Change) -> float:
+    return abs((change.after or 0) - (change.before or 0))
+
+
+def _refuse_unrelated(before: Runs, after: Runs, names: Sequence[str]) -> None:
+    def both(kind: str, first: Sequence[str], second: Sequence[str]) -> UncoreError:
+        sides = (listing(each, 5) or "none" for each in (first, second))
+        return UncoreError(
+            f"cannot compare the runs: they have no {kind} in common. One has {', the other '.join(sides)}."
+        )
+
+    if not names and (before.units or after.units or not (before.times and after.times)):
+        raise both("counter", *([f"{name} ({unit})" for name, unit in each.units.items()] for each in (before, after)))
+    if before.times and after.times and not before.times.keys() & after.times.keys():
+        raise both("region", list(before.times), list(after.times))
+
+
+def compare(before: Runs, after: Runs, fail_above: float | None) -> Difference:
+    """Without regions on both sides, the totals are judged in their place."""
+    names = [name for name, unit in before.units.items() if after.units.get(name) == unit]
+    _refuse_unrelated(before, after, names)
+    by_region = bool(before.times and after.times)
+    totals = [_change((None, TIME, "s"), before.duration, after.duration, None)]
+    totals += [
+        _change(
+            (None, name, before.units[name]), before.totals[name], after.totals[name], None if by_region else fail_above
+        )
+        for name in names
+    ]
+    scale = {name: max(before.totals[name].mean, after.totals[name].mean) or 1 for name in names}
+    nothing = Figure(0, None, 0, 0, None)
+    regions = [
+        _change(
+            (region, name, before.units[name]),
+            before.regions.get((region, name), nothing if region is None else None),
+            after.regions.get((region, name), nothing if region is None else None),
+            limit=fail_above,
+            least=_NEGLIGIBLE * scale[name],
+        )
+        for region, name in {**before.regions, **after.regions}
+        if by_region and name in scale
+    ]
+    times = [
+        _change((region, TIME, "s"), before.times.get(region), after.times.get(region), None)
+        for region in {**before.times, **after.times}
+        if by_region
+    ]
+    return Difference(
+        runs=(before.count, after.count),
+        simulated=before.simulated or after.simulated,
+        totals=totals,
+        regions=sorted(regions, key=lambda each: -_size(each) / scale[each.series]),
+        times=sorted(times, key=lambda each: -_size(each)),
+        warnings=[*_cautions(before, after, names), *_undecided(regions, scale, fail_above)],
+    )
+
+
+def _cautions(before: Runs, after: Runs, names: Sequence[str]) -> Iterator[str]:
+    if before.simulated != after.simulated:
+        yield "One of the runs is simulated, and the other is not."
+    if lone := [name for name in (*before.units, *after.units) if name not in names]:
+        yield f"Left out, as only one of the runs has counted them in that unit: {listing(lone)}."
+    if bool(before.times) != bool(after.times):
+        yield "Only one of the runs has regions, so the totals alone are compared."
+    if gaps := [name for name in (*before.incomplete, *after.incomplete) if name in names]:
+        yield f"Some readings failed, so these may seem to have changed when they have not: {listing(gaps)}."
+
+
+def _undecided(regions: Sequence[Change], scale: dict[str, float], fail_above: float | None) -> Iterator[str]:
+    grown = [
+        each.region
+        for each in regions
+        if each.region is not None and not each.failed and _size(each) > 10 * _NEGLIGIBLE * scale[each.series]
+        if fail_above is not None and (each.before is None or (each.change or 0) > fail_above)
+    ]
+    if grown:
+        yield f"These grew by over {fail_above:.0%}, but pass as new or within their margin: {listing(grown, 8)}."

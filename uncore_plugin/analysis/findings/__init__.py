@@ -1,0 +1,1 @@
+"""What the figures mean, in sentences. docs/findings.md has the thresholds."""

@@ -1,0 +1,79 @@
+"""Regions that are bound by memory bandwidth."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from uncore_plugin._units import quantity
+from uncore_plugin.analysis.attribution.host_fit import sum_of
+from uncore_plugin.analysis.attribution.windows import Windows
+from uncore_plugin.analysis.data import TraceData
+from uncore_plugin.analysis.limits import NEAR, Place
+from uncore_plugin.analysis.ranking import Ranking
+from uncore_plugin.analysis.series import Floats
+from uncore_plugin.analysis.summary import Finding, Limit
+
+_MUCH = 0.5
+_NOTABLE = 0.02
+"""Of all bytes."""
+_OWN_PART = 0.5
+"""Of an equal share of the traffic near the limit. A region with less only ran beside the cause."""
+_SHORTEST_WINDOW_S = 1e-3
+_ADVICE = (
+    "More threads will not speed it up. Move fewer bytes: fuse or block loops so that data is reused in the cache, "
+    "use smaller types, or stream stores."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class NearLimit:
+    """When one package ran near its limit."""
+
+    limit: Limit
+    series: Sequence[int]
+    times: Windows
+    share: float
+    """Of its bytes."""
+
+
+def times_near_limit(data: TraceData, limits: Sequence[Limit], memory: Mapping[Place, list[int]]) -> list[NearLimit]:
+    found = []
+    for limit in limits:
+        indices = [index for index in memory[limit.host, limit.package] if data.series[index].counted]
+        if whole := sum_of(data, indices):
+            whole = whole.joined(_SHORTEST_WINDOW_S)
+            if near := whole.where(whole.amount >= NEAR[limit.source] * limit.bandwidth * whole.length):
+                found.append(NearLimit(limit, indices, near, float(near.amount.sum() / whole.amount.sum())))
+    return found
+
+
+def _above(limit: Limit) -> str:
+    return f"above {NEAR[limit.source]:.0%} of the {limit.source} limit of {quantity(limit.bandwidth, 'B/s')}"
+
+
+def bound_regions(ranking: Ranking, moved: Mapping[str, Floats], near: Sequence[NearLimit]) -> Iterator[Finding]:
+    """`moved` has each row's bytes near the limit, and its equal share of them."""
+    for row in ranking.rows:
+        if row.region is None or row.region not in moved or not row.estimate or not row.low:
+            continue
+        own, equal = moved[row.region]
+        at_least = own * row.low / row.estimate
+        if own >= _MUCH * row.estimate and row.low >= _NOTABLE * ranking.total and at_least >= _OWN_PART * equal:
+            text = (
+                f"{row.region} is bound by memory bandwidth: it moved {own / row.estimate:.0%} of its "
+                f"{quantity(row.estimate, 'B')} while its package ran {_above(near[0].limit)}. {_ADVICE}"
+            )
+            yield Finding("bandwidth_bound", row.region, text)
+
+
+def bound_run(near: Sequence[NearLimit], has_regions: bool) -> Iterator[Finding]:
+    """For a run in which no region can be named."""
+    worst = max(near, key=lambda each: each.share, default=None)
+    if worst and worst.share >= _MUCH:
+        which = "The data cannot tell which region is the cause" if has_regions else "`profile` names the functions"
+        text = (
+            f"The run is bound by memory bandwidth: package {worst.limit.package} of {worst.limit.host} moved "
+            f"{worst.share:.0%} of its bytes {_above(worst.limit)}. {_ADVICE} {which}."
+        )
+        yield Finding("bandwidth_bound", None, text)

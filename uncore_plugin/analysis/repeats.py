@@ -1,0 +1,148 @@
+"""The mean and the spread of repeated runs. Nothing here needs NumPy."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, stdev
+from typing import Any, NamedTuple, TypeVar
+
+from uncore_plugin.analysis.ranking import total_times
+from uncore_plugin.analysis.summary import Summary
+from uncore_plugin.analysis.totals import ratio
+
+Key = tuple[str | None, str]
+"""A region, and a series."""
+_Key = TypeVar("_Key")
+_Row = TypeVar("_Row")
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    mean: float
+    spread: float | None
+    """The runs' standard deviation. None for one run."""
+    low: float
+    high: float
+    rate: float | None
+
+
+class _Value(NamedTuple):
+    amount: float
+    low: float | None = None
+    high: float | None = None
+    rate: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runs:
+    """Counters that add up, summed over packages and hosts."""
+
+    count: int
+    simulated: bool
+    units: Mapping[str, str]
+    duration: Figure
+    totals: Mapping[str, Figure]
+    regions: Mapping[Key, Figure]
+    times: Mapping[str, Figure]
+    """Each region's exclusive seconds, summed over threads."""
+    incomplete: Sequence[str]
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known and len(known) == len(values) else None
+
+
+def spread_of(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return stdev(known) if 1 < len(known) == len(values) else None
+
+
+def _figure(values: Sequence[_Value]) -> Figure:
+    amounts, lows, highs, rates = zip(*values, strict=True)
+    mean, low, high = fmean(amounts), _mean(lows), _mean(highs)
+    return Figure(mean, spread_of(amounts), mean if low is None else low, mean if high is None else high, _mean(rates))
+
+
+def _figures(runs: Sequence[Mapping[_Key, _Value]]) -> dict[_Key, Figure]:
+    """A region that a run did not enter has moved nothing in it."""
+    keys = dict.fromkeys(key for run in runs for key in run)
+    return {key: _figure([run.get(key, _Value(0, 0, 0)) for run in runs]) for key in keys}
+
+
+def _totals(summary: Summary) -> dict[str, _Value]:
+    parts = defaultdict(list)
+    for index, each in enumerate(summary.series):
+        if each.kind == "counter" and not each.averaged and index not in summary.unaddable:
+            parts[each.name].append(each.total)
+    sums = {name: sum(filter(None, totals)) for name, totals in parts.items() if None not in totals}
+    return {name: _Value(total, rate=ratio(total, summary.duration_s)) for name, total in sums.items()}
+
+
+def runs_of(summaries: Sequence[Summary]) -> Runs:
+    """A series is left out unless every run has counted it."""
+    totals = list(map(_totals, summaries))
+    names = [name for name in totals[0] if all(name in each for each in totals)]
+    regions = [
+        {
+            (row.region, ranking.name): _Value(row.estimate, row.low, row.high, row.estimate_rate)
+            for ranking in summary.rankings
+            if ranking.name in names
+            for row in ranking.rows
+            if row.estimate is not None and (row.coverage != 0 or row.estimate)
+        }
+        for summary in summaries
+    ]
+    times = [{each.region: _Value(each.exclusive_s) for each in total_times(s.region_times)} for s in summaries]
+    return Runs(
+        count=len(summaries),
+        simulated=any(summary.simulated for summary in summaries),
+        units={each.name: each.unit for each in summaries[0].series if each.name in names},
+        duration=_figure([_Value(summary.duration_s) for summary in summaries]),
+        totals=_figures([{name: each[name] for name in names} for each in totals]),
+        regions=_figures(regions),
+        times=_figures(times),
+        incomplete=[each.name for summary in summaries for each in summary.series if each.incomplete],
+    )
+
+
+def mean_summary(summaries: Sequence[Summary]) -> Summary:
+    """Of runs with the same series. It has no regions."""
+
+    def means(rows: Sequence[_Row], *figures: str) -> _Row:
+        changes = {figure: _mean([getattr(row, figure) for row in rows]) for figure in figures}
+        flags = {"incomplete": any(getattr(row, "incomplete", False) for row in rows)}
+        return replace(rows[0], **changes, **flags if hasattr(rows[0], "incomplete") else {})  # type: ignore[type-var]
+
+    of_series = ("total", "mean_rate", "peak_rate", "counted_s", "counted_fraction", "frozen_s")
+    return Summary(
+        simulated=summaries[0].simulated,
+        series=[means(rows, *of_series) for rows in zip(*(each.series for each in summaries), strict=True)],
+        metrics=[means(rows, "value") for rows in zip(*(each.metrics for each in summaries), strict=True)],
+        limits=[means(rows, "mean_rate", "share") for rows in zip(*(each.limits for each in summaries), strict=False)],
+        warnings=list(dict.fromkeys(warning for each in summaries for warning in each.warnings)),
+        duration_s=fmean(each.duration_s for each in summaries),
+    )
+
+
+def repeats_as_json(summaries: Sequence[Summary]) -> dict[str, Any]:
+    """What goes beside their `mean_summary`. The spreads of its series and metrics are in their order."""
+    runs, series, metrics = (
+        runs_of(summaries),
+        (each.series for each in summaries),
+        (each.metrics for each in summaries),
+    )
+    regions = runs.regions.items()
+    return {
+        "repeats": {
+            "runs": runs.count,
+            "duration_spread_s": runs.duration.spread,
+            "series_spread": [spread_of([row.total for row in rows]) for rows in zip(*series, strict=True)],
+            "metrics_spread": [spread_of([row.value for row in rows]) for rows in zip(*metrics, strict=True)],
+            "regions": [
+                {"region": r, "series": s, "mean": each.mean, "spread": each.spread} for (r, s), each in regions
+            ],
+        }
+    }

@@ -1,0 +1,72 @@
+"""Differences and the spread of repeated runs, as tables of text. Nothing here needs NumPy."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from uncore_plugin._units import quantity, rate_unit
+from uncore_plugin._words import counted, listing
+from uncore_plugin.analysis.difference import Change, Difference
+from uncore_plugin.analysis.repeats import Figure, Runs
+from uncore_plugin.report.tables import NO_REGION, Table
+
+
+def _figure(value: float | None, spread: float | None, unit: str) -> str:
+    return quantity(value, unit, "-") + (
+        f" \N{PLUS-MINUS SIGN}{spread / value:.1%}" if value and spread is not None else ""
+    )
+
+
+def _remark(change: Change) -> str:
+    if change.before is None or change.after is None:
+        return "only after" if change.before is None else "only before"
+    if change.failed:
+        return "FAILED"
+    return "within the margin" if change.margin and abs(change.after - change.before) <= change.margin else ""
+
+
+def _table(title: str, first: str, changes: Sequence[Change], top: int) -> Table:
+    shown = [each for place, each in enumerate(changes) if place < top or each.failed]
+    rows = [
+        (
+            each.series if first == "series" else NO_REGION if each.region is None else each.region,
+            _figure(each.before, each.before_spread, each.unit),
+            _figure(each.after, each.after_spread, each.unit),
+            "-" if each.change is None or abs(each.change) >= 1000 else f"{each.change:+.1%}",
+            *(quantity(rate, rate_unit(each.unit), "") for rate in (each.before_rate, each.after_rate)),
+            _remark(each),
+        )
+        for each in shown
+    ]
+    headers = (first, ">before", ">after", ">change", ">rate before", ">rate after", "")
+    return Table(title, headers, rows, f"and {len(changes) - len(shown):,} more" * (len(changes) > len(shown)))
+
+
+def difference_tables(difference: Difference, top: int) -> Iterator[Table]:
+    means = "means of {} and {} runs".format(*difference.runs) * (difference.runs != (1, 1))
+    yield _table(", ".join(filter(None, ["The whole run", means])), "series", difference.totals, len(difference.totals))
+    by_series = defaultdict(list)
+    for each in difference.regions:
+        by_series[each.series].append(each)
+    for name, changes in by_series.items():
+        yield _table(f"Regions by the change in {name}", "region", changes, top)
+    yield _table("Regions by the change in time, summed over threads", "region", difference.times, top)
+
+
+def lone_regions(difference: Difference) -> list[str]:
+    return [f"Only {side}: {listing(names)}." for side in ("before", "after") if (names := difference.only(side))]
+
+
+def spread_table(runs: Runs, top: int) -> Table:
+    def row(series: str, region: str, figure: Figure, unit: str) -> tuple[str, ...]:
+        share = f"{figure.spread / figure.mean:.1%}" if figure.mean and figure.spread is not None else ""
+        return series, region, quantity(figure.mean, unit), quantity(figure.spread, unit, "-"), share
+
+    rows = [row("time", "", runs.duration, "s")]
+    for name, total in runs.totals.items():
+        regions = [(region, each) for (region, series), each in runs.regions.items() if series == name]
+        rows.append(row(name, "", total, runs.units[name]))
+        rows += [row("", NO_REGION if key is None else key, each, runs.units[name]) for key, each in regions[:top]]
+    title = f"Mean and standard deviation of {counted(runs.count, 'run')}, summed over packages"
+    return Table(title, ("series", "region", ">mean", ">deviation", ">of mean"), rows)
