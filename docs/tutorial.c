@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { CELLS = 64, STEPS = 40, LONGEST = 1 << 17 };
+enum { CELLS = 16, STEPS = 8, LONGEST = 1 << 22 };
 
 __attribute__((noinline)) static void gather(double *list, int length)
 {

@@ -130,7 +130,7 @@ def _chosen(rows: Sequence[Ranked], top: int, paths: Sequence[CallPath]) -> list
 
 
 def _bounds(row: Ranked, unit: str) -> str:
-    if row.low is None or row.high is None or row.coverage == 0:
+    if row.low is None or row.high is None or row.coverage == 0 or not (row.high or row.calls):
         return ""
     return "exact" if row.low == row.high else quantity_range(row.low, row.high, unit)
 

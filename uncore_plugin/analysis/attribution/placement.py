@@ -19,6 +19,8 @@ _MOST_THREADS = 256
 _MOST_VALUES = 400_000
 _NEGLIGIBLE = 0.15
 """Of a thread's largest weight. Less than this is noise."""
+_CONTRADICTING = 0.2
+"""The series must move this much of a thread elsewhere to overrule what was noted."""
 
 
 def place_threads(
@@ -46,7 +48,10 @@ def place_threads(
         windows = windows.where(each.amount_in(windows, each.length) > 0.99 * windows.length)
     amounts = [each.amount_in(windows) for each in packages.values()]
     if len(windows) > 10 and np.sum(amounts) > 0:
+        before = weights.copy()
         _learn(host, threads, [replace(windows, amount=amount) for amount in amounts], weights)
+        agrees = (np.abs(weights - before).max(axis=1) < _CONTRADICTING) & [thread.id in noted for thread in threads]
+        weights[agrees] = before[agrees]
     return {
         package: {
             thread: 1.0 if thread.package is not None else weight

@@ -21,7 +21,8 @@ _BESIDE_OTHERS = 0.5
 _MOST_THREADS, _MOST_CALLS = 64, 500
 _KNOWN_WAIT = re.compile(
     r"P?MPI_(?:Barrier|Wait|Recv|Probe|Allreduce|Bcast|Sendrecv)\w*"
-    r"|!\$omp .*barrier.*|g?omp_\w*barrier\w*|__kmpc?_\w*barrier",
+    r"|!\$omp .*barrier.*|g?omp_\w*barrier\w*|__kmpc?_\w*barrier"
+    r"|\[lib(?:gomp|omp|iomp5)\.so[.\d]*\]",  # a stripped OpenMP runtime spends its own time spinning
     re.IGNORECASE,
 )
 

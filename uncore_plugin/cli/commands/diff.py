@@ -52,7 +52,10 @@ def run(arguments: argparse.Namespace) -> int:
     with progress_bar() as progress:
         (before, of_before), (after, of_after) = (read_runs(path, part, arguments.by, progress) for path in paths)
     difference = compare(before, after, fail_above)
-    notes = [f"In {path}: {note}" for path, each in zip(paths, (of_before, of_after), strict=True) for note in each]
+    notes = [
+        f"In {'both' if note in of_before and note in of_after else paths[note in of_after]}: {note}"
+        for note in dict.fromkeys([*of_before, *of_after])
+    ]
     difference = replace(difference, warnings=[*difference.warnings, *notes])
     if page:
         with writing(page) as out:
