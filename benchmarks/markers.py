@@ -55,7 +55,7 @@ def scorep(folder: Path, visits: int) -> Iterator[list[str]]:
     variables = {
         "SCOREP_ENABLE_TRACING": "true",
         "SCOREP_ENABLE_PROFILING": "false",
-        "SCOREP_TOTAL_MEMORY": "1G",  # so that it never stops the program to write
+        "SCOREP_TOTAL_MEMORY": "32M",  # it is used again after each flush, so the median burst has no page fault
         "SCOREP_EXPERIMENT_DIRECTORY": str(folder / "trace"),
     }
     for way in WAYS:

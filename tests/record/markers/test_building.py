@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from markers_support import PROGRAMS, build, config, needs, record, steps_of_threads
-from support import ENVIRONMENT, uncore_trace
+from support import ENVIRONMENT, TESTS, uncore_trace
 from uncore_plugin import read_trace
 
 GUARD = "+outer +inner -inner -outer"
@@ -66,3 +66,13 @@ def test_the_cmake_package(tmp_path):
     subprocess.run(["sh", "-c", "build/guard && build/team"], cwd=tmp_path, env={}, check=True)
     record(tmp_path, "sh", "-c", "build/guard && build/team", cwd=tmp_path)
     assert steps_of_threads(tmp_path / "t") == [GUARD, f"+sweep {'+row -row ' * 6}-sweep"]
+
+
+def test_the_manuals_example_runs_and_the_page_names_every_call(tmp_path):
+    page = (TESTS.parent / "docs" / "markers.md").read_text()
+    (tmp_path / "app.c").write_text(re.search(r"```c\n(.*?)```", page, re.DOTALL)[1])
+    script = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("-M memory", "--simulate haswell-ep")
+    printed = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=ENVIRONMENT, text=True)
+    assert re.search(r"scale +209.7 M cells +memory reads plus writes .* 24 B ", printed)
+    header = (TESTS.parent / "markers" / "include" / "uncore_trace.h").read_text()
+    assert [call for call in re.findall(r"\buncore_\w+\(", header) if call not in page] == []
