@@ -12,7 +12,7 @@ extern void newer_kokkos(void) __asm__("_ZN6Kokkos10initializeERKNS_22Initializa
 
 static bool names_us(const char *value) { return value && strstr(value, "libuncore_trace_preload.so"); }
 
-/* The recorder sets both variables. A newer Kokkos warns of the older one, and aborts if a script has changed either. */
+/* The recorder sets both variables. A newer Kokkos warns of the older one, and aborts if a script has changed one. */
 __attribute__((constructor)) static void keep_one_variable(void) {
     const char *older = getenv("KOKKOS_PROFILE_LIBRARY"), *newer = getenv("KOKKOS_TOOLS_LIBS");
     if (!older || !newer) return;
