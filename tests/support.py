@@ -13,6 +13,8 @@ from runpy import run_path
 TESTS = Path(__file__).parent
 SHARED_DATA = TESTS.parent.parent / "shared" / "data"
 BIN = Path(sys.executable).parent
+UNPACKED = BIN.parent / "debian"
+"""Where `make test-all` unpacks Slurm, MPICH and Prometheus."""
 ENVIRONMENT = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}"}
 
 

@@ -23,8 +23,8 @@ _REFUSED = {
     "-G --cgroup --for-each-cgroup": "The uncore counts every program. Give -p, --duration, or a command after --.",
     "-i --no-inherit": "A command's children are always counted with it. Leave it out.",
     "--all-user --all-kernel": "Add :u or :k to each core or software event.",
-    "-x --field-separator": "Use stat --json, or record and then export for CSV.",
-    "-j --json-output": "Use stat --json, whose keys are not perf's.",
+    "-x --field-separator": "Use stat --format csv for intervals, stat --json for totals, or record and then export.",
+    "-j --json-output": "Use stat --json, or --format jsonl for intervals. Their keys are not perf's.",
     "--append --log-fd": "stat prints to standard output: redirect that.",
     "--timeout --interval-count": "Use --duration, which stops the counting and lets a command run on.",
     "--table --pre --post -S --sync": "Do that in the shell, around uncore-trace.",
@@ -49,7 +49,5 @@ def add_perf_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--interval-print", dest="interval", **hidden)
     for flags, advice in _REFUSED.items():
         parser.add_argument(*flags.split(), action=_Refuse, nargs="?", const=advice, **hidden)
-    if parser.prog.endswith(" stat"):  # record has an -o and a -g of its own
+    if parser.prog.endswith(" stat"):  # record has a -g of its own
         parser.add_argument("-g", action="store_true", **hidden)
-        advice = "stat prints to standard output: redirect that. record -o writes a trace."
-        parser.add_argument("-o", "--output", action=_Refuse, nargs="?", const=advice, **hidden)

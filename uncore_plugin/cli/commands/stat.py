@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,13 +13,14 @@ from uncore_plugin._errors import UncoreError, UsageError, reason
 from uncore_plugin.cli.marking import Marking, add_marker_argument
 from uncore_plugin.cli.measuring import add_repeat, add_run_arguments, job_from, runs_from
 from uncore_plugin.cli.options import add_selection, request_from
+from uncore_plugin.cli.watching import Watching, add_watching_arguments, print_summary
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
     from uncore_plugin.analysis.summary import Summary
     from uncore_plugin.plan.model import Plan
-    from uncore_plugin.record.job.job import Measurement
+    from uncore_plugin.record.job.job import Job, Measurement
     from uncore_plugin.record.recording import Recording
     from uncore_plugin.record.target import Target
     from uncore_plugin.trace.format.chunks import Status
@@ -33,15 +33,16 @@ _MOST_REGIONS = 100
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
-    parser.add_argument("-I", "--interval", metavar="TIME", help="also show a table for every interval, such as 1s")
     parser.add_argument("--json", action="store_true", help="print the totals as `report --json` does")
     add_marker_argument(parser, "also print the regions that the command marks")
     add_repeat(parser)
+    add_watching_arguments(parser)
     add_run_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    request = request_from(arguments, arguments.interval or "100ms")
+    watching = Watching(arguments)
+    request = request_from(arguments, watching.interval)
     if request.interval_ns < _SHORTEST_INTERVAL_NS:
         raise UsageError(f"stat takes intervals from {format_duration(_SHORTEST_INTERVAL_NS)}. Use record for shorter.")
     from uncore_plugin.record.job.job import repeat_job, run_job
@@ -50,66 +51,54 @@ def run(arguments: argparse.Namespace) -> int:
 
     def on_totals(summary: Summary, plan: Plan) -> None:
         summaries.append(summary)
-        if len(summaries) == runs:
+        if len(summaries) == runs and not watching.takes_stdout:
             _print_totals(summaries, plan, arguments.json)
 
-    with ExitStack() as screen, ExitStack() as files:
-        measurement: Measurement = _Totals(arguments, screen, on_totals)
-        job = job_from(arguments, replace(request, interval_ns=_SHORTEST_INTERVAL_NS) if arguments.markers else request)
+    with closing(watching), ExitStack() as files:
+        job = job_from(arguments, request)
+        measurement: Measurement = _Totals(watching, on_totals)
         if arguments.markers:
-            marking = Marking(job, _Regions.purpose, asked=True)
-            job, measurement = marking.job, _Regions(arguments, screen, files, marking, request.interval_ns, on_totals)
+            measurement = regions = _Regions(watching, files, job, on_totals)
+            job = regions.job
         return run_job(job, measurement) if runs == 1 else repeat_job(job, [measurement] * runs)
 
 
 class _Totals:
     """The measurement that prints tables."""
 
-    purpose = "stat"
-
-    def __init__(self, arguments: argparse.Namespace, screen: ExitStack, on_totals: _OnTotals) -> None:
-        self._arguments = arguments
+    def __init__(self, watching: Watching, on_totals: _OnTotals) -> None:
+        self.purpose = f"stat {watching.destinations}"
+        self._watching = watching
         self._on_totals = on_totals
-        self._screen = screen
 
     def prepare(self, plan: Plan, target: Target) -> Recording:
-        from uncore_plugin.analysis.live import LiveTotals
         from uncore_plugin.record.producers.counters import CounterProducer
         from uncore_plugin.record.recording import Recording
 
-        self._totals = LiveTotals(plan, _display(self._arguments, self._screen))
+        self._totals = self._watching.start(plan)
         return Recording(plan, [CounterProducer(plan, target)], sinks=[self._totals])
 
     def conclude(self, recording: Recording, status: Status) -> None:
-        self._screen.close()
-        self._on_totals(self._totals.total(status), recording.plan)
+        with self._watching.ending(status):
+            self._on_totals(self._totals.total(status), recording.plan)
 
 
 class _Regions:
     """The measurement that prints regions too. Dividing counts among them takes a whole trace, which is not kept."""
 
-    purpose = "stat -m"
-
-    def __init__(
-        self,
-        arguments: argparse.Namespace,
-        screen: ExitStack,
-        files: ExitStack,
-        marking: Marking,
-        period_ns: int,
-        on_totals: _OnTotals,
-    ) -> None:
+    def __init__(self, watching: Watching, files: ExitStack, job: Job, on_totals: _OnTotals) -> None:
+        self.purpose = f"stat -m {watching.destinations}"
         self._on_totals = on_totals
-        self._arguments = arguments
-        self._screen = screen
+        self._watching = watching
         self._files = files
-        self._marking = marking
-        self._period_ns = period_ns
+        self._period_ns = job.request.interval_ns
+        finer = replace(job, request=replace(job.request, interval_ns=_SHORTEST_INTERVAL_NS))
+        self._marking = Marking(finer, self.purpose, asked=True)
+        self.job = self._marking.job
 
     def prepare(self, plan: Plan, target: Target) -> Recording:
         from tempfile import TemporaryDirectory
 
-        from uncore_plugin.analysis.live import LiveTotals
         from uncore_plugin.record.producers.counters import CounterProducer
         from uncore_plugin.record.storage import Output
 
@@ -118,8 +107,7 @@ class _Regions:
         except OSError as error:
             raise UncoreError(f"cannot make a folder for the markers: {reason(error)}. Set TMPDIR.") from error
         self._folder = Path(folder, "trace").absolute()
-        display = _display(self._arguments, self._screen)
-        sinks = [LiveTotals(plan, display, self._period_ns)] if display else []
+        sinks = [self._watching.start(plan, self._period_ns)] if self._watching.wants_intervals else []
         return self._marking.recording(plan, [CounterProducer(plan, target)], Output(self._folder), sinks)
 
     def conclude(self, recording: Recording, status: Status) -> None:
@@ -127,10 +115,10 @@ class _Regions:
         from uncore_plugin.analysis.results import Results
         from uncore_plugin.analysis.selection import Part
 
-        self._screen.close()
-        summary = Results(load(recording.folder or self._folder, Part())).summary
-        self._files.close()
-        self._on_totals(summary, recording.plan)
+        with self._watching.ending(status):
+            summary = Results(load(recording.folder or self._folder, Part()), peak=self._watching.peak).summary
+            self._files.close()
+            self._on_totals(summary, recording.plan)
 
 
 def _print_totals(summaries: Sequence[Summary], plan: Plan, as_json: bool) -> None:
@@ -147,36 +135,8 @@ def _print_totals(summaries: Sequence[Summary], plan: Plan, as_json: bool) -> No
         return
     unsaid = [warning for warning in summary.warnings if warning not in plan.notes]
     kind = f"means of {len(summaries)} runs" if repeated else "totals"
-    _print(replace(summary, warnings=unsaid), f"{plan.machine.host}: {kind} of {summary.duration_s:.3f} s")
+    title = f"{plan.machine.host}: {kind} of {summary.duration_s:.3f} s"
+    print_summary(replace(summary, warnings=unsaid), title, _MOST_REGIONS)
     if repeated:
         print()
         show(render_tables([spread_table(runs_of(summaries), _MOST_REGIONS)]))
-
-
-def _print(summary: Summary, title: str) -> None:
-    from uncore_plugin.report.terminal.render import render, show
-
-    show(render(summary, title, _MOST_REGIONS))
-    sys.stdout.flush()
-
-
-def _display(arguments: argparse.Namespace, screen: ExitStack) -> Callable[[Summary, float], None] | None:
-    """A table redrawn in place would garble a command's own output, so then the tables follow one another."""
-    if not arguments.interval or arguments.json:
-        return None
-    from rich.live import Live
-
-    from uncore_plugin.report.terminal.render import render
-
-    in_place = sys.stdout.isatty() and not arguments.command
-    live = screen.enter_context(Live(auto_refresh=False, transient=True)) if in_place else None
-
-    def display(summary: Summary, seconds: float) -> None:
-        title = f"The interval up to {seconds:.3f} s"
-        if live:
-            live.update(render(summary, title), refresh=True)
-        else:
-            _print(summary, title)
-            print(flush=True)
-
-    return display

@@ -8,18 +8,12 @@ from typing import Any, BinaryIO
 from numpy.typing import NDArray
 
 from uncore_plugin.analysis.selection import Part
+from uncore_plugin.report.export.cells import cell
 from uncore_plugin.report.export.pieces import totals_in_pieces
 from uncore_plugin.trace.read.reader import Progress, TraceReader
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 HEADER = "time_s,host,package,box,location,name,value,unit\n"
-
-
-def cell(text: str) -> str:
-    """Quoted as RFC 4180 asks. An apostrophe keeps a spreadsheet from running the text as a formula."""
-    if text.lstrip()[:1] in ("=", "+", "-", "@") or text[:1] in ("\t", "\r"):
-        text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',;"\r\n') else text
 
 
 def _values(info: SeriesInfo, raw: NDArray[Any]) -> list[Any]:

@@ -1,0 +1,1 @@
+"""Intervals of a running recording, for other programs. Nothing here needs NumPy."""
