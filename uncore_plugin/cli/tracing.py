@@ -15,6 +15,7 @@ from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.marking import Marking, add_marker_argument, can_take_markers
 from uncore_plugin.cli.measuring import job_from
 from uncore_plugin.cli.options import add_output, add_selection, request_from, tell
+from uncore_plugin.record.job.launchers import default_output
 from uncore_plugin.record.stacks.settings import StackSettings
 from uncore_plugin.trace.format.repetition import Repetition
 
@@ -48,6 +49,7 @@ def add_tracing_arguments(parser: argparse.ArgumentParser, *, interval: str, cal
     )  # fmt: skip
     add("--sample-period", type=int, metavar="N", help="take an address sample every N events")
     add_output(parser)
+    parser.set_defaults(output=default_output(os.environ))
 
 
 def _stack_bytes(call_graph: str) -> int:

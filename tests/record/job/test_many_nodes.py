@@ -9,7 +9,7 @@ import pytest
 
 from engine_support import properties, samples
 from support import ENVIRONMENT, uncore_trace
-from uncore_plugin.record.job.launchers import find_launch
+from uncore_plugin.record.job.launchers import default_output, find_launch
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 needs_mpi = pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
@@ -58,6 +58,21 @@ def test_no_rank_runs_if_the_collector_cannot_start(tmp_path):
 )
 def test_launchers_tell_how_many_ranks_share_the_node(environment, ranks):
     assert find_launch(environment).local_ranks == ranks
+
+
+@pytest.mark.parametrize(
+    ("environment", "suffix"),
+    [
+        ({"SLURM_JOB_ID": "7"}, ""),
+        ({"OMPI_COMM_WORLD_SIZE": "8", "OMPI_COMM_WORLD_LOCAL_SIZE": "8"}, ""),
+        ({"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_LOCAL_SIZE": "1"}, "-{HOSTNAME}"),
+        ({"PMI_SIZE": "2", "MPI_LOCALNRANKS": "2"}, ""),
+        ({"PMI_SIZE": "4", "MPI_LOCALNRANKS": "2"}, "-{HOSTNAME}"),
+        ({"PALS_LOCAL_SIZE": "2"}, "-{HOSTNAME}"),
+    ],
+)
+def test_the_default_output_names_the_host_where_there_may_be_several(environment, suffix):
+    assert default_output(environment) == "uncore-trace-{DATE}" + suffix
 
 
 def test_a_batch_script_is_no_rank():

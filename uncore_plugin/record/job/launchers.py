@@ -54,6 +54,26 @@ def rank_in_job(environment: Mapping[str, str]) -> str:
     return ""
 
 
+def default_output(environment: Mapping[str, str]) -> str:
+    """A trace's folder. Nodes and job steps that start in the same second may share a file system."""
+    found = next((each for each in _VARIABLES if environment.get(each[0], "").isdecimal()), None)
+    if not found:
+        return "uncore-trace-{DATE}"
+    size, local_size, _ = found
+    if size == _SLURM:
+        step = f"{environment.get('SLURM_JOB_ID', '')}.{environment.get('SLURM_STEP_ID', '')}"
+        if environment.get("SLURM_STEP_NUM_NODES", "1") == "1" or _is_typed_in_srun(environment):
+            return f"uncore-trace-{{DATE}}-{step}"
+        return f"uncore-trace-{step}/{{HOSTNAME}}"
+    ranks = environment.get("PMI_SIZE" if size == local_size else size)
+    return "uncore-trace-{DATE}" if ranks == environment.get(local_size) else "uncore-trace-{DATE}-{HOSTNAME}"
+
+
+def signals_the_whole_step(sender: int, environment: Mapping[str, str]) -> bool:
+    """Slurm signals every process of a step of srun. Of a batch script it may signal the first alone."""
+    return _SLURM in environment and (read_optional(Path(f"/proc/{sender}/comm")) or "").startswith("slurmstepd")
+
+
 def peer_of(connection: socket.socket) -> tuple[int, int]:
     """The process and the user at its other end."""
     pid, user, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from uncore_plugin.record.job.command import Command
+from uncore_plugin.record.job.launchers import signals_the_whole_step
 from uncore_plugin.record.recording import Recording
 from uncore_plugin.record.target import birth_of
 
@@ -55,12 +57,14 @@ class Supervisor:
                 self._handle(received)
 
     def _handle(self, received: signal.struct_siginfo) -> None:
+        from_slurm = self.command is not None and signals_the_whole_step(received.si_pid, os.environ)
         if received.si_signo == signal.SIGUSR1:
-            self.recording.pause()
+            if not from_slurm:  # that is meant for the command, which gets it too
+                self.recording.pause()
         elif received.si_signo == signal.SIGUSR2:
             self.recording.resume()
         elif received.si_signo in self.signals - {signal.SIGCHLD}:
             self.interrupted = True
             from_terminal = received.si_code == _FROM_KERNEL and received.si_signo == signal.SIGINT
-            if self.command and not from_terminal:
+            if self.command and not from_terminal and not from_slurm:
                 self.command.send(received.si_signo)
