@@ -11,7 +11,7 @@ ALL = (
     "markers",
     "reading",
     "reporting",
-    "attributing",
+    "analysing",
     "profiling",
     "calibrating",
     "merging",

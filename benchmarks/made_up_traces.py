@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import json
 import subprocess
 import sys
 import tempfile
@@ -83,6 +84,39 @@ def recording(folder: Path, samples: int, series: int, host: str = "node") -> Pa
         rows[:, 2 : 2 + series] = ticks * (100_000 + np.arange(series, dtype=np.uint64)) + ticks % 7 * 1000
         for lane in range(len(lanes)):
             writer.write(Chunk(ChunkKind.ROWS, lane, rows.tobytes()))
+    writer.close()
+    return folder
+
+
+def with_regions(
+    folder: Path, *, samples: int, calls: int, regions: int, names: int = 2, boxes: int = 1, host: str = "node"
+) -> Path:
+    """A recording of eight threads in random regions, with `names` series on each of two packages' `boxes`."""
+    random, threads = np.random.default_rng(0), 8
+    places = [(f"s{name}", f"imc{box}" * (boxes > 1)) for name in range(names) for box in range(boxes)]
+    lanes = tuple(
+        LaneLayout(package, tuple(Member(name, package, box, "B", Fraction(64)) for name, box in places))
+        for package in (0, 1)
+    )
+    writer = TraceWriter(folder, Header(host, lanes, START_NS, _DATE_NS, {"FORMAT_VERSION": "1"}))
+    definitions = {
+        "members": [],
+        "threads": [f"worker {thread}" for thread in range(threads)],
+        "regions": [f"function_{region}" for region in range(regions)],
+    }
+    writer.write(Chunk(ChunkKind.THREAD_DEFINITIONS, 0, json.dumps(definitions).encode()))
+    ticks, appetites, lines = np.arange(samples) * 10**6, random.lognormal(-3, 1, regions), np.zeros((2, samples))
+    for thread in range(threads):
+        edges = np.sort(random.integers(0, ticks[-1], calls // threads + 1))
+        visited = random.integers(0, regions, len(edges) - 1)
+        records = np.column_stack([START_NS + edges[:-1], 1 + 256 * visited, START_NS + edges[1:], 2 + 256 * visited])
+        writer.write(Chunk(ChunkKind.THREAD_EVENTS, thread, records.astype(np.uint64).tobytes()))
+        lines[thread % 2] += np.interp(ticks, edges, np.append(0, np.cumsum(np.diff(edges) * appetites[visited])))
+    for lane, layout in enumerate(lanes):
+        rows = np.zeros((samples, layout.row_words), np.uint64)
+        rows[:, 0] = START_NS + ticks
+        rows[:, 2 : 2 + len(places)] = lines[lane][:, None] * random.uniform(0.8, 1.2, len(places)) / boxes
+        writer.write(Chunk(ChunkKind.ROWS, lane, rows.tobytes()))
     writer.close()
     return folder
 

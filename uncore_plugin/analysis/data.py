@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-import math
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin._native.otf2_read import ReadError
-from uncore_plugin.analysis.marks import MarkIndex
 from uncore_plugin.analysis.metrics import addable
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.analysis.series import SeriesData
-from uncore_plugin.trace.format.addresses import AddressProfile, load_profile
-from uncore_plugin.trace.format.members import Role
-from uncore_plugin.trace.read.contexts import Context, read_contexts, read_periods
+from uncore_plugin.trace.format.addresses import AddressProfile
+from uncore_plugin.trace.read.contexts import Context
 from uncore_plugin.trace.read.definitions import Location
-from uncore_plugin.trace.read.notes import about_archive
-from uncore_plugin.trace.read.reader import Events, Progress, Samples, TraceReader, no_progress
+from uncore_plugin.trace.read.reader import Events, Samples
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 
@@ -37,10 +30,22 @@ class CallStacks:
     contexts: Mapping[int, Context]
     period_s: float
 
+    def of(self, threads: Mapping[Location, NDArray[np.void]]) -> CallStacks:
+        """With those threads, and only the contexts that they are in."""
+        used: set[int] = set()
+        for samples in threads.values():
+            for number in np.unique(samples["context"]).tolist():
+                while number is not None and number not in used:
+                    used.add(number)
+                    number = self.contexts[number].parent
+        return CallStacks(threads, {number: self.contexts[number] for number in sorted(used)}, self.period_s)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TraceData:
     path: Path
+    part: Part
+    """What was asked for."""
     simulated: bool
     series: tuple[SeriesData, ...]
     threads: Mapping[Location, Events]
@@ -68,6 +73,11 @@ class TraceData:
     def infos(self) -> list[SeriesInfo]:
         return [each.info for each in self.series]
 
+    @property
+    def times(self) -> list[NDArray[np.float64]]:
+        sampled = self.stacks.threads.values() if self.stacks else ()
+        return [each.time for each in self.series] + [each["time"] for each in (*self.threads.values(), *sampled)]
+
     @cached_property
     def addable(self) -> frozenset[int]:
         """The series that can be added up without counting anything twice."""
@@ -78,92 +88,39 @@ class TraceData:
         return frozenset(index for indices in by_name.values() for index in addable(infos, indices, spans))
 
 
-def load(path: str | os.PathLike[str], part: Part, progress: Progress = no_progress) -> TraceData:
-    threads: dict[Location, Events] = {}
-    links, sampled = {}, {}
-    with TraceReader(path) as archive:
-        part.check(archive)
-        found = {info: _nothing(info) for info in archive.announced if part.wants(info)}
-        for batch in archive.batches(part.wants, start=part.start, end=part.end, whole=True, progress=progress):
-            found.update(batch.samples)
-            if len(batch.events):
-                threads[batch.location] = batch.events
-            if len(batch.links):
-                links[batch.location] = batch.links
-            if len(batch.stack_samples):
-                sampled[batch.location] = batch.stack_samples
-        with archive.blaming(archive.anchor.with_suffix(".def")):
-            packages_of_threads = archive.definitions.packages_of_threads()
-            stacks = _call_stacks(archive, sampled) if sampled else None
-    marks = MarkIndex(found, found)
-    series = tuple(SeriesData(info, found[info], marks.of(info), part.mode_of(info)) for info in _in_order(found))
-    addresses = load_profile(archive.anchor.parent)
-    times = [each.time for each in series] + [events["time"] for events in (*threads.values(), *sampled.values())]
-    first = min((float(time[0]) for time in times if len(time)), default=0.0)
-    last = max((float(time[-1]) for time in times if len(time)), default=first)
-    notes = [*about_archive(archive), *(addresses.warnings if addresses else ())]
-    windowed = math.isfinite(part.start) or math.isfinite(part.end)
-    if addresses and windowed:
-        notes.append("The address profile has no times, so it covers the whole recording and not only the window.")
-    work = {info: samples for info, samples in found.items() if info.role is Role.WORK}
-    if work and windowed:
-        notes.append("The window cuts calls but not their work, so counts per unit are right only if it holds many.")
-    if windowed and not any(map(len, times)):
-        length = archive.definitions.length / archive.definitions.resolution
-        notes.append(f"Nothing lies in the time window. The trace lasts {length:.6g} s.")
-    return TraceData(
-        path=archive.anchor,
-        simulated=archive.simulated,
-        series=series,
-        threads=MappingProxyType(threads),
-        links=MappingProxyType(links),
-        packages_of_threads=MappingProxyType(packages_of_threads),
-        region_names=archive.region_names,
-        kernels=archive.kernels,
-        work=MappingProxyType(work),
-        stacks=stacks,
-        addresses=addresses,
-        span=(first, last),
-        hosts=tuple(dict.fromkeys(location.host for location in archive.definitions.locations.values())),
-        date_ns=archive.definitions.realtime_ns,
-        properties=MappingProxyType(archive.own_properties()),
-        notes=tuple(notes),
-    )
+def span_of(times: Iterable[NDArray[np.float64]]) -> tuple[float, float] | None:
+    spans = [(float(time[0]), float(time[-1])) for time in times if len(time)]
+    return (min(first for first, _ in spans), max(last for _, last in spans)) if spans else None
 
 
-def _call_stacks(archive: TraceReader, threads: Mapping[Location, NDArray[np.void]]) -> CallStacks:
-    contexts = read_contexts(archive.definitions, ours=archive.own_property("FORMAT_VERSION") is not None)
-    if any(not contexts.keys() >= set(np.unique(samples["context"]).tolist()) for samples in threads.values()):
-        raise ReadError("a sample names a calling context that is not defined")
-    longest = max(threads.values(), key=len)
-    period = read_periods(archive.definitions).get(int(longest["generator"][0]))
-    if period is None:
-        gaps = np.concatenate([np.diff(samples["time"]) for samples in threads.values()])
-        period = float(np.median(gaps[gaps > 0])) if gaps.any() else 1 / archive.definitions.resolution
-    return CallStacks(MappingProxyType(threads), MappingProxyType(contexts), period)
-
-
-def _nothing(info: SeriesInfo) -> Samples:
-    return Samples(np.empty(0), np.empty(0, info.dtype), np.empty(0, np.int64))
+def by_host(data: TraceData) -> list[TraceData]:
+    """Each host's part, in the order of their names. What is about the whole trace is in none."""
+    series, threads, sampled, work = (defaultdict[str, list[Any]](list) for _ in range(4))
+    for each in data.series:
+        series[each.info.host].append(each)
+    for found, pairs in (
+        (threads, data.threads),
+        (sampled, data.stacks.threads if data.stacks else {}),
+        (work, data.work),
+    ):
+        for key, value in pairs.items():
+            found[key.host].append((key, value))
+    hosts = sorted({*series, *threads, *sampled, *work}, key=natural)
+    if len(hosts) < 2:
+        return [data]
+    return [
+        replace(
+            data,
+            series=tuple(series[host]),
+            threads=dict(threads[host]),
+            stacks=data.stacks.of(dict(sampled[host])) if data.stacks and sampled[host] else None,
+            work=dict(work[host]),
+            hosts=(host,),
+        )
+        for host in hosts
+    ]
 
 
 def natural(text: str) -> list[Any]:
     """Sorts `node2` before `node10`."""
     return [(len(part), part) if odd % 2 else part for odd, part in enumerate(re.split(r"([0-9]+)", text))]
-
-
-def _in_order(found: Iterable[SeriesInfo]) -> list[SeriesInfo]:
-    """By host, then name as the trace first has it, then place."""
-    infos = [info for info in found if not info.role]
-    ranks = {name: rank for rank, name in enumerate(dict.fromkeys(info.name for info in infos))}
-    return sorted(
-        infos,
-        key=lambda s: (
-            natural(s.host),
-            ranks[s.name],
-            s.package is None,
-            s.package,
-            natural(s.box),
-            natural(s.location),
-        ),
-    )

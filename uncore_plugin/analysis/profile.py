@@ -27,19 +27,19 @@ class Measure:
 def measures_of(results: Results) -> list[Measure]:
     """The counters that add up and have moved something, reads plus writes first, and then the time."""
     measures = []
-    for ranking in results.rankings:
+    for ranking in results.summary.rankings:
         rows = {row.region: row for row in ranking.rows if row.region is not None and row.estimate_part is not None}
         own = {name: row.estimate or 0.0 for name, row in rows.items()}
         if any(own.values()):
             measures.append(Measure(ranking.name, ranking.unit, own, rows))
-    times = total_times(results.attribution.times)
+    times = total_times(results.summary.region_times)
     return [*measures, Measure(TIME, "s", {each.region: each.exclusive_s for each in times}, {})]
 
 
 def call_paths(results: Results) -> tuple[Sequence[CallPath], list[Measure], Results]:
     """Callers first. The results are those by path."""
     by_path = results if results.by == "path" else replace(results, by="path")
-    return list(by_path.attribution.paths.values()), measures_of(by_path), by_path
+    return by_path.summary.paths, measures_of(by_path), by_path
 
 
 def source_lines(results: Results) -> tuple[Mapping[str, list[str]], list[Measure]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from uncore_plugin.analysis.summary import RegionRow, RegionTime, SeriesSummary
@@ -93,18 +93,35 @@ def combine(rows: Sequence[RegionRow], calls: int, total: float, averaged: bool)
     )
 
 
+def _calls(rows: Iterable[RegionRow]) -> int:
+    calls: dict[tuple[str, str], int] = defaultdict(int)
+    for row in rows:  # every package and box of a host sees the same calls
+        calls[row.host, row.location] = max(calls[row.host, row.location], row.calls)
+    return sum(calls.values())
+
+
+def as_one_host(rows: Iterable[RegionRow], averaged: Container[str]) -> list[RegionRow]:
+    """A row for each series and region, which ranks as its rows would. `averaged` are series' names."""
+    alike = defaultdict(list)
+    for row in rows:
+        alike[row.series, row.kind, row.region].append(row)
+    joined = []
+    for found in alike.values():
+        ranked = combine(found, _calls(found), 0, found[0].series in averaged or found[0].kind == "gauge")
+        same = ("calls", "exclusive", "inclusive", "rate_while_active", "shared_fraction", "coverage", "short")
+        figures = {name: getattr(ranked, name) for name in (*same, "estimate", "estimate_inclusive", "estimate_rate")}
+        figures |= {"estimate_low": ranked.low, "estimate_high": ranked.high}
+        joined.append(replace(found[0], host="", active_s=sum(row.active_s for row in found), **figures))
+    return joined
+
+
 def rank(name: str, scope: str, rows: Sequence[RegionRow], averaged: bool = False) -> Ranking:
     by_region: dict[str | None, list[RegionRow]] = defaultdict(list)
     for row in rows:
         by_region[row.region].append(row)
     total = sum(row.exclusive or 0 for row in rows)
     averaged = averaged or rows[0].kind == "gauge"
-    ranked = []
-    for found in by_region.values():
-        calls: dict[tuple[str, str], int] = defaultdict(int)
-        for row in found:  # every package and box of a host sees the same calls
-            calls[row.host, row.location] = max(calls[row.host, row.location], row.calls)
-        ranked.append(combine(found, sum(calls.values()), total, averaged))
+    ranked = [combine(found, _calls(found), total, averaged) for found in by_region.values()]
     ranked = [row for row in ranked if row.region is not None or row.exclusive or row.estimate]
     ranked.sort(
         key=lambda row: (
@@ -112,28 +129,36 @@ def rank(name: str, scope: str, rows: Sequence[RegionRow], averaged: bool = Fals
             -(row.estimate_inclusive or 0),
         )
     )
-    title, hosts = f"{name}, {scope}" if scope else name, len({row.host for row in rows})
-    return Ranking(name=name, title=title, unit=rows[0].unit, kind=rows[0].kind, total=total, rows=ranked, hosts=hosts)
+    title = f"{name}, {scope}" if scope else name
+    return Ranking(name=name, title=title, unit=rows[0].unit, kind=rows[0].kind, total=total, rows=ranked)
 
 
-def rank_regions(rows: Iterable[RegionRow], series: Iterable[SeriesSummary]) -> list[Ranking]:
-    """One for each series name, over all the places that can be added up. Reads plus writes come first."""
+def rank_regions(
+    rows: Iterable[RegionRow], series: Iterable[SeriesSummary], hosts: Mapping[str, int] | None = None
+) -> list[Ranking]:
+    """One for each series name, over all the places that can be added up. Reads plus writes come first.
+
+    `hosts` says how many each name's rows stand for, if that is not just one.
+    """
     by_name: dict[tuple[str, str], list[RegionRow]] = defaultdict(list)
     for row in rows:
         if row.addable:
             by_name[row.series, row.kind].append(row)
     averaged = {each.name for each in series if each.averaged}
-    single = {
-        key: rank(key[0], _scope(found, key[0] in averaged), found, key[0] in averaged)
-        for key, found in by_name.items()
-    }
+
+    def ranking(name: str, found: Sequence[RegionRow]) -> Ranking:
+        count, is_mean = hosts[found[0].series] if hosts else 1, name in averaged
+        return replace(rank(name, _scope(found, is_mean, count), found, is_mean), hosts=count)
+
+    single = {key: ranking(key[0], found) for key, found in by_name.items()}
     both = []
     for (name, kind), reads in single.items():
         writes = single.get((name.replace("_read_", "_write_"), kind))
         if kind == "counter" and writes and writes is not reads and writes.unit == reads.unit:
             found = by_name[name, kind] + by_name[writes.name, kind]
-            title = f"{name.partition('_read_')[0]} reads plus writes"
-            both.append(_with_directions(rank(title, _scope(found, False), found), reads, writes))
+            both.append(
+                _with_directions(ranking(f"{name.partition('_read_')[0]} reads plus writes", found), reads, writes)
+            )
     return [*both, *single.values()]
 
 
@@ -143,14 +168,12 @@ def _with_directions(ranking: Ranking, reads: Ranking, writes: Ranking) -> Ranki
     return replace(ranking, rows=rows, series=(reads.name, writes.name))
 
 
-def _scope(rows: Sequence[RegionRow], averaged: bool) -> str:
+def _scope(rows: Sequence[RegionRow], averaged: bool, hosts: int) -> str:
     verb = "averaged" if averaged or rows[0].kind == "gauge" else "summed"
     if rows[0].location and rows[0].package is not None:
-        return (
-            f"as {rows[0].location} read it" if len({row.host for row in rows}) == 1 else "as one thread a host read it"
-        )
+        return f"as {rows[0].location} read it" if hosts == 1 else "as one thread a host read it"
     counts = {
-        "hosts": len({row.host for row in rows}),
+        "hosts": hosts,
         "packages": len({(row.host, row.package) for row in rows if row.package is not None}),
         "boxes": len({(row.host, row.package, row.box) for row in rows if row.box}),
         "threads": len({(row.host, row.location) for row in rows if row.location}),

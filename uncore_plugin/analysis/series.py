@@ -161,6 +161,7 @@ class SeriesData:
         starts = np.arange(0, len(self.time) - 1, 1 + len(self.time) // 10_000)
         return float(np.median(self.time[starts + 1] - self.time[starts]))
 
+    @cached_property
     def sums(self) -> Sums:
         if not self.counted:
             return Sums(samples=len(self.time))

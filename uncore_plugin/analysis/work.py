@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,3 +108,27 @@ def _warnings(partly: Sequence[str], unentered: Sequence[str]) -> Iterator[str]:
             f"Work was reported for regions that were not entered, such as {unentered[0]!r:.60}, so it has no counts. "
             "Use the name that the region was begun with."
         )
+
+
+def joined_work(rows: Sequence[RegionWork]) -> list[RegionWork]:
+    """The rows of several hosts, as one for each region, unit and counter."""
+    alike = defaultdict(list)
+    for row in rows:
+        alike[row.region, row.unit, row.series].append(row)
+
+    def mean(found: Sequence[RegionWork], figure: str) -> float | None:
+        pairs = [(value, row.counted_amount) for row in found if (value := getattr(row, figure)) is not None]
+        return ratio(sum(value * weight for value, weight in pairs), sum(weight for _, weight in pairs))
+
+    def joined(found: Sequence[RegionWork]) -> RegionWork:
+        per_unit, model = mean(found, "per_unit"), mean(found, "model_per_unit")
+        return replace(
+            found[0],
+            amount=sum(row.amount for row in found),
+            counted_amount=sum(row.counted_amount for row in found),
+            per_unit=per_unit,
+            model_per_unit=model,
+            over_model=ratio(per_unit, model) if model else None,
+        )
+
+    return [joined(found) if found[1:] else found[0] for found in alike.values()]

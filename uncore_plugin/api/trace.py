@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.data import load
+from uncore_plugin.analysis.loading import load
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.analysis.series import Floats, SeriesData
@@ -99,15 +99,15 @@ class Trace:
     @property
     def regions(self) -> Sequence[RegionRow]:
         """A row for each region and series."""
-        return self._results.regions
+        return self._results.summary.regions
 
     @property
     def region_metrics(self) -> Sequence[RegionMetric]:
-        return self._results.region_metrics
+        return self._results.summary.region_metrics
 
     @property
     def warnings(self) -> Sequence[str]:
-        return self._results.warnings
+        return self._results.summary.warnings
 
     def report(self) -> dict[str, Any]:
         """What `uncore-trace report --json` prints."""

@@ -206,6 +206,6 @@ def region_colours(results: Results) -> dict[str, str]:
     """The regions that take the most time of their own get a colour each."""
     seconds: dict[str, float] = defaultdict(float)
     by_name = results if results.by not in ("path", "thread", "rank") else replace(results, by="region", fitted=False)
-    for each in by_name.attribution.times:
+    for each in by_name.summary.region_times:
         seconds[each.region] += each.exclusive_s
     return dict(zip(sorted(seconds, key=lambda region: -seconds[region]), REGION_COLOURS, strict=False))

@@ -13,7 +13,7 @@ from pytest import approx
 from analysis_support import by_region, making, ours, report
 from support import uncore_trace
 from uncore_plugin import read_trace
-from uncore_plugin.analysis.data import load
+from uncore_plugin.analysis.loading import load
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.selection import Part
 
@@ -234,7 +234,7 @@ def test_estimates_add_up_and_lie_within_their_bounds(threads, packages, by):
                 maker.series(f"m [package {package}]", list(samples))
         with np.errstate(all="raise", under="ignore"):
             results = Results(load(folder, Part()), by=by)
-            totals, regions = results.totals, results.regions
+            totals, regions = results.totals, results.summary.regions
     for series in totals:
         rows = [row for row in regions if row.package == series.package]
         if series.total is None:

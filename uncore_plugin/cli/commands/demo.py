@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from uncore_plugin.analysis.data import load
+    from uncore_plugin.analysis.loading import load
     from uncore_plugin.analysis.results import Results
     from uncore_plugin.analysis.selection import Part
     from uncore_plugin.cli.demo_workload import record_workload

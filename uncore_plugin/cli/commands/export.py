@@ -82,11 +82,11 @@ def _stream(kind: str, trace: Path, part: Part, path: Path | None, progress: Pro
 
 def _fold(arguments: argparse.Namespace, part: Part, path: Path | None, progress: Progress) -> list[str]:
     from uncore_plugin._units import SIMULATED
-    from uncore_plugin.analysis.data import load
+    from uncore_plugin.analysis.loading import load
     from uncore_plugin.analysis.results import Results
     from uncore_plugin.report.export.folded import write_folded
 
     data = load(arguments.trace, part, progress)
     with writing(path) as out:
         messages = write_folded(Results(data, progress, "path", fitted=not arguments.by_time), out, arguments.by_time)
-    return [*([SIMULATED] if data.simulated else []), *data.notes, *messages]
+    return [*([SIMULATED] if data.simulated else []), *messages]

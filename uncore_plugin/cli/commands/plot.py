@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin._extras import need
     from uncore_plugin._units import printable
-    from uncore_plugin.analysis.data import load
+    from uncore_plugin.analysis.loading import load
     from uncore_plugin.analysis.results import Results
     from uncore_plugin.report.plot.figure import write_plot
 
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     need("matplotlib", "plot")
     with progress_bar() as progress:
         results = Results(load(arguments.trace, part_from(arguments), progress), progress)
-        warnings = results.warnings
+        warnings = results.summary.warnings
         with writing(path) as out:
             left_out = write_plot(results, out, kind)
     for warning in warnings:

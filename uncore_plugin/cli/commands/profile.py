@@ -73,7 +73,7 @@ def _page_at(template: str, force: bool) -> Path:
 
 def _report(tracing: Tracing, folder: Path, page: Path | None, arguments: argparse.Namespace) -> None:
     from uncore_plugin._native.system import use_files_as
-    from uncore_plugin.analysis.data import load
+    from uncore_plugin.analysis.loading import load
     from uncore_plugin.analysis.results import Results
     from uncore_plugin.analysis.selection import Part
     from uncore_plugin.cli.reading import progress_bar, writing
@@ -81,7 +81,7 @@ def _report(tracing: Tracing, folder: Path, page: Path | None, arguments: argpar
     from uncore_plugin.report.terminal.render import render, show
 
     with progress_bar() as progress:
-        results = Results(load(folder, Part(), progress), progress)
+        results = Results(load(folder, Part(), progress), progress, every_row=False)
         summary = results.summary
     show(render(summary, str(results.data.path), arguments.top))
     content = io.BytesIO()

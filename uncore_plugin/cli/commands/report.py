@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import argparse
 import json
+import traceback
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from uncore_plugin._errors import UsageError
+from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.cli.options import tell
 from uncore_plugin.cli.reading import (
     add_force,
@@ -17,6 +21,13 @@ from uncore_plugin.cli.reading import (
     progress_bar,
     writing,
 )
+
+if TYPE_CHECKING:
+    from uncore_plugin.analysis.host_by_host import Asking
+    from uncore_plugin.analysis.selection import Part
+    from uncore_plugin.analysis.summary import Summary
+    from uncore_plugin.analysis.workers import Ranks
+    from uncore_plugin.trace.read.reader import Progress
 
 VIEWS = ("region", "path", "rank", "thread", "function", "line", "module", "branch")
 
@@ -36,32 +47,76 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="fitted",
         help="equal shares each count equally among the threads, whatever they do",
     )
+    parser.add_argument("--mpi", action="store_true", help="under mpirun, share the nodes among the ranks")
     add_peak(parser)
     add_force(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from uncore_plugin.analysis.data import load
-    from uncore_plugin.analysis.results import Results
-    from uncore_plugin.report.html.page import SIGNATURE, write_html
-
     if arguments.top < 1:
         raise UsageError(f"--top needs a number of at least 1, not {arguments.top}.")
-    page = None if arguments.html is None else output_path(arguments.html, arguments.force, SIGNATURE)
-    peak = peak_from(arguments)
+    if not arguments.mpi:
+        return _report(arguments, None)
+    if arguments.html is not None:
+        raise UsageError("--mpi does not go with --html, as the page needs all timelines in one process.")
+    from uncore_plugin.analysis.workers import Ranks
+
+    ranks = Ranks()
+    try:
+        return _report(arguments, ranks)
+    except UncoreError as error:
+        tell(str(error))
+        status = 2 if isinstance(error, UsageError) else 1
+        ranks.abort(status)
+        return status
+    except Exception:
+        traceback.print_exc()
+        ranks.abort(1)
+        return 1
+
+
+def _report(arguments: argparse.Namespace, ranks: Ranks | None) -> int:
+    from uncore_plugin.analysis.host_by_host import Asking, summarize
+    from uncore_plugin.analysis.workers import on_all_cores
+
+    part, fitted = part_from(arguments), arguments.attribution == "fitted"
+    asking = Asking(by=arguments.by, fitted=fitted, peak=peak_from(arguments), every_row=arguments.json)
     with progress_bar() as progress:
-        data = load(arguments.trace, part_from(arguments), progress)
-        results = Results(data, progress, arguments.by, fitted=arguments.attribution == "fitted", peak=peak)
-        summary = results.summary
-        if page:
-            with writing(page) as out:
-                write_html(results, out)
+        if arguments.html is not None:
+            summary, page = _with_page(arguments, part, asking, progress)
+        else:
+            finish = summarize(arguments.trace, part, asking, progress, ranks or on_all_cores)
+            if ranks and not ranks.is_first:
+                return 0
+            summary, page = finish(), None
     if arguments.json:
         print(json.dumps(summary.as_json(), indent=2))
     else:
         from uncore_plugin.report.terminal.render import render, show
+        from uncore_plugin.trace.read.files import find_anchor, traces_in
 
-        show(render(summary, str(results.data.path), arguments.top))
+        title = arguments.trace if traces_in(arguments.trace) else find_anchor(arguments.trace)
+        show(render(summary, str(title), arguments.top))
     if page:
         tell(f"wrote {page}")
     return 0
+
+
+def _with_page(arguments: argparse.Namespace, part: Part, asking: Asking, progress: Progress) -> tuple[Summary, Path]:
+    """The page's timelines need one time axis, so a folder of traces is merged for it."""
+    from tempfile import TemporaryDirectory
+
+    from uncore_plugin.analysis.loading import load
+    from uncore_plugin.report.html.page import SIGNATURE, write_html
+    from uncore_plugin.trace.merge.merge import merge
+    from uncore_plugin.trace.read.files import traces_in
+
+    page, trace = output_path(arguments.html, arguments.force, SIGNATURE), arguments.trace
+    with ExitStack() as cleanup:
+        if traces_in(trace):
+            trace = Path(cleanup.enter_context(TemporaryDirectory(prefix="uncore-trace-")), trace.resolve().name)
+            merge([arguments.trace], trace, progress=progress)
+        results = asking.results(load(trace, part, progress), progress)
+    with writing(page) as out:
+        write_html(results, out)
+    return results.summary, page

@@ -123,7 +123,7 @@ class _Regions:
         return self._marking.recording(plan, [CounterProducer(plan, target)], Output(self._folder), sinks)
 
     def conclude(self, recording: Recording, status: Status) -> None:
-        from uncore_plugin.analysis.data import load
+        from uncore_plugin.analysis.loading import load
         from uncore_plugin.analysis.results import Results
         from uncore_plugin.analysis.selection import Part
 

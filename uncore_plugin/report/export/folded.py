@@ -26,5 +26,5 @@ def write_folded(results: Results, out: BinaryIO, by_time: bool) -> list[str]:
             out.write(f"{stacks[path.region][1:]} {weight}\n".encode())
     unit = f"millionths of a {measure.unit}" if factor > 1 else measure.unit
     if measure.name == TIME:
-        return ["the weights are microseconds of the threads' time.", *by_path.attribution.notes]
-    return [f"the weights are estimates of {measure.name}, in {unit}.", *by_path.warnings_about_rows()]
+        return ["the weights are microseconds of the threads' time.", *by_path.summary.warnings]
+    return [f"the weights are estimates of {measure.name}, in {unit}.", *by_path.summary.warnings]

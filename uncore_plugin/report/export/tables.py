@@ -91,8 +91,7 @@ def _columns(results: Results, table: str) -> Columns:
         )
     if table == "calls":
         return _calls(results)
-    names = {"series": "totals"}
-    rows = results.attribution.times if table == "region_times" else getattr(results, names.get(table, table))
+    rows = results.totals if table == "series" else getattr(results if table == "metrics" else results.summary, table)
     columns: Columns = {}
     for name, hint in get_type_hints(_ROWS[table]).items():
         values = [getattr(row, name) for row in rows]

@@ -110,7 +110,7 @@ def write_plot(results: Results, out: BinaryIO, kind: str) -> int:
     view = next(timeline.views_of(results, 10**9, _STEPS), None)
     if view is None:
         raise UncoreError(
-            f"{results.data.path} has no samples and no regions to draw. {' '.join(results.warnings)}".strip()
+            f"{results.data.path} has no samples and no regions to draw. {' '.join(results.summary.warnings)}".strip()
         )
     heat_maps = view.heat_maps[: MOST_PANELS // 4]
     panels = sorted(view.panels, key=lambda panel: not _peak([panel]))[: MOST_PANELS - len(heat_maps)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,12 @@ from uncore_plugin._errors import UncoreError, UsageError, reason
 from uncore_plugin.trace.format.addresses import FILE_NAME as ADDRESSES
 from uncore_plugin.trace.format.branches import FILE_NAME as BRANCHES
 from uncore_plugin.trace.format.draft import discard_draft, install, new_draft
-from uncore_plugin.trace.format.folder import check_folder, claim_folder, is_unfinished, remove_journals
+from uncore_plugin.trace.format.folder import check_folder, claim_folder, remove_journals
 from uncore_plugin.trace.format.members import FORMAT_VERSION
 from uncore_plugin.trace.merge.alignment import Base, Placement, Timing, among_themselves, describe, timing_of
 from uncore_plugin.trace.merge.archive import MergedArchive
 from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX, UNDEFINED_64
-from uncore_plugin.trace.read.files import about_folder, find_anchor
+from uncore_plugin.trace.read.files import about_folder, find_anchor, traces_in
 from uncore_plugin.trace.read.reader import Progress, TraceReader, no_progress
 
 _SUMMED = ("MISSED_TICKS", "DROPPED_SAMPLES")
@@ -113,13 +113,7 @@ def _is_recording(trace: TraceReader) -> bool:
 def _anchors(paths: Iterable[Path], output: Path) -> Iterator[Path]:
     """A folder that is no trace itself stands for the traces in it."""
     for path in paths:
-        inner = []
-        with suppress(OSError):
-            if path.is_dir() and not any(path.glob("*.otf2")) and not is_unfinished(path):
-                folders = sorted(
-                    each for each in path.iterdir() if each.is_dir() and each.resolve() != output.resolve()
-                )
-                inner = [each for each in folders if any(each.glob("*.otf2")) or is_unfinished(each)]
+        inner = [each for each in traces_in(path) if each.resolve() != output.resolve()]
         for anchor in map(find_anchor, inner or [path]):
             if output.resolve() == anchor.parent.resolve():
                 raise UsageError(f"cannot merge into {output}, which holds one of the inputs. Choose another folder.")

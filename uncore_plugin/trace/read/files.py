@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, reason
@@ -46,6 +47,15 @@ def find_anchor(path: Path) -> Path:
     if names[0].suffix != ".otf2":
         raise UncoreError(f"{path} is not an OTF2 anchor file. Name a .otf2 file, or the folder that holds it.")
     return names[0]
+
+
+def traces_in(path: Path) -> list[Path]:
+    """The traces and recordings in a folder that is none itself."""
+    with suppress(OSError):
+        if path.is_dir() and not any(path.glob("*.otf2")) and not is_unfinished(path):
+            folders = sorted(each for each in path.iterdir() if each.is_dir())
+            return [each for each in folders if any(each.glob("*.otf2")) or is_unfinished(each)]
+    return []
 
 
 def about_folder(anchor: Path) -> list[str]:

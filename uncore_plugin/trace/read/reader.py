@@ -6,7 +6,7 @@ import json
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum
@@ -227,12 +227,14 @@ class TraceReader:
         end: float = math.inf,
         regions: bool = True,
         whole: bool = False,
+        locations: Collection[Location] | None = None,
         progress: Progress = no_progress,
     ) -> Iterator[Batch]:
         """Every location's samples and region events: in pieces of bounded size, or `whole`."""
-        total, done = sum(location.events for location in self.definitions.locations.values()), 0
+        locations = self.definitions.locations.values() if locations is None else locations
+        total, done = sum(location.events for location in locations), 0
         self.lacks_metrics = not self.members or (start, end) == (-math.inf, math.inf)
-        for location in self.definitions.locations.values():
+        for location in locations:
             if not (events := self.count_events(location)):
                 continue
             self.read_local_definitions(location)

@@ -1,0 +1,120 @@
+"""Summarises a trace, or a folder of nodes' traces, with one host in each worker's memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from uncore_plugin._errors import UsageError
+from uncore_plugin.analysis.data import TraceData, by_host, natural, span_of
+from uncore_plugin.analysis.joining import HostSummary, Joiner
+from uncore_plugin.analysis.loading import Loader, load
+from uncore_plugin.analysis.results import Results
+from uncore_plugin.analysis.selection import Part
+from uncore_plugin.analysis.summary import Summary
+from uncore_plugin.analysis.workers import Workers, on_all_cores
+from uncore_plugin.trace.read.files import traces_in
+from uncore_plugin.trace.read.reader import Progress, TraceReader, no_progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asking:
+    """The fields are those of `Results`."""
+
+    by: str | None = None
+    fitted: bool = True
+    peak: float | None = None
+    every_row: bool = True
+
+    def results(self, data: TraceData, progress: Progress = no_progress) -> Results:
+        return Results(data, progress, self.by, self.fitted, self.peak, self.every_row)
+
+    def joiner(self) -> Joiner:
+        return Joiner(self.by, fitted=self.fitted, every_row=self.every_row)
+
+
+def summarize(
+    path: Path, part: Part, asking: Asking, progress: Progress = no_progress, workers: Workers = on_all_cores
+) -> Callable[[], Summary]:
+    """Does the work, and returns what finishes the summary. That is for the worker that has got the results."""
+    if folders := traces_in(path):
+        return _of_folders(path, sorted(folders, key=lambda each: natural(each.name)), part, asking, progress, workers)
+    with TraceReader(path) as archive:
+        loader = Loader(archive, part)
+        if len(loader.locations) > 1 and loader.hosts_are_apart:
+            return _of_hosts(archive, loader, asking, progress, workers)
+        data = loader.read(None, progress)
+        results = asking.results(loader.with_notes(data, span_of(data.times), has_work=bool(data.work)), progress)
+    return lambda: results.summary
+
+
+class _Read(NamedTuple):
+    summary: HostSummary | None
+    oddities: Counter[str]
+    lacks_metrics: bool
+
+
+def _of_hosts(
+    archive: TraceReader, loader: Loader, asking: Asking, progress: Progress, workers: Workers
+) -> Callable[[], Summary]:
+    hosts = sorted(loader.locations, key=natural)
+
+    def work(number: int) -> _Read:
+        archive.oddities = Counter()
+        data = loader.read(hosts[number])
+        summary = asking.results(data).host_summary if data.times or data.work else None
+        return _Read(summary, archive.oddities, archive.lacks_metrics)
+
+    joiner, oddities, lacks_metrics = asking.joiner(), Counter[str](), True
+    for done, read in enumerate(workers(work, len(hosts)), 1):
+        progress("Nodes", done / len(hosts))
+        oddities.update(read.oddities)
+        lacks_metrics &= read.lacks_metrics
+        if read.summary:
+            joiner.add(read.summary)
+    archive.oddities, archive.lacks_metrics = oddities, lacks_metrics
+    whole = loader.with_notes(loader.empty, joiner.span, has_work=joiner.has_work)
+    return lambda: joiner.summary(whole)
+
+
+class _Node(NamedTuple):
+    hosts: Sequence[HostSummary]
+    date_ns: int | None
+    simulated: bool
+
+
+def _of_folders(
+    path: Path, folders: Sequence[Path], part: Part, asking: Asking, progress: Progress, workers: Workers
+) -> Callable[[], Summary]:
+    """A time window is taken from each trace's own start."""
+
+    def work(number: int) -> _Node:
+        data = load(folders[number], part)
+        found = [asking.results(each).host_summary for each in by_host(data)]
+        return _Node(
+            [replace(each, warnings=[*data.notes, *each.warnings]) for each in found], data.date_ns, data.simulated
+        )
+
+    joiner, seen, dates, simulated = asking.joiner(), dict[str, Path](), list[int](), False
+    for done, (node, folder) in enumerate(zip(workers(work, len(folders)), folders, strict=False), 1):
+        progress("Nodes", done / len(folders))
+        dates += [] if dates or node.date_ns is None else [node.date_ns]
+        shift = 0.0 if node.date_ns is None else (node.date_ns - dates[0]) / 1e9
+        simulated |= node.simulated
+        for each in node.hosts:
+            if seen.setdefault(each.host, folder) != folder:
+                raise UsageError(
+                    f"{seen[each.host]} and {folder} are both of the host {each.host}. Name one, or join traces of one "
+                    "run with `uncore-trace merge`."
+                )
+            joiner.add(replace(each, span=each.span and (each.span[0] + shift, each.span[1] + shift)))
+
+    def finish() -> Summary:
+        with TraceReader(folders[0]) as archive:
+            empty = Loader(archive, part).empty
+        return joiner.summary(replace(empty, path=path, simulated=simulated, properties={}, span=joiner.span or (0, 0)))
+
+    return finish

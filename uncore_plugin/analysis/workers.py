@@ -1,0 +1,85 @@
+"""Ways to do independent pieces of work at once. Each gives the results in the order of the pieces."""
+
+from __future__ import annotations
+
+import ctypes
+import multiprocessing
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, TypeVar
+
+from uncore_plugin._errors import UncoreError
+from uncore_plugin._extras import need
+
+_Result = TypeVar("_Result")
+Workers = Callable[[Callable[[int], Any], int], Iterator[Any]]
+"""Takes a function of a piece's number, and the number of pieces."""
+
+_AHEAD = 4
+"""Results that may wait to be taken, for each worker."""
+_SET_PARENT_DEATH_SIGNAL = 1
+_work: Callable[[int], Any]
+
+
+def _begin(work: Callable[[int], Any]) -> None:
+    global _work
+    _work = work
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+
+
+def _do(piece: int) -> Any:
+    return _work(piece)
+
+
+def on_all_cores(work: Callable[[int], _Result], pieces: int) -> Iterator[_Result]:
+    """In forked processes, one for each CPU that this one may use."""
+    count = min(pieces, len(os.sched_getaffinity(0)))
+    if count < 2:
+        yield from map(work, range(pieces))
+        return
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), initializer=_begin, initargs=(work,))
+    waiting: deque[Future[_Result]] = deque()
+    try:
+        for piece in range(pieces):
+            waiting.append(pool.submit(_do, piece))
+            if len(waiting) > _AHEAD * count:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    except BrokenProcessPool as error:
+        raise UncoreError("a worker was killed, perhaps for lack of memory. Use fewer, with taskset.") from error
+    finally:
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        pool.shutdown(cancel_futures=True)
+
+
+class Ranks:
+    """The ranks of an MPI job take the pieces in turn. Only the first gets the results."""
+
+    def __init__(self) -> None:
+        self._world = need("mpi4py.MPI", "mpi").COMM_WORLD
+        self.is_first: bool = self._world.rank == 0
+
+    def __call__(self, work: Callable[[int], _Result], pieces: int) -> Iterator[_Result]:
+        world, sent = self._world, deque[Any]()
+        for piece in range(pieces):
+            owner = piece % world.size
+            if self.is_first:
+                yield world.recv(source=owner) if owner else work(piece)
+            elif owner == world.rank:
+                sent.append(world.isend(work(piece), dest=0))
+                if len(sent) > _AHEAD:
+                    sent.popleft().wait()
+        for request in sent:
+            request.wait()
+
+    def abort(self, status: int) -> None:
+        """Else the other ranks would wait for ever."""
+        if self._world.size > 1:
+            self._world.Abort(status)
