@@ -30,6 +30,7 @@ from uncore_plugin.analysis.summary import (
 )
 from uncore_plugin.analysis.totals import Sums
 from uncore_plugin.analysis.work import work_of
+from uncore_plugin.machine.limits import MEMORY_SERIES
 from uncore_plugin.trace.read.reader import Progress, no_progress
 
 _NO_TRAFFIC = ("s", "ns", "J", "cycles")
@@ -111,14 +112,16 @@ class HostResults:
         near = {index: each.times for each in self._near_limit for index in each.series}
         found = attribute(self.data, regions, Question(self._view, self.fitted, near), self.progress)
         rows = [row for series in found.series for row in series.rows]
-        rankings = rank_regions(rows, self.totals)
         is_by_region = self.data.work and self._view == "region" and not regions.period_s
+        counts = (each.name for each in self.totals if each.kind == "counter" and each.unit not in _NO_TRAFFIC)
+        judged = {*MEMORY_SERIES, next(counts, "")}
+        rankings = rank_regions((row for row in rows if is_by_region or row.series in judged), self.totals)
         work, about_work = work_of(self.data, rankings, found.times) if is_by_region else ([], [])
         foreign = {self.data.series[index].info.label: share for index, share in found.foreign.items()}
         memory = memory_ranking(rankings)
         findings = list(bound_regions(memory, found.near_limit, self._near_limit)) if memory else []
-        counts = (each for each in rankings if each.kind == "counter" and each.unit not in _NO_TRAFFIC)
-        if (ranking := memory or next(counts, None)) and self._view in ("region", "function"):
+        ranking = memory or next((each for each in rankings if each.name in judged), None)
+        if ranking and self._view in ("region", "function"):
             findings += waits(ranking, found.times, regions)
         return RegionResults(
             rows=rows,

@@ -17,6 +17,8 @@ from uncore_plugin.analysis.attribution.windows import Windows
 from uncore_plugin.analysis.series import Floats, SeriesData
 from uncore_plugin.trace.read.definitions import Location
 
+_ABOVE_PEAK, _UNSEEN_SAMPLES = 2, 3
+
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
@@ -96,6 +98,10 @@ def estimate(view: View, model: Model, series: SeriesData, windows: Windows) -> 
     background = _rest(divided, cells)
     lows, highs = bounds_of(model.appetites, np.append(by_column, background), model.seen / divided)
     low, high = view.bounds(cells, model.weights, lows[:-1], highs[:-1])
+    if view.only_pooled.any():  # its pool's bound says little about one of many
+        seconds = view.exclusive(view.seconds(model.weights)) + _UNSEEN_SAMPLES * model.host.period_s
+        most = _ABOVE_PEAK * np.maximum(seconds * np.max(windows.amount / windows.length), amount[:-1])
+        high = np.where(view.only_pooled, np.minimum(high, most), high)
     low, high = np.append(low, amount[-1] - background + lows[-1]), np.append(high, amount[-1] - background + highs[-1])
     low = np.clip(low, 0, amount)
     high = np.clip(high, amount, np.maximum(total - low.sum() + low, amount))

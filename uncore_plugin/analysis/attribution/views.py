@@ -71,6 +71,12 @@ class View(ABC):
         """By column, whether several regions share it."""
         return np.bincount(self._regions_in_columns[1], minlength=self.host.columns) > 1
 
+    @cached_property
+    def only_pooled(self) -> NDArray[np.bool_]:
+        """By row, whether it has no appetite of its own."""
+        entered = self.seconds(dict.fromkeys(self.host.threads, 1.0)) > 0 if self._pooled.any() else np.ones(self.cells)
+        return ~self.exclusive(np.where(self._pooled[self.column_of_cell], 0.0, entered)).astype(bool)
+
     def bounds(
         self, cells: Floats, weights: Mapping[Location, float], low: Floats, high: Floats
     ) -> tuple[Floats, Floats]:
