@@ -38,6 +38,8 @@ class CallStacks:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TraceData:
     path: Path
+    part: Part
+    """What was asked for."""
     simulated: bool
     series: tuple[SeriesData, ...]
     threads: Mapping[Location, Events]
@@ -101,6 +103,7 @@ def load(path: str | os.PathLike[str], part: Part, progress: Progress = no_progr
         notes.append(f"Nothing lies in the time window. The trace lasts {length:.6g} s.")
     return TraceData(
         path=archive.anchor,
+        part=part,
         simulated=archive.simulated,
         series=series,
         threads=MappingProxyType(threads),

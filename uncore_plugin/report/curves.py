@@ -8,9 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uncore_plugin._errors import UncoreError
 from uncore_plugin.analysis.metrics import Binding
+from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.series import Floats, SeriesData
 from uncore_plugin.analysis.totals import Tally
+from uncore_plugin.events.metrics.formula import TIME
+from uncore_plugin.report.units import rate_unit
 
 _MOST_GRID_STEPS = 4000
 
@@ -28,6 +32,10 @@ class Curve:
     def exact(cls, edges: Floats, values: Floats) -> Curve:
         values = np.where(np.isfinite(values), values, np.nan)
         return cls(edges, values, values, values)
+
+    @property
+    def has_band(self) -> bool:
+        return self.high is not self.mean
 
     def thinned(self, steps: int) -> Curve:
         """About so many steps. Each keeps the lowest and highest of those that it stands for, and gaps stay gaps."""
@@ -58,12 +66,29 @@ def _on_grid(series: SeriesData, grid: Floats) -> tuple[Floats, Floats, Floats]:
     return amount, seconds, lost
 
 
+def _peaks_on_grid(series: SeriesData, grid: Floats) -> Floats:
+    """The highest rate among the intervals whose middle lies in each step of the grid. NaN if there is none."""
+    steps = np.searchsorted(grid[1:-1], (series.time[:-1] + series.time[1:]) / 2)
+    heads = np.flatnonzero(np.diff(steps, prepend=-1))
+    peaks = np.full(len(grid) - 1, np.nan)
+    peaks[steps[heads]] = np.fmax.reduceat(series.steady_rates(), heads)
+    return peaks
+
+
 def _one_axis(series: Sequence[SeriesData]) -> bool:
     return all(each.time is series[0].time or np.array_equal(each.time, series[0].time) for each in series)
 
 
+def shown_unit(series: SeriesData) -> str:
+    return series.info.unit if series.kind == "gauge" else rate_unit(series.info.unit)
+
+
 def curve_of(series: Sequence[SeriesData]) -> Curve:
-    """The sum of the series' rates, or their mean if they are clocks or gauges."""
+    """The sum of the series' rates, or their mean if they are clocks or gauges.
+
+    Series that were read at different times are added on a grid, which flattens short peaks. The sum was at least as
+    high as any of its parts, so its band reaches their peaks.
+    """
     averaged = series[0].info.averaged or series[0].kind == "gauge"
     if _one_axis(series):
         total = sum((each.steady_rates() for each in series[1:]), series[0].steady_rates())
@@ -75,10 +100,44 @@ def curve_of(series: Sequence[SeriesData]) -> Curve:
         total += np.divide(amount, seconds, out=np.where(lost > 0, np.nan, 0), where=seconds > 0)
         running += seconds > 0
     total[running == 0] = np.nan
-    return Curve.exact(grid, total / np.maximum(running, 1) if averaged else total)
+    if averaged:
+        return Curve.exact(grid, total / np.maximum(running, 1))
+    mean = high = Curve.exact(grid, total).mean
+    for each in series:
+        high = np.fmax(high, _peaks_on_grid(each, grid))
+    return Curve(grid, mean, mean, np.where(np.isnan(mean), np.nan, high))
+
+
+def peak_of(series: Sequence[SeriesData]) -> float:
+    """Of their `curve_of`."""
+    return float(np.fmax.reduce(curve_of(series).high, initial=0))
+
+
+def has_curve(binding: Binding, series: Sequence[SeriesData]) -> bool:
+    return binding.formula.variables != (TIME,) and all(len(series[index].time) > 1 for index in binding.series)
+
+
+def metrics_over_time(results: Results) -> list[Binding]:
+    """Those that have a curve. It is an error if none has."""
+    data = results.data
+    if found := [binding for binding in results.bindings if has_curve(binding, data.series)]:
+        return found
+    if results.bindings:
+        cause = "none has two samples of each of its series to go by"
+    elif data.part.patterns and any(info.details.get("formulas") for info in data.infos):
+        cause = "--series leaves out series that they need"
+    else:
+        cause = "its series carry no formulas. Record with -M, as in -M memory"
+    raise UncoreError(f"cannot give derived metrics of {data.path}: {cause}.")
+
+
+def derived_unit(binding: Binding) -> str:
+    """Of its `derived_curve`."""
+    return rate_unit(binding.derived.unit) if is_amount(binding) else binding.derived.unit
 
 
 def derived_curve(binding: Binding, series: Sequence[SeriesData], steps: int) -> Curve:
+    """NaN in a step in which one of its series did not count."""
     inputs = [series[index] for index in binding.series]
     time = inputs[0].time
     grid = time if len(time) <= steps and _one_axis(inputs) else _grid(inputs, steps)
@@ -90,7 +149,10 @@ def derived_curve(binding: Binding, series: Sequence[SeriesData], steps: int) ->
         binding.evaluate({index: Tally(amount[step], seconds[step]) for index, (amount, seconds, _) in parts.items()})
         for step in range(len(grid) - 1)
     ]
-    return Curve.exact(grid, np.array(values, float) / (np.diff(grid) if is_amount(binding) else 1))
+    unknown = np.any([(np.array(seconds) <= 0) & (np.array(lost) > 0) for _, seconds, lost in parts.values()], axis=0)
+    lengths = np.diff(grid) - np.max([lost for _, _, lost in parts.values()], axis=0) if is_amount(binding) else 1
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return Curve.exact(grid, np.where(unknown, np.nan, np.array(values, float) / lengths))
 
 
 def is_amount(binding: Binding) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,9 +16,15 @@ from uncore_plugin.analysis.data import natural
 from uncore_plugin.analysis.metrics import Binding, addable
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.series import Floats, SeriesData
-from uncore_plugin.events.metrics.formula import TIME
-from uncore_plugin.report.curves import Curve, curve_of, derived_curve, is_amount
-from uncore_plugin.report.units import rate_unit
+from uncore_plugin.report.curves import (
+    Curve,
+    curve_of,
+    derived_curve,
+    derived_unit,
+    has_curve,
+    metrics_over_time,
+    shown_unit,
+)
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.reader import ENTER, Events
 from uncore_plugin.trace.read.series_info import place_label
@@ -27,6 +34,8 @@ REGION_COLOURS = (
     "#9cc3f0", "#f7bd86", "#9bd6b4", "#e5a9d6", "#c3b5f0", "#ecd77f", "#f2a5a0", "#8fd5dc", "#c9dc8e", "#d8bba2",
 )  # fmt: skip
 HEAT_COLOURS = ((232, 240, 250), (160, 205, 235), (62, 146, 204), (52, 72, 160), (112, 26, 117))
+DARK_HEAT_COLOURS = ((36, 46, 62), (44, 80, 140), (56, 140, 196), (130, 208, 200), (255, 243, 176))
+HEAT_SHARE = 0.95
 OTHER_REGIONS = "#c9ced6"
 MOST_LINES = len(LINE_COLOURS)
 _MOST_THREADS = 32
@@ -35,6 +44,7 @@ _MOST_DEPTHS = 5
 _DEEPEST_DRAWN = 64
 _MOST_DERIVED_STEPS = 2000
 _PLAIN_UNITS = ("events", "#", "")
+_DEVICE = re.compile(r"(?<=:)(device=|hwmon)\d+")
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -64,9 +74,12 @@ class Track:
 @dataclass(frozen=True)
 class View:
     name: str
+    hosts: Sequence[str]
     panels: Sequence[Panel]
     heat_maps: Sequence[Panel] = ()
     tracks: Sequence[Track] = ()
+    threads: int = 0
+    """On its hosts, with or without a track."""
     note: str = ""
 
 
@@ -75,10 +88,6 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, 
     for item in items:
         groups[key(item)].append(item)
     return dict(groups)
-
-
-def shown_unit(series: SeriesData) -> str:
-    return series.info.unit if series.kind == "gauge" else rate_unit(series.info.unit)
 
 
 def distinct(series: Sequence[SeriesData]) -> list[SeriesData]:
@@ -91,9 +100,14 @@ def distinct(series: Sequence[SeriesData]) -> list[SeriesData]:
 
 
 def _family(series: SeriesData) -> tuple[str, str]:
-    """`memory_read_bytes` and `memory_write_bytes` are drawn together."""
-    plain = series.info.unit in _PLAIN_UNITS or not series.info.name.isidentifier()
-    return series.info.name if plain else series.info.name.partition("_")[0], shown_unit(series)
+    """`memory_read_bytes` and `memory_write_bytes` are drawn together, and so is one sensor of several devices."""
+    name = series.info.name
+    plain = series.info.unit in _PLAIN_UNITS or not name.isidentifier()
+    return _DEVICE.sub(r"\1*", name) if plain else name.partition("_")[0], shown_unit(series)
+
+
+def _line_label(series: SeriesData) -> str:
+    return ", ".join(device[0] for device in _DEVICE.finditer(series.info.name)) or series.info.name
 
 
 def _place(series: SeriesData) -> str:
@@ -109,23 +123,48 @@ def _panels(series: Sequence[SeriesData], steps: int) -> Iterator[Panel]:
         if 1 < len({each.info.name for each in found}) <= MOST_LINES and len(places) <= MOST_LINES:
             for place, there in places.items():
                 title = ", ".join(filter(None, [family, place]))
-                yield Panel(title, unit, lines(there, lambda each: each.info.name), f"{family} {unit}")
+                yield Panel(title, unit, lines(there, _line_label), f"{family} {unit}")
             continue
         for name, named in grouped(found, lambda each: each.info.name).items():
             few = len(set(map(_place, named))) <= MOST_LINES
             yield Panel(name, unit, lines(named, _place if few else lambda each: "all together"))
 
 
-def _derived_panels(results: Results, bindings: Sequence[Binding], steps: int) -> Iterator[Panel]:
-    """Ratios such as latencies. A metric that is only a series' rate is drawn already."""
+def _metric_panels(results: Results, bindings: Sequence[Binding], steps: int) -> Iterator[Panel]:
+    """A line for each place, on as many panels as that takes."""
+    several_hosts = len({binding.host for binding in bindings}) > 1
+
+    def label(binding: Binding) -> str:
+        place = place_label(binding.package, "", binding.location)
+        return ", ".join(filter(None, [binding.host * several_hosts, place]))
+
     for name, found in grouped(bindings, lambda binding: binding.derived.name).items():
-        unit, inputs = found[0].derived.unit, [results.data.series[index] for each in found for index in each.series]
-        unit = rate_unit(unit) if is_amount(found[0]) else unit
-        drawn = unit != shown_unit(inputs[0]) and found[0].formula.variables != (TIME,)
+        for first in range(0, len(found), MOST_LINES):
+            some = found[first : first + MOST_LINES]
+            lines = {label(each): derived_curve(each, results.data.series, steps) for each in some}
+            yield Panel(name, derived_unit(found[0]), lines, f"metric {name}")
+
+
+def _ratios(results: Results, bindings: Sequence[Binding]) -> Iterator[Binding]:
+    """Metrics such as latencies, at a few places. A metric that is only a series' rate is drawn already."""
+    series = results.data.series
+    for found in grouped(bindings, lambda binding: binding.derived.name).values():
+        inputs = [series[index] for each in found for index in each.series]
+        drawn = derived_unit(found[0]) != shown_unit(inputs[0]) and has_curve(found[0], series)
         if drawn and all(each.counted for each in inputs) and len(found) <= MOST_LINES:
-            labels = [place_label(each.package, "", each.location) for each in found]
-            curves = [derived_curve(each, results.data.series, min(steps, _MOST_DERIVED_STEPS)) for each in found]
-            yield Panel(name, unit, dict(zip(labels, curves, strict=True)))
+            yield from found
+
+
+def heat_scale(panel: Panel) -> float:
+    """The rate that gets the hottest colour. Most of the busiest box's count came at or below it.
+
+    A burst on a quiet box would otherwise leave all the others pale.
+    """
+    amounts = [np.nan_to_num(curve.mean) * np.diff(curve.edges) for curve in panel.lines.values()]
+    busiest = int(np.argmax([each.sum() for each in amounts]))
+    rates = np.nan_to_num(list(panel.lines.values())[busiest].mean)
+    order = np.argsort(rates)
+    return float(rates[order][np.argmax(np.cumsum(amounts[busiest][order]) >= HEAT_SHARE * amounts[busiest].sum())])
 
 
 def _heat_maps(series: Sequence[SeriesData], steps: int) -> Iterator[Panel]:
@@ -162,42 +201,59 @@ def track_of(label: str, events: Events, span: float, blocks: int, rows: int) ->
     return Track(label, min(levels, rows), *(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
-def _all_hosts(series: Sequence[SeriesData], hosts: int, steps: int) -> View:
-    panels = []
+def _all_hosts(series: Sequence[SeriesData], hosts: int, steps: int) -> Iterator[Panel]:
     for name, found in grouped(series, lambda each: each.info.name).items():
         whole = "mean of all nodes" if found[0].info.averaged or found[0].kind == "gauge" else "sum of all nodes"
         parts = grouped(distinct(found), lambda each: each.info.host) if hosts < MOST_LINES else {}
         lines = {label: curve_of(part).thinned(steps) for label, part in {whole: distinct(found), **parts}.items()}
-        panels.append(Panel(name, shown_unit(found[0]), lines))
-    return View("all nodes", panels)
+        yield Panel(name, shown_unit(found[0]), lines)
 
 
-def views_of(results: Results, points: int, most_steps: int) -> Iterator[View]:
-    """All hosts together, if there are several, and then each. They hold about `points` steps and blocks in all."""
+def views_of(results: Results, points: int, most_steps: int, only_metrics: bool = False) -> Iterator[View]:
+    """All hosts together, if there are several, and then each.
+
+    Their lines have about `points` steps in all, and so have their heat maps.
+    """
     counted = [each for each in results.data.series if each.counted]
     series = grouped(counted, lambda each: each.info.host)
     threads = grouped(results.region_set.threads, lambda thread: thread.host)
-    bindings = grouped(results.bindings, lambda binding: binding.host)
+    metrics = metrics_over_time(results) if only_metrics else results.bindings
+    bindings = grouped(metrics, lambda binding: binding.host)
     hosts = sorted({*series, *threads}, key=natural)
-    steps = max(50, min(most_steps, points // max(1, len(counted) + len(results.bindings))))
-    drawn = sum(min(len(found), _MOST_THREADS) for found in threads.values())
-    blocks, span = max(50, min(most_steps, points // 4 // max(1, drawn))), results.data.span[1] - results.data.span[0]
+
+    def each_of(count: int) -> int:
+        return max(50, min(most_steps, points // max(1, count)))
+
+    lines = len({(each.info.host, each.info.name, _place(each)) for each in counted}) + len(metrics)
+    steps = each_of(lines * (2 if 1 < len(series) < MOST_LINES else 1))
+    cells, derived_steps = each_of(sum(bool(each.info.box) for each in counted)), min(steps, _MOST_DERIVED_STEPS)
+    blocks = each_of(2 * sum(min(len(found), _MOST_THREADS) for found in threads.values()))
+    span = results.data.span[1] - results.data.span[0]
 
     def shown(thread: Location) -> Events:
         events = results.region_set.threads[thread]
         return _innermost(events) if results.region_set.period_s else events
 
     if len(series) > 1:
-        yield _all_hosts(counted, len(series), steps)
+        together = _all_hosts(counted, len(series), steps)
+        yield View(
+            "all nodes",
+            hosts,
+            list(_metric_panels(results, metrics, derived_steps) if only_metrics else together),
+            threads=len(results.region_set.threads),
+        )
     for done, host in enumerate(hosts):
         results.progress("Drawing", done / len(hosts))
-        own, found = series.get(host, []), threads.get(host, [])
+        own, found = [] if only_metrics else series.get(host, []), threads.get(host, [])
+        derived = bindings.get(host, []) if only_metrics else list(_ratios(results, bindings.get(host, [])))
         rows = _MOST_DEPTHS if len(found) <= _FEW_THREADS else 1
         yield View(
             host,
-            [*_panels(own, steps), *_derived_panels(results, bindings.get(host, []), steps)],
-            list(_heat_maps(own, steps)),
+            [host],
+            [*_panels(own, steps), *_metric_panels(results, derived, derived_steps)],
+            list(_heat_maps(own, cells)),
             [track_of(each.label, shown(each), span, blocks, rows) for each in found[:_MOST_THREADS]],
+            len(found),
             f"The first {_MOST_THREADS} of {len(found)} threads are drawn." if len(found) > _MOST_THREADS else "",
         )
 

@@ -14,8 +14,15 @@ _HAS_PREFIX = re.compile(
     r"(?:[kKMGTPmun\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]i?|(?i:kilo|mega|giga|milli|micro|nano))"
     r" ?(?:(?i:bytes?|bits?|flops?|lups?|hz|joules?|watts?|cycles)|Wh|[BJWVAT])(?![A-Za-z])"
 )
+_SHOWN_NUMBER = re.compile(r"([<>]?)([-+]?[\d,]*\.?\d+(?:e[-+]\d+)?)(?: (.*)|%)?")
+_SHOWN_PREFIX = re.compile(r"(.)(?:$|[ /]|(?:B|B/s|J|W|Hz|s)$)")
 NOT_COUNTED = "not counted"
 SIMULATED = "Simulated: these numbers come from the simulator, not from hardware."
+
+
+def plain_unit(unit: str) -> str:
+    """`B` for `bytes`, and nothing for `#`."""
+    return _ALIASES.get(unit, unit)
 
 
 def rate_unit(unit: str) -> str:
@@ -58,6 +65,18 @@ def quantity_range(low: float, high: float, unit: str) -> str:
     digits = max(0, 2 - math.floor(math.log10(high / factor)))
     lower, upper = math.floor(low / factor * 10**digits), math.ceil(high / factor * 10**digits)
     return f"{lower / 10**digits:.{digits}f} to {upper / 10**digits:.{digits}f} {label}".rstrip()
+
+
+def magnitude(text: str) -> float | None:
+    """The number behind a text of `quantity` or `percent`, to sort by. None if it shows none."""
+    if not (found := _SHOWN_NUMBER.fullmatch(text)):
+        return None
+    number = float(found[2].replace(",", "")) + {"<": -0.5, ">": 0.5, "": 0}[found[1]]
+    unit = found[3] or ""
+    if unit in _SECONDS:
+        return number * _SECONDS[unit]
+    prefix = _SHOWN_PREFIX.match(unit)
+    return number * next((1000.0**power for power, name in _PREFIXES.items() if prefix and name == prefix[1]), 1)
 
 
 def percent(fraction: float | None) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from importlib import import_module
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ from uncore_plugin.cli.reading import add_force, add_trace, output_path, part_fr
 
 if TYPE_CHECKING:
     from uncore_plugin.analysis.selection import Part
+    from uncore_plugin.report.export.values import Rows
     from uncore_plugin.trace.read.reader import Progress
 
 _DEFAULT_OUTPUTS = {
@@ -41,6 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", metavar="FILE", help="- is standard output, which is the default for text")
     parser.add_argument("--by-time", action="store_true", help="weigh folded stacks by time, not by the first counter")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--rates", action="store_true", help="each interval's rate, not the total so far (csv, parquet)")
+    add("--metrics", action="store_true", help="each interval's derived metrics, not the series (csv, parquet)")
     add_force(parser)
 
 
@@ -51,14 +55,19 @@ def run(arguments: argparse.Namespace) -> int:
     kind = arguments.format or by_ending or "csv"
     if arguments.by_time and kind != "folded":
         raise UsageError("--by-time has no effect without --format folded.")
+    if (arguments.rates or arguments.metrics) and kind not in ("csv", "parquet"):
+        flag = "--rates" if arguments.rates else "--metrics"
+        raise UsageError(f"{flag} has no effect on the format {kind}. It is for csv and parquet.")
     part = part_from(arguments)
     output = _DEFAULT_OUTPUTS[kind] if arguments.output is None else arguments.output
     path = None if output == "-" else output_path(output, arguments.force)
     with progress_bar(quiet=path is None and sys.stdout.isatty()) as progress:
         if kind == "folded":
             messages = _fold(arguments, part, path, progress)
+        elif arguments.metrics:
+            messages = _derive(kind, arguments.trace, part, path, progress)
         else:
-            messages = _stream(kind, arguments.trace, part, path, progress)
+            messages = _stream(kind, arguments, part, path, progress)
     for message in messages:
         tell(printable(message))
     if path:
@@ -66,18 +75,45 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _stream(kind: str, trace: Path, part: Part, path: Path | None, progress: Progress) -> list[str]:
+def _write_rows(kind: str, rows: Iterable[Rows], path: Path | None, simulated: bool) -> None:
+    from uncore_plugin.report.export.csv import write_csv
+    from uncore_plugin.report.export.parquet import write_parquet
+
+    with writing(path) as out:
+        if kind == "csv":
+            write_csv(rows, out)
+        else:
+            write_parquet(rows, out, simulated)
+
+
+def _stream(kind: str, arguments: argparse.Namespace, part: Part, path: Path | None, progress: Progress) -> list[str]:
+    from uncore_plugin.report.export import values
+    from uncore_plugin.report.export.perfetto import write_perfetto
     from uncore_plugin.report.units import SIMULATED
     from uncore_plugin.trace.read.notes import about_archive
     from uncore_plugin.trace.read.reader import TraceReader
 
-    write = getattr(import_module(f"uncore_plugin.report.export.{kind}"), f"write_{kind}")
-    with TraceReader(trace) as archive:
+    with TraceReader(arguments.trace) as archive:
         part.check(archive)
-        with writing(path) as out:
-            write(archive, part, out, progress)
+        if kind == "perfetto":
+            with writing(path) as out:
+                write_perfetto(archive, part, out, progress)
+        else:
+            rows = (values.rates if arguments.rates else values.totals)(archive, part, progress)
+            _write_rows(kind, rows, path, archive.simulated)
     left_out = [_WITHOUT_STACKS] if archive.definitions.rows["CallingContext"] else []
     return [*([SIMULATED] if archive.simulated else []), *about_archive(archive), *left_out]
+
+
+def _derive(kind: str, trace: Path, part: Part, path: Path | None, progress: Progress) -> list[str]:
+    from uncore_plugin.analysis.data import load
+    from uncore_plugin.analysis.results import Results
+    from uncore_plugin.report.export import values
+    from uncore_plugin.report.units import SIMULATED
+
+    data = load(trace, part, progress)
+    _write_rows(kind, list(values.metrics(Results(data, progress))), path, data.simulated)
+    return [*([SIMULATED] if data.simulated else []), *data.notes]
 
 
 def _fold(arguments: argparse.Namespace, part: Part, path: Path | None, progress: Progress) -> list[str]:

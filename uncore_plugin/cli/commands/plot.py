@@ -3,38 +3,65 @@
 from __future__ import annotations
 
 import argparse
+import re
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.options import tell
 from uncore_plugin.cli.reading import add_force, add_trace, output_path, part_from, progress_bar, writing
 
+_SIZE = re.compile(r"(\d*\.?\d+) *[x\N{MULTIPLICATION SIGN}] *(\d*\.?\d+) *(in|cm|mm|px|)")
+_SMALLEST_INCHES, _LARGEST_INCHES = 1.5, 60
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_trace(parser)
-    parser.add_argument("-o", "--output", default="uncore-trace-{DATE}.png", metavar="FILE", help="a .png or .svg file")
+    parser.add_argument(
+        "-o", "--output", default="uncore-trace-{DATE}.png", metavar="FILE", help="a .png, .svg or .pdf file"
+    )
+    parser.add_argument("--size", metavar="WxH", help="such as 8x5 (inches), 20x12cm, 180x90mm or 1600x900px")
+    parser.add_argument("--metrics", action="store_true", help="draw the derived metrics, not the series' rates")
     add_force(parser)
+
+
+def _inches(text: str, dots_per_inch: int) -> tuple[float, float]:
+    if not (found := _SIZE.fullmatch(text.strip().lower())):
+        raise UsageError(
+            f"cannot read --size {text!r}. Write width and height, as in 8x5 (inches), 20x12cm or 1600x900px."
+        )
+    unit = found[3] or "in"
+    per_inch = {"in": 1, "cm": 2.54, "mm": 25.4, "px": dots_per_inch}[unit]
+    size = float(found[1]) / per_inch, float(found[2]) / per_inch
+    if min(size) < _SMALLEST_INCHES or max(size) > _LARGEST_INCHES:
+        raise UsageError(
+            f"cannot draw at --size {text}: each side must be {_SMALLEST_INCHES * per_inch:g} to "
+            f"{_LARGEST_INCHES * per_inch:g} {unit}. The units are in, cm, mm and px."
+        )
+    return size
 
 
 def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin._extras import need
     from uncore_plugin.analysis.data import load
     from uncore_plugin.analysis.results import Results
-    from uncore_plugin.report.plot.figure import write_plot
+    from uncore_plugin.report.implied_units import with_implied_units
+    from uncore_plugin.report.plot.figure import DOTS_PER_INCH, write_plot
     from uncore_plugin.report.units import printable
 
     path = output_path(arguments.output, arguments.force)
     kind = path.suffix.lower().lstrip(".")
-    if kind not in ("png", "svg"):
-        raise UsageError(f"cannot tell what to draw from the name {path}. End it in .png or .svg.")
+    if kind not in ("png", "svg", "pdf"):
+        raise UsageError(f"cannot tell what to draw from the name {path}. End it in .pdf, .png or .svg.")
+    size = None if arguments.size is None else _inches(arguments.size, DOTS_PER_INCH)
     need("matplotlib", "plot")
     with progress_bar() as progress:
-        results = Results(load(arguments.trace, part_from(arguments), progress), progress)
+        results = with_implied_units(Results(load(arguments.trace, part_from(arguments), progress), progress))
         warnings = results.warnings
         with writing(path) as out:
-            left_out = write_plot(results, out, kind)
+            left_out = write_plot(results, out, kind, size, arguments.metrics)
     for warning in warnings:
         tell(printable(warning))
     if left_out:
-        tell(f"{left_out} more panels did not fit. Choose series with --series, or use report --html.")
+        larger = " a larger --size," if size else ""
+        tell(f"{left_out} more panels did not fit. Choose series with --series,{larger} or use report --html.")
     tell(f"wrote {path}")
     return 0

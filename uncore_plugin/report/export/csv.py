@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.selection import Part
-from uncore_plugin.report.export.pieces import totals_in_pieces
-from uncore_plugin.trace.read.reader import Progress, TraceReader
+from uncore_plugin.report.export.values import Rows
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 HEADER = "time_s,host,package,box,location,name,value,unit\n"
@@ -34,10 +33,10 @@ def _values(info: SeriesInfo, raw: NDArray[Any]) -> list[Any]:
     return [value * above for value in raw.tolist()] if above > 1 else list(raw.tolist())
 
 
-def write_csv(archive: TraceReader, part: Part, out: BinaryIO, progress: Progress) -> None:
+def write_csv(found: Iterable[Rows], out: BinaryIO) -> None:
     out.write(HEADER.encode())
     shared, stamps = None, []
-    for info, time, raw in totals_in_pieces(archive, part, progress):
+    for info, time, raw in found:
         if time is not shared:
             shared, stamps = time, [f"{moment:.9f}" for moment in time.tolist()]
         package = "" if info.package is None else str(info.package)

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import json
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from typing import BinaryIO
 
 import numpy as np
 
-from uncore_plugin.analysis.marks import MarkIndex, mark_spans
+from uncore_plugin.analysis.marks import mark_spans
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.analysis.series import Floats, SeriesData
-from uncore_plugin.report.export.pieces import linked_batches, modes_of
-from uncore_plugin.report.timeline import shown_unit
-from uncore_plugin.trace.read.reader import ENTER, Batch, Progress, Samples, TraceReader, join_samples
-from uncore_plugin.trace.read.series_info import Mode, SeriesInfo
+from uncore_plugin.report.curves import shown_unit
+from uncore_plugin.report.export.pieces import SeriesPieces
+from uncore_plugin.trace.read.reader import ENTER, Progress, TraceReader
+from uncore_plugin.trace.read.series_info import Mode
 
 _LINES_AT_ONCE = 10_000
 
@@ -27,30 +26,11 @@ def _microseconds(time: Floats) -> list[float]:
 
 
 class _Export:
-    """Earlier passes find pauses, gaps and each series' mode. The last one writes."""
-
     def __init__(self, archive: TraceReader, part: Part, progress: Progress) -> None:
         self.archive = archive
-        self.part = part
-        self.progress = progress
+        self.pieces = SeriesPieces(archive, part, progress)
         self.hosts: dict[str, int] = {}
         self.tracks: dict[tuple[str, str], str] = {}
-        self.modes = modes_of(archive, part, progress)
-        marks = defaultdict(list)
-        series: set[SeriesInfo] = set()
-        if any(info.role for info in archive.members):
-            with TraceReader(archive.anchor) as first:
-                for batch in self._batches(first, regions=False):
-                    series.update(batch.samples)
-                    for info, samples in batch.samples.items():
-                        if info.role:
-                            marks[info].append(Samples(*(array.copy() for array in vars(samples).values())))
-        self.marks = {info: join_samples(pieces) for info, pieces in marks.items()}
-        self.mark_index = MarkIndex(series, self.marks)
-
-    def _batches(self, archive: TraceReader, regions: bool) -> Iterator[Batch]:
-        part = self.part
-        return archive.batches(part.wants, start=part.start, end=part.end, regions=regions, progress=self.progress)
 
     def _process(self, host: str) -> Iterator[str]:
         if host not in self.hosts:
@@ -65,9 +45,8 @@ class _Export:
             self.tracks[host, name] = json.dumps(ids)[1:-1]
             yield json.dumps({"ph": "M", "name": "thread_name", **ids, "args": {"name": name}})
 
-    def _counter(self, info: SeriesInfo, samples: Samples) -> Iterator[str]:
-        mode = self.part.mode_of(info) or self.modes.get(info, info.mode)
-        series = SeriesData(info, samples, self.mark_index.of(info), mode)
+    def _counter(self, series: SeriesData) -> Iterator[str]:
+        info, mode = series.info, series.mode
         yield from self._process(info.host)
         unit = shown_unit(series)
         name = json.dumps(info.label if unit in ("", "#") else f"{info.label} ({unit})")
@@ -78,7 +57,7 @@ class _Export:
                 yield f'{head}{stamp},"args":{{"value":{value}}}}}'
 
     def _marks(self) -> Iterator[str]:
-        for info, samples in self.marks.items():
+        for info, samples in self.pieces.marks.items():
             if info.role and info.role.holds_lengths:
                 track = info.label
                 yield from self._thread(info.host, track)
@@ -88,10 +67,9 @@ class _Export:
 
     def lines(self) -> Iterator[str]:
         names = [json.dumps(name) for name in self.archive.region_names]
-        for batch, linked in linked_batches(self._batches(self.archive, regions=True)):
-            for info, samples in linked.items():
-                if not info.role:
-                    yield from self._counter(info, samples)
+        for batch, found in self.pieces.read(regions=True):
+            for series in found:
+                yield from self._counter(series)
             if len(events := batch.events):
                 yield from self._thread(batch.location.host, batch.location.label)
                 track = self.tracks[batch.location.host, batch.location.label]

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uncore_plugin.analysis.marks import MarkIndex
 from uncore_plugin.analysis.modes import Course
 from uncore_plugin.analysis.selection import Part
-from uncore_plugin.analysis.series import Floats, running_total
+from uncore_plugin.analysis.series import Floats, SeriesData, running_total
 from uncore_plugin.trace.read.reader import Batch, Progress, Samples, TraceReader, join_samples
 from uncore_plugin.trace.read.series_info import Mode, SeriesInfo
 
@@ -41,6 +42,39 @@ def modes_of(archive: TraceReader, part: Part, progress: Progress) -> dict[Serie
                 for info, samples in linked.items():
                     courses[info].add(samples.raw)
     return {info: course.mode_of(info) for info, course in courses.items()}
+
+
+class SeriesPieces:
+    """Earlier passes find pauses, gaps and each series' mode, so that each piece knows its rates."""
+
+    def __init__(self, archive: TraceReader, part: Part, progress: Progress) -> None:
+        self.archive = archive
+        self.part = part
+        self.progress = progress
+        self.modes = modes_of(archive, part, progress)
+        marks = defaultdict(list)
+        series: set[SeriesInfo] = set()
+        if any(info.role for info in archive.members):
+            with TraceReader(archive.anchor) as first:
+                for batch in self._batches(first, regions=False):
+                    series.update(batch.samples)
+                    for info, samples in batch.samples.items():
+                        if info.role:
+                            marks[info].append(Samples(*(array.copy() for array in vars(samples).values())))
+        self.marks = {info: join_samples(pieces) for info, pieces in marks.items()}
+        self.mark_index = MarkIndex(series, self.marks)
+
+    def _batches(self, archive: TraceReader, regions: bool) -> Iterator[Batch]:
+        part = self.part
+        return archive.batches(part.wants, start=part.start, end=part.end, regions=regions, progress=self.progress)
+
+    def _series(self, info: SeriesInfo, samples: Samples) -> SeriesData:
+        mode = self.part.mode_of(info) or self.modes.get(info, info.mode)
+        return SeriesData(info, samples, self.mark_index.of(info), mode)
+
+    def read(self, regions: bool) -> Iterator[tuple[Batch, list[SeriesData]]]:
+        for batch, linked in linked_batches(self._batches(self.archive, regions)):
+            yield batch, [self._series(info, samples) for info, samples in linked.items() if not info.role]
 
 
 def totals_in_pieces(

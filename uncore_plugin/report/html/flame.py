@@ -7,17 +7,19 @@ from typing import Any
 from uncore_plugin.analysis.attribution.sampled import LINE_SEPARATOR
 from uncore_plugin.analysis.profile import Measure, call_paths, source_lines
 from uncore_plugin.analysis.results import Results
-from uncore_plugin.report.units import printable, quantity, quantity_range
+from uncore_plugin.report.units import plain_unit, printable, quantity, quantity_range
 
 _MOST_MEASURES = 6
 _MOST_LINES = 10
 
 
-def _line(measure: Measure, name: str) -> list[str]:
-    row = measure.rows.get(name)
-    has_bounds = row and row.low is not None and row.high is not None
-    bounds = quantity_range(row.low or 0, row.high or 0, measure.unit) if row and has_bounds else ""
-    return [printable(name.rpartition(LINE_SEPARATOR)[2]), quantity(measure.own[name], measure.unit), bounds]
+def _line(measure: Measure, name: str) -> list[Any]:
+    """Its name, and then each figure as its text and what it is sorted by."""
+    row, own = measure.rows.get(name), measure.own[name]
+    bounds: tuple[str, float | None] = "", None
+    if row and row.low is not None and row.high is not None:
+        bounds = quantity_range(row.low, row.high, measure.unit), float(f"{row.high - row.low:.5g}")
+    return [printable(name.rpartition(LINE_SEPARATOR)[2]), (quantity(own, measure.unit), float(f"{own:.5g}")), bounds]
 
 
 def flame_data(results: Results) -> dict[str, Any] | None:
@@ -30,7 +32,7 @@ def flame_data(results: Results) -> dict[str, Any] | None:
     numbers: dict[str | None, int] = {None: -1} | {path.region: number for number, path in enumerate(paths)}
     functions = dict.fromkeys(path.name for path in paths)
 
-    def hottest(measure: Measure, function: str) -> list[list[str]]:
+    def hottest(measure: Measure, function: str) -> list[list[Any]]:
         names = sorted((name for name in lines.get(function, ()) if measure.own.get(name)), key=measure.own.__getitem__)
         return [_line(measure, name) for name in names[: -_MOST_LINES - 1 : -1]]
 
@@ -41,7 +43,7 @@ def flame_data(results: Results) -> dict[str, Any] | None:
         "measures": [
             {
                 "name": printable(measure.name),
-                "unit": measure.unit,
+                "unit": plain_unit(measure.unit),
                 "own": [float(f"{measure.own.get(path.region, 0):.5g}") for path in paths],
                 "lines": [
                     hottest(of_lines[measure.name], each) if measure.name in of_lines else [] for each in functions

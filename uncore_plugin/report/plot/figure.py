@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import math
+import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from uncore_plugin._errors import UncoreError
+from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin._extras import need
+from uncore_plugin.analysis.data import TraceData
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.report import timeline
+from uncore_plugin.report.extent import extent
 from uncore_plugin.report.units import SIMULATED, prefixed, printable
 
 MOST_PANELS = 16
-_WIDTH_INCHES, _PANEL_INCHES, _ROW_INCHES, _DOTS_PER_INCH = 11.0, 1.55, 0.2, 150
+DOTS_PER_INCH = 150
+_WIDTH_INCHES, _PANEL_INCHES, _ROW_INCHES = 11.0, 1.55, 0.2
+_NARROW_INCHES, _MARGIN_INCHES, _LEAST_PANEL_INCHES = 8.0, 1.3, 0.85
+_TITLE_LETTERS_PER_INCH = 12
 _STEPS = 1500
 _LONGEST_LABEL = 60
 _STYLE = {
@@ -23,6 +31,7 @@ _STYLE = {
     "text.parse_math": False,
     "text.usetex": False,
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#97a3b3",
@@ -49,7 +58,8 @@ def _legend(axes: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
         axes.legend(handles, [_label(label) for label in labels], loc="upper left", bbox_to_anchor=(1, 1.04))
 
 
-def _draw_tracks(axes: Any, view: timeline.View, results: Results) -> None:
+def _draw_tracks(axes: Any, view: timeline.View, results: Results, squeeze: float) -> None:
+    """`squeeze` is the share of their usual height that the rows have."""
     names, colours = results.region_set.names, timeline.region_colours(results)
     top, middles = 0.0, []
     for track in view.tracks:
@@ -60,14 +70,16 @@ def _draw_tracks(axes: Any, view: timeline.View, results: Results) -> None:
             axes.broken_barh(bars, (top + min(depth, track.rows - 1), 0.92), facecolors=fill, linewidth=0)
         middles.append(top + track.rows / 2)
         top += track.rows + 0.15
-    axes.set_yticks(middles, [_label(track.label.removesuffix(": Master thread")) for track in view.tracks], fontsize=8)
+    labels = [_label(track.label.removesuffix(": Master thread")) for track in view.tracks]
+    every = math.ceil(0.7 / squeeze / view.tracks[0].rows)
+    axes.set_yticks(middles[::every], labels[::every], fontsize=8)
     axes.set_ylim(top, 0)
     axes.set_title(f"regions. {view.note}" if view.note else "regions")
     axes.spines["left"].set_visible(False)
     axes.tick_params(axis="y", length=0)
     patch = need("matplotlib.patches", "plot").Patch
     handles = [patch(color=colour) for colour in colours.values()]
-    columns = 5 if max(map(len, colours)) < 24 else 2
+    columns = max(1, int((5 if max(map(len, colours)) < 24 else 2) * axes.figure.get_figwidth() / _WIDTH_INCHES))
     axes.figure.legend(handles, [_label(name) for name in colours], loc="outside lower center", ncols=columns)
 
 
@@ -77,7 +89,7 @@ def _draw_panel(axes: Any, panel: timeline.Panel, peak: float) -> None:
     for curve, colour in zip(panel.lines.values(), timeline.LINE_COLOURS, strict=False):
         x = np.repeat(curve.edges, 2)[1:-1]
         low, mean, high = (np.repeat(values, 2) / factor for values in (curve.low, curve.mean, curve.high))
-        if curve.low is not curve.mean:
+        if curve.has_band:
             axes.fill_between(x, low, high, color=colour, alpha=0.45, linewidth=0.4)
         handles += axes.plot(x, mean, color=colour, linewidth=1.1)
     lowest = min(float(np.fmin.reduce(curve.low, initial=0)) for curve in panel.lines.values())
@@ -88,51 +100,88 @@ def _draw_panel(axes: Any, panel: timeline.Panel, peak: float) -> None:
     _legend(axes, handles, list(panel.lines))
 
 
-def _draw_heat_map(axes: Any, panel: timeline.Panel) -> None:
-    peak = _peak([panel])
+def _draw_heat_map(axes: Any, panel: timeline.Panel, squeeze: float) -> None:
+    peak = timeline.heat_scale(panel)
     factor, unit = prefixed(peak, panel.unit)
     ramp = need("matplotlib.colors", "plot").LinearSegmentedColormap
     colours = ramp.from_list("heat", np.array(timeline.HEAT_COLOURS) / 255)
     for row, curve in enumerate(panel.lines.values()):
-        cells = np.ma.masked_invalid([curve.high / factor])
+        cells = np.ma.masked_invalid([curve.mean / factor])
         scale = {"cmap": colours, "vmin": 0, "vmax": peak / factor or 1}
         mesh = axes.pcolormesh(curve.edges, [row, row + 0.94], cells, rasterized=True, **scale)
-    every = 1 + len(panel.lines) // 25
+    every = math.ceil((1 + len(panel.lines) // 25) / squeeze)
     axes.set_yticks(np.arange(0, len(panel.lines), every) + 0.5, list(map(_label, panel.lines))[::every], fontsize=7)
     axes.set_ylim(len(panel.lines), 0)
     axes.set_title(_label(f"{panel.title}, by box"))
-    axes.figure.colorbar(mesh, cax=axes.inset_axes([1.015, 0, 0.014, 1]), label=_label(unit))
+    axes.figure.colorbar(mesh, cax=axes.inset_axes([1.015, 0, 0.014, 1]), label=_label(unit), extend="max")
 
 
-def write_plot(results: Results, out: BinaryIO, kind: str) -> int:
-    """Says how many panels there was no room for."""
-    matplotlib = need("matplotlib", "plot")
-    view = next(timeline.views_of(results, 10**9, _STEPS), None)
+def new_figure(size: tuple[float, float]) -> Any:
+    """`size` is in inches."""
+    return need("matplotlib.figure", "plot").Figure(size, DOTS_PER_INCH, layout="constrained")
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    """Figures are made and saved within this."""
+    with need("matplotlib", "plot").rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        warnings.filterwarnings("error", "constrained_layout not applied")
+        try:
+            yield
+        except UserWarning as error:
+            raise UsageError(
+                "the labels leave no room to draw in. Choose a larger --size, or fewer series with --series."
+            ) from error
+
+
+def save(figure: Any, title: str, data: TraceData, out: BinaryIO, kind: str) -> None:
+    """Under a title that says if the trace is simulated, or is not shown whole."""
+    remarks = list(filter(None, [SIMULATED * data.simulated, extent(data.part)]))
+    width = int(figure.get_figwidth() * _TITLE_LETTERS_PER_INCH)
+    lines = [line for text in (title, *remarks) for line in textwrap.wrap(text, width, max_lines=3)]
+    figure.suptitle("\n".join(lines), fontsize=11 if figure.get_figwidth() >= _NARROW_INCHES else 9)
+    about = {"Subject" if kind == "pdf" else "Description": " ".join(remarks)} if remarks else {}
+    figure.savefig(out, format=kind, metadata={"Title": title, **about})
+
+
+def _heights(view: timeline.View, panels: Sequence[timeline.Panel], heat_maps: Sequence[timeline.Panel]) -> list[float]:
+    """Of each row of the figure, in inches."""
+    heights = [0.2 + _ROW_INCHES * sum(track.rows for track in view.tracks)] if view.tracks else []
+    return heights + [_PANEL_INCHES] * len(panels) + [0.4 + 0.13 * min(24, len(each.lines)) for each in heat_maps]
+
+
+def write_plot(
+    results: Results, out: BinaryIO, kind: str, size: tuple[float, float] | None = None, only_metrics: bool = False
+) -> int:
+    """Says how many panels there was no room for. `size` is in inches."""
+    view = next(timeline.views_of(results, 10**9, _STEPS, only_metrics), None)
     if view is None:
         raise UncoreError(
             f"{results.data.path} has no samples and no regions to draw. {' '.join(results.warnings)}".strip()
         )
-    heat_maps = view.heat_maps[: MOST_PANELS // 4]
-    panels = sorted(view.panels, key=lambda panel: not _peak([panel]))[: MOST_PANELS - len(heat_maps)]
-    heights = [0.2 + _ROW_INCHES * sum(track.rows for track in view.tracks)] if view.tracks else []
-    heights += [_PANEL_INCHES] * len(panels) + [0.4 + 0.13 * min(24, len(each.lines)) for each in heat_maps]
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        size = _WIDTH_INCHES, sum(heights) + 0.25 * len(heights) + 1.3
-        figure = need("matplotlib.figure", "plot").Figure(size, _DOTS_PER_INCH, layout="constrained")
+    room = MOST_PANELS
+    if size:
+        room = max(1, min(room, int((size[1] - _MARGIN_INCHES) / _LEAST_PANEL_INCHES) - bool(view.tracks)))
+    heat_maps = view.heat_maps[: min(MOST_PANELS // 4, room // 2)]
+    panels = sorted(view.panels, key=lambda panel: not _peak([panel]))[: room - len(heat_maps)]
+    heights = _heights(view, panels, heat_maps)
+    natural = sum(heights) + 0.25 * len(heights) + _MARGIN_INCHES
+    squeeze = min(1.0, (size[1] / natural) ** 1.5) if size else 1.0
+    if size and view.tracks:
+        heights[0] = min(heights[0], _PANEL_INCHES * max(1, len(panels) / 2))
+    with drawing():
+        figure = new_figure(size or (_WIDTH_INCHES, natural))
         rows = list(figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0])
         rows[-1].set_xlabel("seconds from the start of the trace")
         if results.data.span[1] > results.data.span[0]:
             rows[-1].set_xlim(results.data.span)
         if view.tracks:
-            _draw_tracks(rows.pop(0), view, results)
+            _draw_tracks(rows.pop(0), view, results, squeeze)
         for panel in panels:
             family = [other for other in panels if other is panel or (panel.family and other.family == panel.family)]
             _draw_panel(rows.pop(0), panel, _peak(family))
         for panel in heat_maps:
-            _draw_heat_map(rows.pop(0), panel)
-        title = _label(f"{results.data.path.resolve().parent.name}, on {view.name}")
-        figure.suptitle(f"{title}\n{SIMULATED}" if results.data.simulated else title, fontsize=11)
-        metadata = {"Title": title, "Description": SIMULATED} if results.data.simulated else {"Title": title}
-        figure.savefig(out, format=kind, metadata=metadata)
+            _draw_heat_map(rows.pop(0), panel, squeeze)
+        save(figure, _label(f"{results.data.path.resolve().parent.name}, on {view.name}"), results.data, out, kind)
     return len(view.panels) + len(view.heat_maps) - len(panels) - len(heat_maps)

@@ -1,7 +1,7 @@
 // Draws the flame graph of sampled call stacks, callers on top, and the chosen function's source lines.
 
 const FLAME_ROW = 20, NARROWEST_FRAME = 0.002;
-const flame = { measure: null, focus: -1, totals: [], children: new Map() };
+const flame = { measure: null, focus: -1, totals: [], children: new Map(), colours: new Map() };
 
 function chooseMeasure(measure) {
   const { parents } = data.flame;
@@ -16,14 +16,16 @@ function chooseMeasure(measure) {
 
 function frame(node, left, width, depth) {
   const name = node < 0 ? "all" : data.flame.functions[data.flame.names[node]], { unit, own } = flame.measure;
-  const share = (100 * flame.totals[node] / flame.totals[-1]).toFixed(1);
+  const share = (100 * flame.totals[node] / flame.totals[-1] || 0).toFixed(1);
   const itself = node < 0 ? "" : `, itself ${quantity(own[node], unit)}`;
-  const box = element("button", { className: "frame", title: `${name}\n${quantity(flame.totals[node], unit)} (${share}%)${itself}` }, name);
-  const colour = data.regions[regionIndex.get(name)]?.[1];
+  const title = `${quantity(flame.totals[node], unit)} (${share}%)${itself}: ${name}`;
+  const box = element("button", { className: "frame", title, node }, name), colour = flame.colours.get(name);
   Object.assign(box.style, { left: `${100 * left}%`, width: `${100 * width}%`, top: `${FLAME_ROW * depth}px`, background: colour ?? "" });
+  box.onfocus = box.onpointerenter = () => { byId("frame-value").textContent = title; };
   box.onclick = () => {
     flame.focus = node;
     drawFlame();
+    [...byId("flame").children].find((each) => each.node === node).focus();
   };
   return box;
 }
@@ -44,6 +46,7 @@ function drawFlame() {
   }
   byId("flame").style.height = `${FLAME_ROW * rows}px`;
   byId("flame").replaceChildren(...boxes);
+  byId("frame-value").textContent = boxes[callers.length].title;
   showLines();
 }
 
@@ -52,17 +55,22 @@ function showLines() {
   const node = flame.focus >= 0 ? flame.focus : own.reduce((best, amount, at) => (amount > own[best] ? at : best), 0);
   const name = data.flame.names[node];
   byId("lines-title").textContent = `Hottest lines of ${data.flame.functions[name]}, from all its callers`;
-  const rows = lines[name].map((cells) => element("tr", {}, ...cells.map((text, at) => element("td", { className: at ? "number" : "" }, text))));
+  const figure = ([text, key]) => {
+    const cell = element("td", { className: "number" }, text);
+    if (key !== null) cell.dataset.key = key;
+    return cell;
+  };
+  const rows = lines[name].map(([line, ...figures]) => element("tr", {}, element("td", {}, line), ...figures.map(figure)));
+  for (const head of byId("line-table").tHead.rows[0].cells) head.ariaSort = null;
   byId("line-table").tBodies[0].replaceChildren(...rows);
   byId("line-table").hidden = byId("lines-title").hidden = !rows.length;
 }
 
-if (data.flame) {
+function setUpFlame() {
+  for (const [region, colour] of Object.entries(data.colours)) flame.colours.set(data.names[region], colour);
   data.flame.parents.forEach((parent, node) => {
     if (!flame.children.has(parent)) flame.children.set(parent, []);
     flame.children.get(parent).push(node);
   });
   fillSelect("measure", data.flame.measures, (measure) => measure.name, chooseMeasure);
-} else {
-  byId("stacks").hidden = true;
 }

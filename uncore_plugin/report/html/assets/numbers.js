@@ -1,0 +1,23 @@
+// Numbers with their units, for axes and tooltips. The prefixes follow report/units.py.
+
+const HAS_PREFIX = /^(?:[kKMGTPmun\u00b5\u03bc]i?|kilo|mega|giga|milli|micro|nano) ?(?:[Bb]ytes?|[Bb]its?|[Ff][Ll][Oo][Pp][Ss]?|[Ll][Uu][Pp][Ss]?|Hz|[Jj]oules?|[Ww]atts?|[Cc]ycles|Wh|[BJWVAT])(?![A-Za-z])/;
+
+function quantity(value, unit, size = value) {
+  if (!Number.isFinite(value)) return "no data";
+  const joined = ["B", "B/s", "J", "W", "Hz", "s"].includes(unit);
+  const least = ["J", "W", "s"].includes(unit) ? -3 : 0;
+  const most = ["s", "%", "ns", "us", "ms"].includes(unit) || HAS_PREFIX.test(unit) ? 0 : 6;
+  const power = size ? Math.max(least, Math.min(most, Math.floor(Math.log10(Math.abs(size) * 1.00005) / 3))) : 0;
+  const prefix = ["n", "\u00b5", "m", "", "k", "M", "G", "T", "P", "E"][power + 3];
+  const space = joined || !prefix || unit.startsWith("/") ? "" : " ";
+  return `${+(value / 1000 ** power).toPrecision(4)} ${prefix}${space}${unit}`.trim();
+}
+
+function roundStep(rough) {
+  const power = 10 ** Math.floor(Math.log10(rough));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+}
+
+function moment(time, step) {
+  return `${time.toFixed(Math.min(12, Math.max(0, -Math.floor(Math.log10(step) + 1e-9))))} s`;
+}

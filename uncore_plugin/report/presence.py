@@ -1,0 +1,60 @@
+"""When any of a host's threads was in each region, for marking a region's calls in a timeline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uncore_plugin._native.occupancy import pair_calls
+from uncore_plugin.trace.read.reader import Events
+
+_FINEST, _COARSEST = 2**28, 2**6
+_Ticks = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Presence:
+    """Stretches of time, by region and then in order. They are in ticks from the start of the span."""
+
+    ticks: int
+    """In the whole span."""
+    region: _Ticks
+    start: _Ticks
+    end: _Ticks
+
+
+def _joined(found: Presence) -> Presence:
+    """Stretches of one region that touch become one."""
+    if not len(found.region):
+        return found
+    offsets = found.region * (found.ticks + 1)
+    order = np.argsort(offsets + found.start, kind="stable")
+    region, start, offsets = found.region[order], found.start[order], offsets[order]
+    reach = np.maximum.accumulate(offsets + found.end[order])
+    heads = np.flatnonzero(np.append(True, offsets[1:] + start[1:] > reach[:-1]))
+    return Presence(found.ticks, region[heads], start[heads], np.maximum.reduceat(reach - offsets, heads))
+
+
+def _within(found: Presence, most: int) -> Presence:
+    """Ticks grow, and stretches are rounded outwards to them, until there are few enough."""
+    found = _joined(found)
+    while len(found.region) > most and found.ticks > _COARSEST:
+        factor = min(found.ticks // _COARSEST, 32 if found.ticks > 2**18 else 2)
+        found = _joined(Presence(found.ticks // factor, found.region, found.start // factor, -(-found.end // factor)))
+    return found
+
+
+def presence_of(threads: Iterable[Events], span: tuple[float, float], most: int) -> Presence:
+    """No call is left out, however short. Beyond `most` stretches, those that lie close together are joined."""
+    found = Presence(_FINEST, *np.zeros((3, 0), np.int64))
+    for events in threads:
+        entries, exits, _ = pair_calls(events)
+        ticks = (events["time"] - span[0]) * (found.ticks / (span[1] - span[0] or 1))
+        start = np.clip(ticks[entries].astype(np.int64), 0, found.ticks - 1)
+        end = np.clip(np.ceil(ticks[exits]).astype(np.int64), start + 1, found.ticks)
+        columns = (found.region, events["region"][entries]), (found.start, start), (found.end, end)
+        found = _within(Presence(found.ticks, *map(np.concatenate, columns)), most)
+    return found
