@@ -1,29 +1,19 @@
 """The HTML report in a real browser."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 from analysis_support import making, ours
+from browser_support import GUTTER, MARGIN, column, point
 from stacks_support import LIVES, OWN_FAULTS, built
 from support import uncore_trace
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Debian's chromium")
 AWKWARD = ["</script><script>document.title='run'</script>", "<img src=x onerror=alert(1)>", "=1+1", 'a,"b" {x}']
-GUTTER, MARGIN = 110, 8
 TALLEST_BLUE_COLUMN = """canvas => {
     const {data, width, height} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
     const counts = new Array(width).fill(0);
     for (let i = 0; i < data.length; i += 4) counts[i / 4 % width] += data[i + 2] - data[i] > 120 && data[i + 3] > 120;
     return [counts.indexOf(Math.max(...counts)), Math.max(...counts) / height];
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture(scope="module")
@@ -40,30 +30,9 @@ def report_file(tmp_path_factory):
     return folder / "report.html"
 
 
-def visit(browser, file):
-    page, trouble = browser.new_page(viewport={"width": 1200, "height": 1000}), []
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("console", lambda message: message.type != "error" or trouble.append(message.text))
-    page.on("request", lambda request: request.url == file.as_uri() or trouble.append(request.url))
-    page.goto(file.as_uri())
-    return page, trouble
-
-
 @pytest.fixture
-def page(browser, report_file):
-    page, trouble = visit(browser, report_file)
-    yield page
-    page.close()
-    assert trouble == []
-
-
-def column(page, number):
-    return page.locator(f"#region-table tbody td:nth-child({number})").all_inner_texts()
-
-
-def point(page, canvas, share):
-    box = canvas.bounding_box()
-    page.mouse.move(box["x"] + GUTTER + share * (box["width"] - GUTTER - MARGIN), box["y"] + box["height"] * 0.7)
+def page(visit, report_file):
+    return visit(report_file)
 
 
 def test_names_stay_text(page):
@@ -76,7 +45,7 @@ def test_sorting_goes_by_value(page):
     assert column(page, 3) == ["4.000 MB", "3.000 MB", "2.200 MB", "1.000 MB"]
     page.get_by_role("button", name="estimate").click()
     assert column(page, 1) == AWKWARD
-    page.get_by_role("button", name="rate").click()
+    page.get_by_role("button", name="rate", exact=True).click()
     assert (column(page, 1)[0], column(page, 6)[0]) == (AWKWARD[1], "1.100 MB/s")
     page.select_option("#ranking", index=1)
     page.get_by_role("button", name="inclusive").click()
@@ -112,31 +81,34 @@ def test_regions_and_the_heat_map_share_the_axis(page):
     assert "package 0, imc1: 2 B/s" in page.inner_text("#tip")
 
 
-def test_each_node_has_a_view(browser, tmp_path):
+def test_each_node_has_a_view(visit, tmp_path):
     with making(tmp_path) as maker:
         for rate, host in enumerate(("n1", "n2"), 1):
             maker.series("x [package 0]", [(time + rate / 100, rate * time) for time in range(11)], host=host)
     for _ in range(2):  # an earlier report is replaced without --force
         uncore_trace("report", tmp_path, "--html", tmp_path / "report.html")
-    page, trouble = visit(browser, tmp_path / "report.html")
+    page = visit(tmp_path / "report.html")
     point(page, page.locator("#charts canvas"), 0.5)
     assert "sum of all nodes: 3 B/s" in page.inner_text("#tip")
     page.select_option("#view", "n2")
     point(page, page.locator("#charts canvas"), 0.6)
     assert "package 0: 2 B/s" in page.inner_text("#tip") and "imbalance 33.3%" in page.inner_text(".tables")
-    assert trouble == []
 
 
-def test_the_flame_graph_of_a_profile(browser, tmp_path):
+def test_the_flame_graph_of_a_profile(visit, tmp_path):
     """The function with the awkward name takes 0.3 s, and `in_parent` 0.2 s."""
     done = uncore_trace("profile", *OWN_FAULTS, "-o", tmp_path, "--", built(LIVES), "awkward")
-    page, trouble = visit(browser, tmp_path / "report.html")
+    page = visit(tmp_path / "report.html")
     page.select_option("#measure", label="time")
     name = "<script>alert(1)</script>"
     frames = {each: page.locator("#flame").get_by_role("button", name=each, exact=True) for each in (name, "in_parent")}
     wide, narrow = (frame.bounding_box()["width"] for frame in frames.values())
     assert wide / narrow == pytest.approx(1.5, rel=0.25)
-    frames[name].click()
+    frames[name].press("Enter")
+    assert page.evaluate("document.activeElement.textContent") == name
+    assert page.inner_text("#frame-value").endswith(name) and " ms (" in page.inner_text("#frame-value")
     line = LIVES.read_text().splitlines().index("BUSY(awkward)") + 1
     assert name in page.inner_text("#lines-title") and f"lives.c:{line}" in page.inner_text("#line-table")
-    assert frames["in_parent"].count() == 0 and name in done.stdout and trouble == []
+    assert frames["in_parent"].count() == 0 and name in done.stdout
+    page.locator("#region-table tbody tr", has_text=name).click()
+    assert page.inner_text("#marked-name") == name and page.inner_text("#marked-note") == ""

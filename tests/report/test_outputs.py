@@ -17,7 +17,7 @@ from analysis_support import csv_rows, making, ours, reference_samples, report
 from support import uncore_trace
 from uncore_plugin.cli.main import main
 from uncore_plugin.report.curves import Curve
-from uncore_plugin.report.units import quantity
+from uncore_plugin.report.units import magnitude, quantity
 from uncore_plugin.trace.read import reader
 
 AWKWARD = ["<script>", "=1+1", 'a,"b"', "[bold]x[/bold] $\\frac$", "red\x1b[31m\nline"]
@@ -144,6 +144,7 @@ def test_a_plot_shows_a_burst_of_one_sample(tmp_path):
 )
 def test_quantities(value, unit, text):
     assert quantity(value, unit) == text
+    assert magnitude(text) == (None if value is None else approx(value * (1e-9 if unit == "ns" else 1), rel=1e-3))
 
 
 def test_long_work_shows_progress_only_on_a_terminal(awkward):

@@ -124,8 +124,8 @@ def metrics_over_time(results: Results) -> list[Binding]:
         return found
     if results.bindings:
         cause = "none has two samples of each of its series to go by"
-    elif data.part.patterns and any(info.details.get("formulas") for info in data.infos):
-        cause = "--series leaves out series that they need"
+    elif data.part.patterns:
+        cause = "none can be computed from the series that --series names"
     else:
         cause = "its series carry no formulas. Record with -M, as in -M memory"
     raise UncoreError(f"cannot give derived metrics of {data.path}: {cause}.")

@@ -9,6 +9,7 @@ from fractions import Fraction
 from uncore_plugin._words import counted
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.series import SeriesData
+from uncore_plugin.trace.read.series_info import Mode
 
 _MILLI, _MICRO = Fraction(1, 10**3), Fraction(1, 10**6)
 _SENSORS = (  # as Linux's hwmon and AMD's ROCm SMI give them
@@ -27,7 +28,9 @@ def _with_unit(series: SeriesData) -> SeriesData:
     if not info.ours and info.unit in ("", "#") and info.scale == 1:
         for pattern, scale, unit in _SENSORS:
             if re.search(pattern, info.name):
-                return replace(series, info=replace(info, scale=scale, unit=unit))
+                is_idle_level = unit != "J" and series.kind == "counter" and not series.raw.any()
+                mode = series.asked_mode or (Mode.LEVEL if is_idle_level else None)
+                return replace(series, info=replace(info, scale=scale, unit=unit), asked_mode=mode)
     return series
 
 

@@ -21,7 +21,9 @@ function chooseRow(row) {
   byId("chosen").hidden = again;
   byId("chosen-name").textContent = row.name;
   byId("copy").textContent = "Copy name";
+  const top = () => regionBody().getBoundingClientRect().top, before = top();
   markRegion(again ? -1 : row.region);
+  scrollBy(0, top() - before); // the timeline above gains or loses a line, and the row must stay under the pointer
 }
 
 function showMarkedRows() {
@@ -80,6 +82,7 @@ function showRanking(table) {
   const columns = all.filter(({ index }) => rows.some((row) => row.cells[index]));
   if (!columns.some(({ name }) => name === ranking.sort?.name)) ranking.sort = { name: all[2].name, descending: true };
   Object.assign(ranking, { table, rows, columns });
+  byId("marking-help").hidden = rows.every((row) => row.region < 0);
   const heads = columns.map(({ name, className }) => {
     const ariaSort = name !== ranking.sort.name ? null : ranking.sort.descending ? "descending" : "ascending";
     return element("th", { className, ariaSort, title: MEANINGS[name] ?? "" }, name);
