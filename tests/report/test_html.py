@@ -46,10 +46,10 @@ def test_sorting_goes_by_value(page):
     page.get_by_role("button", name="estimate").click()
     assert column(page, 1) == AWKWARD
     page.get_by_role("button", name="rate", exact=True).click()
-    assert (column(page, 1)[0], column(page, 6)[0]) == (AWKWARD[1], "1.100 MB/s")
+    assert (column(page, 1)[0], column(page, 7)[0]) == (AWKWARD[1], "1.100 MB/s")
     page.select_option("#ranking", index=1)
     page.get_by_role("button", name="inclusive").click()
-    assert column(page, 5) == ["12 B", "9 B", "6 B", "3 B"]
+    assert [float(cell.removesuffix(" B")) for cell in column(page, 6)] == [12, 9, 6, 3]
 
 
 def test_zooming_keeps_the_peak_in_its_place(page):

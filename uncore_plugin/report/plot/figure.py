@@ -109,7 +109,7 @@ def _draw_heat_map(axes: Any, panel: timeline.Panel, squeeze: float) -> None:
         cells = np.ma.masked_invalid([curve.mean / factor])
         scale = {"cmap": colours, "vmin": 0, "vmax": peak / factor or 1}
         mesh = axes.pcolormesh(curve.edges, [row, row + 0.94], cells, rasterized=True, **scale)
-    every = math.ceil((1 + len(panel.lines) // 25) / squeeze)
+    every = (1 + len(panel.lines) // 25) * math.ceil(0.6 / squeeze)
     axes.set_yticks(np.arange(0, len(panel.lines), every) + 0.5, list(map(_label, panel.lines))[::every], fontsize=7)
     axes.set_ylim(len(panel.lines), 0)
     axes.set_title(_label(f"{panel.title}, by box"))

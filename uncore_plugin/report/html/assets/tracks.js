@@ -1,7 +1,9 @@
 // Draws the threads' calls, and those of the marked region.
 
 const REGION_ROW = 19, THIN_ROW = 13;
+const MARKED_COLOUR = "#6ea8ff"; // for a region without a colour of its own
 const marked = { region: -1, stretches: [] };
+const markedColour = () => data.colours[marked.region] ?? MARKED_COLOUR;
 
 function eachVisibleCall(track, visit) {
   for (let i = 0; i < track.start.length; i++) {
@@ -26,7 +28,7 @@ function trackChart(track, name, row) {
       context.textAlign = "left";
       const paint = (i, left, width) => {
         const name = data.names[track.region[i]], top = Math.min(track.depth[i], track.rows - 1) * row;
-        context.fillStyle = regionColour(track.region[i]);
+        context.fillStyle = track.region[i] === marked.region ? markedColour() : regionColour(track.region[i]);
         if (track.depth[i] >= track.rows && width > 1) context.clearRect(left, top, width, row - 1);
         context.fillRect(left, top, width > 4 ? width - 1 : width, row - 1);
         if (width > 30 && context.measureText(name).width < width - 8) {
@@ -86,7 +88,7 @@ function markedChart() {
 function shadeRegions(context, top, height) {
   if (marked.region >= 0) {
     context.globalAlpha = darkScheme.matches ? 0.25 : 0.45;
-    context.fillStyle = regionColour(marked.region);
+    context.fillStyle = markedColour();
     fillMarked(context, top, height);
   } else if (timeline.view.tracks.length === 1) {
     const [track] = timeline.view.tracks;
