@@ -2,6 +2,7 @@
 
 import random
 import re
+import subprocess
 
 import pytest
 from playwright.sync_api import expect
@@ -9,6 +10,7 @@ from pytest import approx
 
 from analysis_support import making, ours
 from browser_support import column, page_of, pixels, point, window
+from stacks_support import OWN_FAULTS
 from support import SHARED_DATA, uncore_trace
 
 LONG_NAME = "a" + "_very_long" * 39 + "_its_end_"
@@ -302,3 +304,26 @@ def test_a_page_of_1000_regions_and_480_series_is_small(visit, tmp_path, naming)
     page = visit(file)
     page.get_by_label("Search names").fill("kernel_999<")
     assert file.stat().st_size < 5e6 and len(column(page, 1)) == 1
+
+
+@pytest.mark.long
+def test_a_function_is_marked_in_a_trace_that_also_has_regions(visit, tmp_path):
+    """The marked region `second` is the time of the function `late`."""
+    source = tmp_path / "both.c"
+    source.write_text(
+        "#include <time.h>\n#include <uncore_trace.h>\n"
+        "#define BUSY(f) __attribute__((noipa)) void f(void) { clock_t end = clock() + CLOCKS_PER_SEC / 10;"
+        " while (clock() < end) for (volatile int i = 0; i < 100000; i++); }\nBUSY(early) BUSY(late)\n"
+        'int main(void) { early(); uncore_region_begin("second"); late(); uncore_region_end("second"); }\n'
+    )
+    flags = uncore_trace("config", "--cflags", "--libs").stdout.split()
+    subprocess.run(["gcc", "-O1", "-g", source, "-o", tmp_path / "both", *flags], check=True)
+    uncore_trace("profile", *OWN_FAULTS, "-o", tmp_path / "trace", "--", tmp_path / "both")
+    page = visit(tmp_path / "trace" / "report.html")
+    ends = []
+    for kind, name in (("Regions", "second"), ("Functions", "late")):
+        page.select_option("#ranking", label=f"{kind} by time, summed over threads")
+        page.locator("#region-table").get_by_text(name, exact=True).click()
+        shares = marked_shares(page.locator("#pinned canvas").nth(1), 0.5)
+        ends.append([shares[0], shares[-1]])
+    assert page.inner_text("#marked-name") == "late" and ends[1] == approx(ends[0], abs=0.1)

@@ -15,9 +15,9 @@ from pytest import approx
 
 from analysis_support import csv_rows, making, ours, reference_samples, report
 from support import uncore_trace
+from uncore_plugin._units import magnitude, quantity
 from uncore_plugin.cli.main import main
 from uncore_plugin.report.curves import Curve
-from uncore_plugin.report.units import magnitude, quantity
 from uncore_plugin.trace.read import reader
 
 AWKWARD = ["<script>", "=1+1", 'a,"b"', "[bold]x[/bold] $\\frac$", "red\x1b[31m\nline"]
@@ -133,6 +133,7 @@ def test_a_plot_shows_a_burst_of_one_sample(tmp_path):
         (999_999, "B", "1.000 MB"),
         (87, "events", "87 events"),
         (1_204_000, "events/s", "1.204 M events/s"),
+        (2.5e9, "flop/s", "2.500 Gflop/s"),
         (0.00125, "J", "1.250 mJ"),
         (86_400.0, "s", "86400 s"),
         (1234.5, "ns", "1234 ns"),

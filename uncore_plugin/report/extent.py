@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
+from uncore_plugin._units import printable
 from uncore_plugin.analysis.selection import MODES, Part
-from uncore_plugin.report.units import printable
 
 
 def extent(part: Part) -> str:

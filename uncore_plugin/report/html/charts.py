@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uncore_plugin._units import plain_unit, printable
 from uncore_plugin.analysis.attribution.regions import RegionSet
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.report import timeline
 from uncore_plugin.report.curves import Curve
 from uncore_plugin.report.presence import presence_of
-from uncore_plugin.report.units import plain_unit, printable
 
 _POINTS, _MOST_STEPS = 120_000, 40_000
 _STRETCHES = 40_000

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
+from uncore_plugin._units import magnitude, printable
 from uncore_plugin.report.tables import Table
-from uncore_plugin.report.units import magnitude, printable
 
 TABLE_SCRIPTS = ("elements.js", "tables.js")
 """They make every table of `table_html` sortable and searchable, and need nothing else on the page."""

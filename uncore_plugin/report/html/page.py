@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from uncore_plugin import __version__
 from uncore_plugin._durations import format_duration
+from uncore_plugin._units import SIMULATED, quantity, rate_unit
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.summary import Summary
 from uncore_plugin.report import tables, timeline
@@ -21,7 +22,6 @@ from uncore_plugin.report.html.flame import flame_data
 from uncore_plugin.report.html.markup import TABLE_SCRIPTS, assets, script_hash, table_html, text
 from uncore_plugin.report.html.regions import region_data
 from uncore_plugin.report.implied_units import with_implied_units
-from uncore_plugin.report.units import SIMULATED, quantity, rate_unit
 from uncore_plugin.report.work import work_table
 
 SIGNATURE = b"<!doctype html>\n<!-- uncore-trace report -->\n"

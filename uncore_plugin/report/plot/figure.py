@@ -13,11 +13,11 @@ import numpy as np
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin._extras import need
+from uncore_plugin._units import SIMULATED, prefixed, printable
 from uncore_plugin.analysis.data import TraceData
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.report import timeline
 from uncore_plugin.report.extent import extent
-from uncore_plugin.report.units import SIMULATED, prefixed, printable
 
 MOST_PANELS = 16
 DOTS_PER_INCH = 150

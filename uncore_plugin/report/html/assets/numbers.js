@@ -1,10 +1,10 @@
-// Numbers with their units, for axes and tooltips. The prefixes follow report/units.py.
+// Numbers with their units, for axes and tooltips. The prefixes follow _units.py.
 
 const HAS_PREFIX = /^(?:[kKMGTPmun\u00b5\u03bc]i?|kilo|mega|giga|milli|micro|nano) ?(?:[Bb]ytes?|[Bb]its?|[Ff][Ll][Oo][Pp][Ss]?|[Ll][Uu][Pp][Ss]?|Hz|[Jj]oules?|[Ww]atts?|[Cc]ycles|Wh|[BJWVAT])(?![A-Za-z])/;
 
 function quantity(value, unit, size = value) {
   if (!Number.isFinite(value)) return "no data";
-  const joined = ["B", "B/s", "J", "W", "Hz", "s"].includes(unit);
+  const joined = ["B", "B/s", "flop", "flop/s", "J", "W", "Hz", "s"].includes(unit);
   const least = ["J", "W", "s"].includes(unit) ? -3 : 0;
   const most = ["s", "%", "ns", "us", "ms"].includes(unit) || HAS_PREFIX.test(unit) ? 0 : 6;
   const power = size ? Math.max(least, Math.min(most, Math.floor(Math.log10(Math.abs(size) * 1.00005) / 3))) : 0;

@@ -5,6 +5,7 @@ const MEANINGS = {
   estimate: "What it moved itself, by the fit",
   bounds: "Where the truth lies, as far as the data tells",
   rate: "Its inclusive estimate over the time in which any thread was in it",
+  "of limit": "Its rate as a share of the limit of the memory's bandwidth",
   exclusive: "Booked while the region was innermost",
   "of total": "Its own part of the total",
   inclusive: "Booked while the region was open at all",
