@@ -152,7 +152,7 @@ def test_the_keyboard_alone(visit, phases):
     assert focused(page).startswith("solve") and marked_shares(first_chart(page), 0.075) == approx([0.4, 0.8], abs=0.01)
 
 
-@pytest.mark.parametrize("by", ["region", "path"])
+@pytest.mark.parametrize("by", ["region", pytest.param("path", marks=pytest.mark.long)])
 def test_a_row_marks_its_calls_on_all_nodes_and_in_threads_that_are_not_drawn(visit, cluster, by):
     page = visit(page_of(cluster, by=by))
     strip = page.locator("#pinned canvas").nth(1)
