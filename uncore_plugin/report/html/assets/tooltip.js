@@ -1,6 +1,6 @@
 // Reads the values and the regions at one place in the timeline.
 
-const MOST_REGIONS_TOLD = 5;
+const MOST_REGIONS_TOLD = 5, LONGEST_LINE = 140;
 // A pointer's place in the window, {x, y}, or the keyboard's in the charts, {share, stop}. Null is none.
 const reading = { pointer: null, key: null };
 const chartStops = () => timeline.charts.flatMap((chart) => chart.stops.map((y) => ({ chart, y })));
@@ -47,6 +47,11 @@ function regionRead() {
   return place.chart?.regionAt?.(timeOf(place.x), place.y) ?? regionsAt(timeOf(place.x)).found[0]?.[0] ?? -1;
 }
 
+// Figures stand at the end of a line, so it loses its middle.
+function shortened(text) {
+  return text.length > LONGEST_LINE ? `${text.slice(0, LONGEST_LINE / 2)}\u2026${text.slice(-LONGEST_LINE / 2)}` : text;
+}
+
 function overlay(id, left, width) {
   byId(id).hidden = false;
   Object.assign(byId(id).style, { left: `${left}px`, width: `${width}px` });
@@ -63,7 +68,7 @@ function showTip() {
     ...(chart?.regionAt ? [] : tellRegions(time)),
   ];
   overlay("cursor", x, 1);
-  tip.replaceChildren(...lines.map(([colour, text]) => element("div", {}, colour ? swatch(colour) : "", text)));
+  tip.replaceChildren(...lines.map(([colour, text]) => element("div", {}, colour ? swatch(colour) : "", shortened(text))));
   tip.style.left = "0";
   const anchor = byId("stage").getBoundingClientRect().left + x, room = document.documentElement.clientWidth;
   const left = anchor > room / 2 ? anchor - 14 - tip.offsetWidth : anchor + 14;
