@@ -1,6 +1,6 @@
 """Makes HTML reports, and reads them in a browser."""
 
-from uncore_plugin.analysis.data import load
+from uncore_plugin.analysis.loading import load
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.report.html.page import write_html

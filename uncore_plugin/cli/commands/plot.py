@@ -42,7 +42,7 @@ def _inches(text: str, dots_per_inch: int) -> tuple[float, float]:
 def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin._extras import need
     from uncore_plugin._units import printable
-    from uncore_plugin.analysis.data import load
+    from uncore_plugin.analysis.loading import load
     from uncore_plugin.analysis.results import Results
     from uncore_plugin.report.implied_units import with_implied_units
     from uncore_plugin.report.plot.figure import DOTS_PER_INCH, write_plot
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     need("matplotlib", "plot")
     with progress_bar() as progress:
         results = with_implied_units(Results(load(arguments.trace, part_from(arguments), progress), progress))
-        warnings = results.warnings
+        warnings = results.summary.warnings
         with writing(path) as out:
             left_out = write_plot(results, out, kind, size, arguments.metrics)
     for warning in warnings:

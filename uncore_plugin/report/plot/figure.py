@@ -158,7 +158,7 @@ def write_plot(
     view = next(timeline.views_of(results, 10**9, _STEPS, only_metrics), None)
     if view is None:
         raise UncoreError(
-            f"{results.data.path} has no samples and no regions to draw. {' '.join(results.warnings)}".strip()
+            f"{results.data.path} has no samples and no regions to draw. {' '.join(results.summary.warnings)}".strip()
         )
     room = MOST_PANELS
     if size:
