@@ -15,7 +15,7 @@ from pytest import approx
 
 from analysis_support import csv_rows, making, ours, reference_samples, report
 from support import uncore_trace
-from uncore_plugin._units import quantity
+from uncore_plugin._units import magnitude, quantity
 from uncore_plugin.cli.main import main
 from uncore_plugin.report.curves import Curve
 from uncore_plugin.trace.read import reader
@@ -133,6 +133,7 @@ def test_a_plot_shows_a_burst_of_one_sample(tmp_path):
         (999_999, "B", "1.000 MB"),
         (87, "events", "87 events"),
         (1_204_000, "events/s", "1.204 M events/s"),
+        (2.5e9, "flop/s", "2.500 Gflop/s"),
         (0.00125, "J", "1.250 mJ"),
         (86_400.0, "s", "86400 s"),
         (1234.5, "ns", "1234 ns"),
@@ -144,6 +145,7 @@ def test_a_plot_shows_a_burst_of_one_sample(tmp_path):
 )
 def test_quantities(value, unit, text):
     assert quantity(value, unit) == text
+    assert magnitude(text) == (None if value is None else approx(value * (1e-9 if unit == "ns" else 1), rel=1e-3))
 
 
 def test_long_work_shows_progress_only_on_a_terminal(awkward):
