@@ -94,10 +94,8 @@ def combine(rows: Sequence[RegionRow], calls: int, total: float, averaged: bool)
 
 
 def _calls(rows: Iterable[RegionRow]) -> int:
-    calls: dict[tuple[str, str], int] = defaultdict(int)
-    for row in rows:  # every package and box of a host sees the same calls
-        calls[row.host, row.location] = max(calls[row.host, row.location], row.calls)
-    return sum(calls.values())
+    """Packages and boxes that the same threads share see the same calls, for the same time."""
+    return sum({(row.host, row.location, row.active_s): row.calls for row in rows}.values())
 
 
 def as_one_host(rows: Iterable[RegionRow], averaged: Container[str]) -> list[RegionRow]:

@@ -29,7 +29,7 @@ COMMANDS = {
     "config": "print the flags that build a program with markers",
     "report": "summarise a trace: series, metrics and regions",
     "diff": "compare two runs, region by region",
-    "plot": "draw a trace as PNG or SVG",
+    "plot": "draw a trace or its roofline as PNG, SVG or PDF",
     "export": "convert a trace to CSV, Parquet or Perfetto",
     "merge": "join the traces of several nodes",
     "recover": "build the trace of a recording that was killed",

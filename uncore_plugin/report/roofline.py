@@ -11,7 +11,7 @@ from uncore_plugin.analysis.roofline import Roof, attainable, roof_of
 from uncore_plugin.analysis.summary import RooflinePoint, Summary
 from uncore_plugin.report.tables import Table
 
-X_LABEL, Y_LABEL = "arithmetic intensity, flop/B", "flop/s"
+X_LABEL = "arithmetic intensity, flop/B"
 
 
 @dataclass(frozen=True)
@@ -60,4 +60,4 @@ def roofline_table(summary: Summary) -> Table:
         (point.region, quantity(point.flop_rate, "flop/s"), f"{point.intensity:.3g} flop/B", of_roof(point))
         for point in summary.roofline
     ]
-    return Table("Roofline", ("region", ">rate", ">intensity", ">of the roof"), rows)
+    return Table("Regions under the roofline", ("region", ">rate", ">intensity", ">of the roof"), rows)

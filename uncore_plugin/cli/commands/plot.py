@@ -7,7 +7,16 @@ import re
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.options import tell
-from uncore_plugin.cli.reading import add_force, add_trace, output_path, part_from, progress_bar, writing
+from uncore_plugin.cli.reading import (
+    add_force,
+    add_peak,
+    add_trace,
+    output_path,
+    part_from,
+    peak_from,
+    progress_bar,
+    writing,
+)
 
 _SIZE = re.compile(r"(\d*\.?\d+) *[x\N{MULTIPLICATION SIGN}] *(\d*\.?\d+) *(in|cm|mm|px|)")
 _SMALLEST_INCHES, _LARGEST_INCHES = 1.5, 60
@@ -19,7 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", default="uncore-trace-{DATE}.png", metavar="FILE", help="a .png, .svg or .pdf file"
     )
     parser.add_argument("--size", metavar="WxH", help="such as 8x5 (inches), 20x12cm, 180x90mm or 1600x900px")
-    parser.add_argument("--metrics", action="store_true", help="draw the derived metrics, not the series' rates")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--metrics", action="store_true", help="draw the derived metrics, not the series' rates")
+    add("--roofline", action="store_true", help="draw each region's flop rate over its arithmetic intensity")
+    add_peak(parser)
     add_force(parser)
 
 
@@ -46,19 +58,26 @@ def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin.analysis.results import Results
     from uncore_plugin.report.implied_units import with_implied_units
     from uncore_plugin.report.plot.figure import DOTS_PER_INCH, write_plot
+    from uncore_plugin.report.plot.roofline import write_roofline
 
     path = output_path(arguments.output, arguments.force)
     kind = path.suffix.lower().lstrip(".")
     if kind not in ("png", "svg", "pdf"):
         raise UsageError(f"cannot tell what to draw from the name {path}. End it in .pdf, .png or .svg.")
     size = None if arguments.size is None else _inches(arguments.size, DOTS_PER_INCH)
+    if (peak := peak_from(arguments)) and not arguments.roofline:
+        raise UsageError("--peak has no effect without --roofline.")
     need("matplotlib", "plot")
     with progress_bar() as progress:
-        results = with_implied_units(Results(load(arguments.trace, part_from(arguments), progress), progress))
-        warnings = results.summary.warnings
+        data = load(arguments.trace, part_from(arguments), progress)
+        results = with_implied_units(Results(data, progress, peak=peak, every_row=False))
+        warnings, left_out = list(results.summary.warnings), 0
         with writing(path) as out:
-            left_out = write_plot(results, out, kind, size, arguments.metrics)
-    for warning in warnings:
+            if arguments.roofline:
+                warnings.append(write_roofline(results, out, kind, size))
+            else:
+                left_out = write_plot(results, out, kind, size, arguments.metrics)
+    for warning in filter(None, warnings):
         tell(printable(warning))
     if left_out:
         larger = " a larger --size," if size else ""

@@ -21,7 +21,9 @@ from uncore_plugin.report.html.charts import chart_data
 from uncore_plugin.report.html.flame import flame_data
 from uncore_plugin.report.html.markup import TABLE_SCRIPTS, assets, script_hash, table_html, text
 from uncore_plugin.report.html.regions import region_data
+from uncore_plugin.report.html.roofline import roofline_section
 from uncore_plugin.report.implied_units import with_implied_units
+from uncore_plugin.report.roofline import roofline_table
 from uncore_plugin.report.work import work_table
 
 SIGNATURE = b"<!doctype html>\n<!-- uncore-trace report -->\n"
@@ -78,10 +80,12 @@ def _bounded(table_of: Callable[[Summary, int], tables.Table], summary: Summary)
 
 
 def _tables(summary: Summary) -> Iterator[tables.Table]:
+    yield tables.limit_table(summary)
     yield from map(tables.node_table, summary.nodes)
     yield from tables.series_tables(summary)
     yield _bounded(tables.region_metric_table, summary)
     yield _bounded(work_table, summary)
+    yield roofline_table(summary)
     yield from address_tables(summary, 10)
     yield from branch_tables(summary, 10)
 
@@ -99,6 +103,8 @@ def write_html(results: Results, out: BinaryIO) -> None:
         simulated=f"<p class=simulated>{SIMULATED}</p>" if summary.simulated else "",
         extent=text(extent(results.data.part)),
         cards="".join(_cards(results)),
+        findings="".join(f"<li>{text(each.text)}</li>" for each in summary.findings or ()),
+        roofline=roofline_section(summary),
         warnings="".join(f"<li>{text(str(note))}</li>" for note in notes),
         tables="".join(table_html(table) for table in _tables(summary) if table.rows),
         version=__version__,

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from html import escape
 
 from uncore_plugin._units import prefixed, printable, quantity
-from uncore_plugin.report.roofline import X_LABEL, Chart
+from uncore_plugin.analysis.roofline import what_is_needed
+from uncore_plugin.analysis.summary import Summary
+from uncore_plugin.report.roofline import X_LABEL, Chart, chart_of
 
 _WIDTH, _HEIGHT = 760, 380
 _LEFT, _RIGHT, _TOP, _BOTTOM = 96, 24, 16, 48
@@ -56,6 +58,9 @@ def _shapes(chart: Chart) -> Iterator[str]:
         yield _text(round(left, 1), line, name, "start", "name")
 
 
-def roofline_svg(chart: Chart) -> str:
-    shapes = "".join(_shapes(chart))
-    return f'<svg id=roofline viewBox="0 0 {_WIDTH} {_HEIGHT}" role=img aria-label=Roofline>{shapes}</svg>'
+def roofline_section(summary: Summary) -> str:
+    """Without points it only says what they need."""
+    needed = f"<p class=hint>{escape(what_is_needed(summary))}</p>"
+    shapes = "".join(_shapes(chart_of(summary))) if summary.roofline else ""
+    chart = f'<svg id=roofline viewBox="0 0 {_WIDTH} {_HEIGHT}" role=img aria-label=Roofline>{shapes}</svg>'
+    return f"<section><h2>Roofline</h2>{needed}<div class=scroll>{chart * bool(shapes)}</div></section>"

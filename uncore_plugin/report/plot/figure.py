@@ -44,7 +44,7 @@ _STYLE = {
 }
 
 
-def _label(text: str) -> str:
+def short_label(text: str) -> str:
     text = printable(text)
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 3] + "..."
 
@@ -55,7 +55,7 @@ def _peak(panels: Sequence[timeline.Panel]) -> float:
 
 def _legend(axes: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
     if any(labels):
-        axes.legend(handles, [_label(label) for label in labels], loc="upper left", bbox_to_anchor=(1, 1.04))
+        axes.legend(handles, [short_label(label) for label in labels], loc="upper left", bbox_to_anchor=(1, 1.04))
 
 
 def _draw_tracks(axes: Any, view: timeline.View, results: Results, squeeze: float) -> None:
@@ -70,7 +70,7 @@ def _draw_tracks(axes: Any, view: timeline.View, results: Results, squeeze: floa
             axes.broken_barh(bars, (top + min(depth, track.rows - 1), 0.92), facecolors=fill, linewidth=0)
         middles.append(top + track.rows / 2)
         top += track.rows + 0.15
-    labels = [_label(track.label.removesuffix(": Master thread")) for track in view.tracks]
+    labels = [short_label(track.label.removesuffix(": Master thread")) for track in view.tracks]
     every = math.ceil(0.7 / squeeze / view.tracks[0].rows)
     axes.set_yticks(middles[::every], labels[::every], fontsize=8)
     axes.set_ylim(top, 0)
@@ -80,7 +80,7 @@ def _draw_tracks(axes: Any, view: timeline.View, results: Results, squeeze: floa
     patch = need("matplotlib.patches", "plot").Patch
     handles = [patch(color=colour) for colour in colours.values()]
     columns = max(1, int((5 if max(map(len, colours)) < 24 else 2) * axes.figure.get_figwidth() / _WIDTH_INCHES))
-    axes.figure.legend(handles, [_label(name) for name in colours], loc="outside lower center", ncols=columns)
+    axes.figure.legend(handles, [short_label(name) for name in colours], loc="outside lower center", ncols=columns)
 
 
 def _draw_panel(axes: Any, panel: timeline.Panel, peak: float) -> None:
@@ -94,8 +94,8 @@ def _draw_panel(axes: Any, panel: timeline.Panel, peak: float) -> None:
         handles += axes.plot(x, mean, color=colour, linewidth=1.1)
     lowest = min(float(np.fmin.reduce(curve.low, initial=0)) for curve in panel.lines.values())
     axes.set_ylim(lowest / factor * 1.06, (peak / factor or 1) * 1.06)
-    axes.set_ylabel(_label(unit))
-    axes.set_title(_label(panel.title))
+    axes.set_ylabel(short_label(unit))
+    axes.set_title(short_label(panel.title))
     axes.grid(axis="y")
     _legend(axes, handles, list(panel.lines))
 
@@ -110,10 +110,12 @@ def _draw_heat_map(axes: Any, panel: timeline.Panel, squeeze: float) -> None:
         scale = {"cmap": colours, "vmin": 0, "vmax": peak / factor or 1}
         mesh = axes.pcolormesh(curve.edges, [row, row + 0.94], cells, rasterized=True, **scale)
     every = (1 + len(panel.lines) // 25) * math.ceil(0.6 / squeeze)
-    axes.set_yticks(np.arange(0, len(panel.lines), every) + 0.5, list(map(_label, panel.lines))[::every], fontsize=7)
+    axes.set_yticks(
+        np.arange(0, len(panel.lines), every) + 0.5, list(map(short_label, panel.lines))[::every], fontsize=7
+    )
     axes.set_ylim(len(panel.lines), 0)
-    axes.set_title(_label(f"{panel.title}, by box"))
-    axes.figure.colorbar(mesh, cax=axes.inset_axes([1.015, 0, 0.014, 1]), label=_label(unit), extend="max")
+    axes.set_title(short_label(f"{panel.title}, by box"))
+    axes.figure.colorbar(mesh, cax=axes.inset_axes([1.015, 0, 0.014, 1]), label=short_label(unit), extend="max")
 
 
 def new_figure(size: tuple[float, float]) -> Any:
@@ -183,5 +185,5 @@ def write_plot(
             _draw_panel(rows.pop(0), panel, _peak(family))
         for panel in heat_maps:
             _draw_heat_map(rows.pop(0), panel, squeeze)
-        save(figure, _label(f"{results.data.path.resolve().parent.name}, on {view.name}"), results.data, out, kind)
+        save(figure, short_label(f"{results.data.path.resolve().parent.name}, on {view.name}"), results.data, out, kind)
     return len(view.panels) + len(view.heat_maps) - len(panels) - len(heat_maps)

@@ -1,0 +1,70 @@
+"""Points whose flops and bytes are known, in the JSON, the plot and the page."""
+
+import math
+import re
+import sys
+
+import pytest
+from pytest import approx
+
+from analysis_support import making, ours, report
+from engine_support import simulated_rate
+from support import uncore_trace
+
+LIMIT = {"source": "measured", "bandwidth": 100e9, "flops": 1e12}
+PHASES = {"stream": (90e9, 9e9), "<b>gemm": (10e9, 800e9)}
+"""Bytes and flops a second, for 2 s each."""
+
+
+@pytest.fixture(scope="module")
+def trace(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("roof")
+    with making(folder) as maker:
+        maker.thread(*((name, 2 * at, 2 * at + 2) for at, name in enumerate(PHASES)))
+        for kind, (name, unit) in enumerate((("memory_bytes", "B"), ("flops", "flop"))):
+            first, second = (rates[kind] for rates in PHASES.values())
+            values = [(t / 100, round((first * min(t, 200) + second * max(t - 200, 0)) / 100)) for t in range(401)]
+            maker.series(f"{name} [package 0]", values, unit=unit, about=ours(limit=LIMIT))
+    return folder
+
+
+def test_points_from_the_flop_counter(trace):
+    points = {each["region"]: (each["intensity"], each["flop_rate"]) for each in report(trace)["roofline"]}
+    assert points == {name: approx((flops / moved, flops), rel=0.01) for name, (moved, flops) in PHASES.items()}
+    shown = uncore_trace("report", trace).stdout.partition("under the roofline")[2]
+    assert re.search(r"stream .* 90%", shown) and re.search(r"gemm .* 80%", shown)
+
+
+def test_points_from_declared_work(tmp_path):
+    program = """if True:
+        import time, uncore_plugin
+        with uncore_plugin.region("solve"):
+            time.sleep(0.2)
+            uncore_plugin.region_work("solve", 5, "GFLOP")
+    """
+    uncore_trace("record", "-m", "--simulate", "haswell-ep", "-o", tmp_path, "--", sys.executable, "-c", program)
+    found = report(tmp_path)
+    (point,), (time,) = found["roofline"], found["region_times"]
+    all_rate = sum(64 * simulated_rate(p, control, (0, 1, 4, 5)) for p in (0, 1) for control in (0x304, 0xC04))
+    assert (point["flops"], point["flop_rate"]) == approx((5e9, 5e9 / time["active_s"]))
+    assert point["intensity"] >= 0.99 * 5e9 / (all_rate * time["active_s"])  # what is background is not the region's
+
+
+def test_the_page_and_the_plot(trace, tmp_path):
+    uncore_trace("report", trace, "--html", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    (left, _), (ridge, top), _ = (
+        map(float, each.split(",")) for each in re.findall(r'points="(.*?)"', page)[0].split()
+    )
+    x, y = map(float, re.findall(r"cx=(\S+) cy=(\S+) r=5><title>&lt;b&gt;gemm", page)[0])
+    assert (x - ridge) / (ridge - left) == approx(math.log10(80 / 10) / math.log10(10 / 0.01), abs=0.01) and y > top
+    assert "<li>stream is bound by memory bandwidth" in page and "<b>gemm" not in page
+    uncore_trace("plot", trace, "--roofline", "-o", tmp_path / "roof.svg")
+    assert "100.0 GB/s (measured), 1.000 Tflop/s" in (tmp_path / "roof.svg").read_text()
+
+
+def test_without_flops_it_says_what_is_needed(trace, tmp_path):
+    done = uncore_trace("plot", trace, "--series", "memory*", "--roofline", "-o", tmp_path / "roof.png", status=1)
+    assert "-M memory,flops" in done.stderr and not list(tmp_path.iterdir())
+    uncore_trace("report", trace, "--series", "memory*", "--html", tmp_path / "page.html")
+    assert "needs each region" in (tmp_path / "page.html").read_text()
