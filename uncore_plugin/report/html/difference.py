@@ -8,7 +8,7 @@ from typing import BinaryIO
 from uncore_plugin._units import SIMULATED, printable
 from uncore_plugin.analysis.difference import Difference
 from uncore_plugin.report.changes import difference_tables, lone_regions
-from uncore_plugin.report.html.page import _ASSETS, _table
+from uncore_plugin.report.html.markup import TABLE_SCRIPTS, assets, script_hash, table_html
 
 SIGNATURE = b"<!doctype html>\n<!-- uncore-trace diff -->\n"
 _MOST_REGIONS = 1000
@@ -16,12 +16,14 @@ _MOST_REGIONS = 1000
 
 def write_difference(difference: Difference, title: str, out: BinaryIO) -> None:
     notes = [*lone_regions(difference), *difference.warnings]
-    page = (_ASSETS / "difference.html").read_text("utf-8")
-    page = page.format(
+    script = assets(*TABLE_SCRIPTS)
+    page = assets("difference.html").format(
         title=escape(printable(title)),
-        style=(_ASSETS / "report.css").read_text("utf-8"),
+        style=assets("report.css"),
+        script=script,
+        script_hash=script_hash(script),
         simulated=f"<p class=simulated>{SIMULATED}</p>" if difference.simulated else "",
         warnings="".join(f"<li>{escape(printable(note))}</li>" for note in notes),
-        tables="".join(_table(table) for table in difference_tables(difference, _MOST_REGIONS) if table.rows),
+        tables="".join(table_html(table) for table in difference_tables(difference, _MOST_REGIONS) if table.rows),
     )
     out.write(SIGNATURE + page.encode("utf-8", "replace"))
