@@ -6,7 +6,7 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from uncore_plugin.trace.format.chunks import Status
 
 _FORMATS = ("jsonl", "csv", "prometheus")
+_STDOUT = ("-", "/dev/stdout")
 
 
 def add_watching_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,11 +65,12 @@ class Watching:
         self.peak = peak_from(arguments)
         self.interval: str = arguments.interval or ("1s" if self._is_fed else "100ms")
         self.wants_intervals = self._is_fed or bool(arguments.interval and not arguments.json)
-        self.takes_stdout = arguments.format in ("jsonl", "csv") and arguments.output in (None, "-")
+        self.takes_stdout = arguments.format in ("jsonl", "csv") and arguments.output in (None, *_STDOUT)
         self.destinations = repr((arguments.format, arguments.output, self._address))
         self._check()
         self._outputs = ExitStack()
         self._feed: Feed | None = None
+        self._notes: Sequence[str] = ()
         self._consumers: list[Callable[[Interval], None]] = []
 
     def _check(self) -> None:
@@ -80,7 +82,8 @@ class Watching:
             )
         if arguments.output == "":
             raise UsageError("the name after -o is empty.")
-        if arguments.format == "prometheus" and (arguments.output == "-" or not (arguments.output or self._address)):
+        to_stdout = arguments.output in _STDOUT or not (arguments.output or self._address)
+        if arguments.format == "prometheus" and to_stdout:
             raise UsageError("--format prometheus needs -o FILE, which it keeps replacing, or --listen PORT.")
         if self._is_fed and arguments.repeat > 1:
             raise UsageError("--format and --listen follow one run. Leave out -r, or use --json for the runs' spread.")

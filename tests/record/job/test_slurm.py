@@ -115,8 +115,7 @@ def test_srun_has_one_collector_a_node_and_needs_no_name_for_the_output(cluster,
     (run,) = tmp_path.iterdir()
     assert printed.count("wrote 4 series") == 2 and re.fullmatch(r"uncore-trace-\d+\.0", run.name)
     check_nodes(run)
-    uncore_trace("merge", *run.iterdir(), "-o", tmp_path / "all")
-    report = json.loads(uncore_trace("report", "--json", tmp_path / "all").stdout)
+    report = json.loads(uncore_trace("report", "--json", run).stdout)
     assert {row["host"]: row["calls"] for row in report["region_times"]} == {"node-a": 1 + 2, "node-b": 3 + 4}
 
 

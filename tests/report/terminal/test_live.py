@@ -10,7 +10,7 @@ import pyte
 import pytest
 
 from monitoring_support import CHANNELS, STAT, bytes_a_second, interval_of, series
-from support import ENVIRONMENT
+from support import ENVIRONMENT, xeon_vm
 from uncore_plugin.analysis.summary import Limit
 from uncore_plugin.report.terminal.live import Frame, History
 
@@ -58,9 +58,10 @@ def test_two_sockets_with_their_channels_are_redrawn_in_place():
     with on_terminal("-I", "100ms", "--per-box", "--peak", "50GB/s") as (terminal, process):
         text = terminal.read_until(r"%  [▁-█]{5}.*limit: 50.00 GB/s \(given\)")
         assert not terminal.scrolled and text.count("the interval up to") == 1 and "Simulated" in text
+        assert not terminal.screen.cursor.hidden
         os.write(terminal.descriptor, b"\x03")
         terminal.read_to_the_end()
-        assert process.wait() == 0 and not terminal.screen.cursor.hidden
+        assert process.wait() == 0 and "totals of" in "".join(terminal.scrolled) + terminal.text
     rows = re.findall(r"(package \d|imc\d) +([\d.]+) ([GM])B/s .* ([█░]{12}) +(\d+)%", text)
     expected = [
         (label, package, channels)
@@ -137,3 +138,23 @@ def test_a_gap_is_a_blank_and_names_cannot_steer_the_terminal():
     assert [line[-5:] for line in lines_of(*map(interval, (7, 0, None, 3, 7)))[2:4]] == ["█▁ ▄█"] * 2
     package, other = lines_of(interval(None))[2:4]
     assert "not counted" in package and other.startswith(r"[red]\x1b[2J\n")
+
+
+@pytest.mark.long
+@pytest.mark.xeon_vm
+def test_power_through_linuxs_own_driver(tmp_path):
+    """The emulated packages draw 100 W and 200 W."""
+    script = """
+        mkdir -p /dev/pts; mount -t devpts devpts /dev/pts
+        uncore-trace stat --format prometheus -o out.prom -I 1min --duration 2s
+        stat="uncore-trace stat -I 1s --per-box --duration 2.5s"
+        TERM=xterm LANG=C.UTF-8 script -qc "stty rows 24 cols 80; $stat" /dev/null >shown </dev/null
+    """
+    out = xeon_vm(tmp_path, script).out
+    screen = pyte.Screen(80, 24)
+    shown = (out / "shown").read_bytes()
+    pyte.ByteStream(screen).feed(shown[: shown.index(b"limit is unknown")])
+    watts = pytest.approx([100, 200], rel=0.15)
+    assert [float(found[1]) for line in screen.display if (found := re.match(r"package.* ([\d.]+) W", line))] == watts
+    gauges = re.findall(r"^uncore_power_package_watts\S+ (\S+)", (out / "out.prom").read_text(), re.MULTILINE)
+    assert list(map(float, gauges)) == watts

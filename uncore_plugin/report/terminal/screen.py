@@ -48,7 +48,9 @@ class _InPlace:
 
     def draw(self, frame: Callable[[int], Frame]) -> None:
         width, height = self._console.size
-        self._live.start()
+        if not self._live.is_started:
+            self._live.start()
+            self._console.show_cursor()  # or Ctrl-Z would leave the shell without one
         self._live.update(Group(*frame(width).lines(max(1, height - 1))), refresh=True)
 
     def erase(self) -> None:
