@@ -1,4 +1,4 @@
-"""Each way to install works outside the checkout: demo, a real recording, markers, and the Score-P plugin."""
+"""Each way to install works outside the checkout: demo, a real recording, a profile, markers, and the Score-P plugin."""
 
 import os
 import shutil
@@ -58,6 +58,7 @@ def test_an_installation_works_by_itself(tmp_path, source):
         uncore-trace record -e page-faults -o real -- true
         cc cases.c -o cases -pthread $(uncore-trace config --cflags --libs)
         uncore-trace stat -m -e page-faults -- ./cases work
+        uncore-trace profile -e page-faults -o profiled -- python -c 'sum(range(10**7))'
         eval "$(uncore-trace env -e page-faults)"
         ./host sleep=50
         echo "library $LD_LIBRARY_PATH"
@@ -65,5 +66,6 @@ def test_an_installation_works_by_itself(tmp_path, source):
     printed = run("bash", "-euc", script, cwd=tmp_path)
     assert "stencil" in printed and "stencil" in (tmp_path / "demo/report.html").read_text()
     assert sum(points[-1][1] for points in samples(tmp_path / "real").values()) > 0
+    assert "Functions by time" in printed and (tmp_path / "profiled/report.html").exists()
     assert "Counts per unit of work" in printed and "left out" not in printed
     assert "\nsample" in printed and f"library {tmp_path}/venv/" in printed
