@@ -1,8 +1,8 @@
 """One package's registers. Space 0 holds its MSRs, and each further space is a PCI function."""
 
-from libc.errno cimport EIO, ENOSYS, ENXIO, errno
+from libc.errno cimport EIO, ENODEV, ENOSYS, ENXIO, errno
 from libc.stdint cimport int32_t, uint16_t
-from libc.stdlib cimport free
+from libc.stdlib cimport bsearch, free
 from posix.unistd cimport pread, pwrite
 
 from uncore_plugin._native.system cimport allocate
@@ -143,3 +143,78 @@ cdef class Devices(Registers):
 
     cdef int put(self, int space, uint32_t address, uint64_t value) noexcept nogil:
         return self.transfer(space, address, &value, 8 if space == MSR_SPACE else 4, True)
+
+
+cdef struct Knob:
+    uint64_t key  # space and address
+    uint32_t number
+    int shift
+    uint64_t mask
+    uint64_t all_ones  # of a PCI counter, which is two words wide; else 0
+
+
+cdef int compare_keys(const void *first, const void *second) noexcept nogil:
+    cdef uint64_t a = (<const uint64_t *>first)[0], b = (<const uint64_t *>second)[0]
+    return (a > b) - (a < b)
+
+
+cdef class Knobs(Registers):
+    """Registers behind x86_adapt's devices. A knob is a register shifted down to the lowest bit of its mask."""
+
+    cdef Knob *knobs
+    cdef int count, msr_device, pci_device
+
+    def __cinit__(self, int msr_device, int pci_device, knobs):
+        """A knob is (space, address, its number, mask, how many bits it has)."""
+        self.msr_device, self.pci_device, self.count = msr_device, pci_device, len(knobs)
+        self.knobs = <Knob *>allocate(self.count, sizeof(Knob))
+        cdef int i
+        for i, (space, address, number, mask, bits) in enumerate(sorted(knobs)):
+            if number == 0:
+                raise ValueError("knob 0 resets the whole node")
+            all_ones = (1 << bits) - 1 if space != MSR_SPACE and bits > 32 else 0
+            self.knobs[i] = Knob(space << 32 | address, number, (mask & -mask).bit_length() - 1, mask, all_ones)
+
+    def __dealloc__(self):
+        free(self.knobs)
+
+    cdef Knob *find(self, int space, uint32_t address, int *offset) noexcept nogil:
+        """`offset` is where in the knob the address lies: 32 for the high word of a PCI counter."""
+        cdef uint64_t key = <uint64_t>space << 32 | address
+        cdef Knob *knob = <Knob *>bsearch(&key, self.knobs, self.count, sizeof(Knob), compare_keys)
+        offset[0] = 0 if knob else 32
+        if knob:
+            return knob
+        key -= 4
+        knob = <Knob *>bsearch(&key, self.knobs, self.count, sizeof(Knob), compare_keys)
+        return knob if knob and knob.all_ones else NULL
+
+    cdef int transfer(self, Knob *knob, uint64_t *value, bint write) noexcept nogil:
+        cdef int device = self.msr_device if knob.key >> 32 == MSR_SPACE else self.pci_device
+        cdef ssize_t done = pwrite(device, value, 8, knob.number) if write else pread(device, value, 8, knob.number)
+        return errno if done < 0 else 0 if done == 8 else EIO
+
+    cdef void fetch(self, Access *accesses, int count) noexcept nogil:
+        cdef Knob *knob
+        cdef uint64_t value
+        cdef int i, offset
+        for i in range(count):
+            knob, value = self.find(accesses[i].space, accesses[i].address, &offset), 0
+            accesses[i].error = self.transfer(knob, &value, False) if knob else ENODEV
+            if knob:
+                value = <uint64_t>-1 if value and value == knob.all_ones else value << knob.shift >> offset
+            accesses[i].value = value if accesses[i].size == 8 else <uint32_t>value
+
+    cdef int put(self, int space, uint32_t address, uint64_t value) noexcept nogil:
+        cdef int offset, error
+        cdef uint64_t whole
+        cdef Knob *knob = self.find(space, address, &offset)
+        if not knob:
+            return ENODEV
+        if knob.all_ones:
+            error = self.transfer(knob, &whole, False)
+            if error:
+                return error
+            value = (whole & ~(<uint64_t>0xFFFFFFFF << offset) | value << offset) & knob.all_ones
+        value = (value & knob.mask) >> knob.shift
+        return self.transfer(knob, &value, True)

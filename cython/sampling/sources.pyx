@@ -1,8 +1,9 @@
 """Sources turn raw counter readings into 64-bit totals, and say where they could not."""
 
 from libc.stdint cimport uint32_t
-from libc.stdlib cimport free
+from libc.stdlib cimport free, strtoull
 from libc.string cimport memcpy
+from posix.unistd cimport pread
 
 from uncore_plugin._native.registers cimport MSR_SPACE, Access, Registers
 from uncore_plugin._native.system cimport allocate, monotonic_ns, raw_read
@@ -166,6 +167,43 @@ cdef class PerfSource(Source):
             fail(tally, JUMPED, not self.dead[i])
         else:
             add(tally, increase if running >= enabled else <uint64_t>(<double>increase * enabled / running + 0.5))
+
+
+cdef uint64_t FASTEST_PER_MICROSECOND = 2000  # microjoules: no package draws 2 kW
+
+
+cdef class FileSource(Source):
+    """An energy counter that a file holds as a decimal number, and that starts again from 0 after `highest`."""
+
+    cdef int descriptor
+    cdef uint64_t highest, before, read_at
+    cdef bint has_baseline
+
+    def __cinit__(self, int descriptor, uint64_t highest):
+        self.descriptor, self.highest, self.count = descriptor, highest, 1
+        self.tallies = <Tally *>allocate(1, sizeof(Tally))
+
+    cdef uint64_t read(self, uint64_t now, ReadingKind mode) noexcept nogil:
+        cdef char text[32]
+        cdef char *end = text
+        cdef ssize_t size = pread(self.descriptor, text, sizeof(text) - 1, 0)
+        text[max(size, 0)] = 0
+        cdef uint64_t value = strtoull(text, &end, 10)
+        cdef uint64_t increase = value - self.before + (self.highest + 1 if value < self.before else 0)
+        if end == text or value > self.highest:
+            fail(self.tallies, READ_FAILED, False)
+        elif mode == BASELINE:
+            add(self.tallies, 0)
+        elif not self.has_baseline:
+            fail(self.tallies, READ_FAILED, True)
+        elif now - self.read_at > max(self.highest // FASTEST_PER_MICROSECOND * 1000, 2 * SECOND):
+            fail(self.tallies, MAY_HAVE_WRAPPED, True)
+        elif value < self.before and increase > (now - self.read_at + SECOND) // 1000 * FASTEST_PER_MICROSECOND:
+            fail(self.tallies, JUMPED, True)
+        else:
+            add(self.tallies, increase)
+        self.before, self.read_at, self.has_baseline = value, now, self.tallies.readable
+        return 0
 
 
 cdef struct Slot:

@@ -1,13 +1,14 @@
 import json
+import re
 import time
 from collections import Counter
 
 import pytest
 
 from events_support import INTEL_EVENTS, Tree, ice_lake
-from support import uncore_trace, unpack_sysfs
+from support import TESTS, uncore_trace, unpack_sysfs
 from uncore_plugin import UncoreError
-from uncore_plugin.cli.commands import list as list_command
+from uncore_plugin.cli import replaying
 from uncore_plugin.cli.main import main
 from uncore_plugin.doctor import checks as diagnosis
 from uncore_plugin.doctor import self_test
@@ -22,7 +23,7 @@ ROOT, PERFMON = "000001ffffffffff", "0000004000000000"
 @pytest.fixture
 def listed(monkeypatch, capsys):
     def run(machine, *words):
-        monkeypatch.setattr(list_command, "discover", lambda: machine)
+        monkeypatch.setattr(replaying, "discover", lambda: machine)
         assert main(["list", *map(str, words)]) == 0
         output = capsys.readouterr().out
         return json.loads(output) if "--json" in words else output
@@ -55,8 +56,11 @@ def test_only_the_boxes_that_exist_are_listed(tmp_path, listed):
 def test_any_chip_can_be_listed(chip, listed):
     entries = listed(discover(), "--chip", chip, "--json")
     metrics = {entry["name"] for entry in entries if entry.get("supported")}
-    assert {"memory", "power"} <= metrics
-    assert chip.startswith("zen") or {"interconnect", "llc", "dram_pages", "uncore_frequency", "numa"} <= metrics
+    page = (TESTS.parent / "docs/support.md").read_text().partition("## Metrics by chip")[2]
+    heading, _, *rows = (re.findall(r"[^|]+", line) for line in page.split("\n\n")[1].splitlines())
+    (row,) = (row for row in rows if f"`{chip}`" in row[0])
+    documented = {name.strip(" `") for name, cell in zip(heading[1:], row[1:], strict=True) if cell.strip()}
+    assert metrics - {"ipc", "bytes_per_instruction"} == documented
 
 
 def test_patterns_and_formulas():

@@ -8,3 +8,6 @@ class Devices(Registers):
     def __init__(
         self, msr_devices: Sequence[tuple[int, int]], pci_descriptors: Sequence[int], batch: int = -1
     ) -> None: ...
+
+class Knobs(Registers):
+    def __init__(self, msr_device: int, pci_device: int, knobs: Sequence[tuple[int, int, int, int, int]]) -> None: ...

@@ -22,6 +22,9 @@ class Source:
 class PerfSource(Source):
     def __init__(self, descriptor: int, count: int, follows_task: bool, can_tear: bool) -> None: ...
 
+class FileSource(Source):
+    def __init__(self, descriptor: int, highest: int) -> None: ...
+
 class RegisterSource(Source):
     def __init__(
         self,

@@ -17,7 +17,9 @@ def add_event_dir(add_argument: Callable[..., object]) -> None:
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("selection", "With no -e or -M: memory, and power where the machine has it.")
+    group = parser.add_argument_group(
+        "selection", "With no -e or -M: those of memory, hbm and power that the machine has."
+    )
     add = group.add_argument
     add("-e", "--event", action="append", default=[], help="an event in any spelling, or a comma list")
     add("-M", "--metric", "--metrics", action="append", default=[], help="a metric or a metric file, or a comma list")

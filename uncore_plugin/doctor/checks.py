@@ -1,21 +1,28 @@
-"""The findings of `doctor`, read from the machine's root folder. Nothing here opens a counter."""
+"""The findings of `doctor`, read from the machine's root folder. Only `_driver` opens a counter."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin.events.catalog import list_metrics
 from uncore_plugin.events.names.intel_files import HOW_TO_GET, intel_files
 from uncore_plugin.events.names.libpfm import MISSING, pfm_pmus
-from uncore_plugin.events.target import Target
-from uncore_plugin.machine import access
+from uncore_plugin.events.spellings.assemble import GENERIC_NOTE
+from uncore_plugin.events.spellings.energy import powercap_domains
+from uncore_plugin.events.spellings.resolve import resolve
+from uncore_plugin.events.target import MissingError, Target
+from uncore_plugin.machine import access, x86_adapt
 from uncore_plugin.machine.boxes import direct_chips
+from uncore_plugin.machine.shared_registers import without_duplicates
 from uncore_plugin.machine.sysfs import read_optional
 
 OK, NOTE, PROBLEM = "ok", "note", "problem"
+
+PROCESS_TOPICS = ("driver", "permissions", "direct", "open files")
+"""What a machine's files do not tell, as it depends on what this process may open."""
 
 _SPARE_FILES = 64
 _USUAL_COUNTERS = 4
@@ -28,16 +35,20 @@ class Finding(NamedTuple):
     """What was found, then on further lines the remedy."""
 
 
-def diagnose(target: Target) -> list[Finding]:
-    checks = (_cpu, _uncore, _power, _core, _permissions, _direct, _names, _open_files, _metrics)
-    return [finding for check in checks for finding in check(target)]
+def diagnose(target: Target, recorded: Sequence[Finding] | None = None) -> list[Finding]:
+    """For a replayed machine, `recorded` are the findings on `PROCESS_TOPICS` from when its report was written."""
+    if recorded is None:
+        recorded = [finding for check in (_driver, _permissions, _direct, _open_files) for finding in check(target)]
+    hardware = (finding for check in (_cpu, _uncore, _power, _core) for finding in check(target))
+    return [*hardware, *recorded, *_names(target), *_metrics(target)]
 
 
 def _cpu(target: Target) -> Iterator[Finding]:
     machine, chip = target.machine, target.chip
     size = f"packages: {len(machine.topology.packages)}, CPUs: {len(machine.topology.places)}"
-    known = f"tables: {chip.name}" if chip else "not in the tables, so only the kernel's own events are known"
-    yield Finding("cpu", OK if chip else NOTE, f"{machine.cpu.name or 'unnamed CPU'} ({size}; {known})")
+    known = f"tables: {chip.name}" if chip else "not in the tables, so the kernel's aliases are used unchecked"
+    name = machine.cpu.name or (chip.title if chip else "unnamed CPU")
+    yield Finding("cpu", OK if chip else NOTE, f"{name} ({size}; {known})")
 
 
 def _uncore(target: Target) -> Iterator[Finding]:
@@ -47,20 +58,37 @@ def _uncore(target: Target) -> Iterator[Finding]:
     families = target.families.values()
     found = (f"{len(one.pmus)} {one.label}" for one in families if one.pmus and one.vendor.prefix)
     yield Finding("uncore", OK, f"The kernel offers {', '.join(found)}.")
+    if generic := [family.label for family in families if family.is_generic]:
+        yield Finding("uncore", NOTE, f"For {', '.join(generic)}, {GENERIC_NOTE}")
     if absent := [family.label for family in families if family.box and not family.pmus]:
         cause = "This model lacks them, the kernel is older than the CPU, or the firmware hides them (see its set-up)."
         yield Finding("uncore", NOTE, f"No PMU for {', '.join(absent)}.\n{cause}")
 
 
+def _driver(target: Target) -> Iterator[Finding]:
+    for box in target.chip.boxes.values() if target.chip else ():
+        if note := without_duplicates(target.machine, box)[1]:
+            yield Finding("driver", PROBLEM, _sentence(note))
+
+
+def _sentence(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
 def _power(target: Target) -> Iterator[Finding]:
     family = target.families.get("power")
-    if family and family.pmus and family.aliases:
+    if domains := powercap_domains(target):
+        try:
+            resolve(target, f"power/{domains[0]}/")
+            yield Finding("power", OK, f"There is no power PMU, and powercap offers {', '.join(domains)}.")
+        except MissingError as error:
+            yield Finding("power", NOTE, _sentence(str(error)))
+    elif family and family.pmus and family.aliases:
         yield Finding("power", OK, f"The kernel offers {', '.join(family.aliases)}.")
     elif family and family.pmus:
         yield Finding("power", NOTE, "The power PMU has no events: the hypervisor or the firmware withholds them.")
     else:
-        cause = str(target.missing("power"))
-        yield Finding("power", NOTE, cause[0].upper() + cause[1:])
+        yield Finding("power", NOTE, _sentence(str(target.missing("power"))))
 
 
 def _core(target: Target) -> Iterator[Finding]:
@@ -89,13 +117,17 @@ def _direct(target: Target) -> Iterator[Finding]:
         mode = access.lockdown_mode(root)
         lockdown = f" The kernel's lockdown ({mode}) does not keep perf from counting." if mode else ""
         chips = " and ".join(direct_chips().values())
-        yield Finding("direct", NOTE, f"The direct back end is for {chips} only.{lockdown}")
+        scope = f"is for {chips} only" if target.machine.vendor.enable_bit else "is not for this CPU: use perf"
+        yield Finding("direct", NOTE, f"The direct back end {scope}.{lockdown}")
     elif not target.machine.boxes:
         yield Finding("direct", NOTE, "No box's registers were found.")
+    elif x86_adapt.is_needed(root):
+        cause = "The direct back end uses x86_adapt where it may not use /dev/cpu/N/msr, msr-safe or PCI."
+        yield Finding("direct", OK, f"{cause}\nIt has no knobs for the match registers of HA and QPI.")
     elif obstacles := dict.fromkeys(access.msr_obstacles(root) + access.pci_obstacles(root)):
         safe = ["msr-safe gives access to the Ubox, PCU, CBo and SBox."] if access.has_msr_safe(root) else []
         heading = "Only --backend direct and --freeze need the following."
-        yield Finding("direct", NOTE, "\n".join([heading, *safe, *obstacles]))
+        yield Finding("direct", NOTE, "\n".join([heading, *safe, *obstacles, *x86_adapt.obstacles(root)]))
     else:
         route = "msr-safe" if access.has_msr_safe(root) else "/dev/cpu/N/msr"
         yield Finding("direct", OK, f"{len(target.machine.boxes)} boxes, through {route} and PCI; no lockdown.")
@@ -140,6 +172,8 @@ def _metrics(target: Target) -> Iterator[Finding]:
     metrics = list(list_metrics(target))
     if usable := [metric.name for metric in metrics if not metric.refusal]:
         yield Finding("metrics", OK, f"The machine has the events for {', '.join(usable)}.")
+    notes = (note for metric in metrics if metric.name == "memory" for note in metric.selection.notes)
+    yield from (Finding("metrics", NOTE, note) for note in notes if note != GENERIC_NOTE)
     if others := [metric.name for metric in metrics if metric.refusal]:
         yield Finding(
             "metrics", NOTE, f"It lacks the events for {', '.join(others)}.\n`uncore-trace list metrics` says why."

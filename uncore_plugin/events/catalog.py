@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uncore_plugin._errors import UncoreError
-from uncore_plugin.events.metrics.select import builtin_metric, metric_names, select_metric
+from uncore_plugin.events.metrics.select import builtin_metric, combine, metric_names, select_metric, with_joint_metrics
 from uncore_plugin.events.metrics.toml_file import for_chip
 from uncore_plugin.events.model import Derived, Selection
 from uncore_plugin.events.spellings.core import SOFTWARE, builtin_event, builtin_events, portable_events
+from uncore_plugin.events.spellings.energy import powercap_domains
 from uncore_plugin.events.spellings.named import sources
 from uncore_plugin.events.spellings.perf import is_gauge
 from uncore_plugin.events.spellings.resolve import resolve
 from uncore_plugin.events.target import MissingError, Target
 from uncore_plugin.machine.machine import Machine
+from uncore_plugin.machine.tables import read_table
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ def list_events(target: Target) -> Iterator[ListedEvent]:
         for name, alias in family.aliases.items():
             if not is_gauge(family, name):
                 yield ListedEvent(f"{family.name}/{name}/", family.label, alias.terms)
+    yield from (ListedEvent(f"power/{domain}/", "power", "From powercap") for domain in powercap_domains(target))
     seen = set()
     for event in (event for source in sources(target, list(present.values())) for event in source):
         for mask, description in event.masks.items():
@@ -56,12 +59,24 @@ def list_metrics(target: Target) -> Iterator[ListedMetric]:
     for name in metric_names():
         metric = builtin_metric(name)
         try:
-            yield ListedMetric(name, metric.description, select_metric(target, name), None)
+            yield ListedMetric(name, metric.description, _with_joint_formulas(target, name), None)
         except MissingError as error:
             formulas = ((entry, for_chip(entry.formula, target.chip)) for entry in metric.derived)
             derived = tuple(Derived(entry.name, value.text(), entry.unit, {}) for entry, value in formulas if value)
             refusal = str(error).removeprefix(f"cannot measure {name}: ")
             yield ListedMetric(name, metric.description, Selection((), derived), refusal)
+
+
+def _with_joint_formulas(target: Target, name: str) -> Selection:
+    selection = select_metric(target, name)
+    for joint, entry in read_table("joint").items():
+        first, second = entry["metrics"]
+        with suppress(MissingError):
+            if name == first:
+                both = with_joint_metrics(combine([selection, select_metric(target, second)]))
+                derived = (*selection.derived, *(one for one in both.derived if one.name == joint))
+                selection = Selection(selection.series, derived, (*selection.notes, f"{joint} needs -M {second} too."))
+    return selection
 
 
 def _describe(event: str, mask: str) -> str:

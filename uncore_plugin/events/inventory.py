@@ -23,7 +23,9 @@ class FoundBox:
 
     @property
     def name(self) -> str:
-        return box_name(self.family.box, self.number) if self.family.box else self.family.vendor.label(self.pmu or "")
+        if self.family.box and not any(pmu.is_renumbered for pmu in self.family.pmus):
+            return box_name(self.family.box, self.number)
+        return self.family.vendor.label(self.pmu or "")
 
 
 def found_boxes(target: Target) -> list[FoundBox]:

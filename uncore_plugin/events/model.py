@@ -52,6 +52,8 @@ class Event:
     """The bits of each filter register that the event looks at, also where it needs them to be zero."""
     direct_refusal: str | None = None
 
+    weight: int = 1
+    """How many times its count is added to the series."""
     cpu: int | None = None
     """Count only the hardware that this CPU belongs to. None is everywhere."""
     notes: tuple[str, ...] = ()

@@ -51,9 +51,14 @@ class Family:
         """`cbo` for `uncore_cbox`, and `power` for `power`."""
         return self.table.name if self.table else self.vendor.label(self.name)
 
+    @property
+    def is_generic(self) -> bool:
+        """The kernel's generic driver runs it, which drops all bits but those of its own terms."""
+        return any(pmu.generic for pmu in self.pmus)
+
     @cached_property
     def terms(self) -> Mapping[str, str]:
-        ours = {**self.table.filters, **self.table.terms} if self.table else {}
+        ours = {**self.table.filters, **self.table.terms} if self.table and not self.is_generic else {}
         kernel = self.pmus[0].formats if self.pmus else {}
         wrong = {name for name in ours if name in kernel and kernel[name] == self.vendor.wrong_terms.get(name)}
         return ours | {name.lower(): bits for name, bits in kernel.items() if name not in wrong}
@@ -93,7 +98,7 @@ class Target:
     def chip(self) -> Chip | None:
         """None also where sysfs has an uncore and none of it is this chip's: what exists counts more than the model."""
         chip, pmus = self.machine.chip, self.machine.pmus.values()
-        if chip and any(is_uncore_pmu(pmu.name) for pmu in pmus):
+        if chip and chip.boxes and any(is_uncore_pmu(pmu.name) for pmu in pmus):
             return chip if any(chip.box_of(pmu.family) for pmu in pmus) else None
         return chip
 
@@ -144,14 +149,18 @@ class Target:
             return MissingError(f"Linux has no PMU called {family} on {self.chip.name}.")
         if machine.simulated:
             return MissingError(f"the simulator has no {family} PMU.")
+        known = self.families.get(family)
+        remedy = known.table.remedy if known and known.table else ""
         if family == "power":
-            cause = "Hypervisors rarely pass it on." if machine.cpu.virtual else "Ask for: modprobe rapl"
+            driver = machine.vendor.power_driver
+            cause = remedy or (f"Ask for: modprobe {driver}" if driver else "Linux has none for this CPU's maker.")
+            cause = "Hypervisors rarely pass it on." if machine.cpu.virtual else cause
             return MissingError(f"this machine has no power PMU. {cause}")
         if self.lacks_uncore:
             return self.no_uncore()
+        remedy = remedy or "Firmware can hide a box, and an older kernel may not know it."
         return MissingError(
-            f"this machine has no {family} PMU. Firmware can hide a box, and an older kernel may not know it. "
-            "`uncore-trace list boxes` shows what there is."
+            f"this machine has no {family} PMU. {remedy} `uncore-trace list boxes` shows what there is."
         )
 
 

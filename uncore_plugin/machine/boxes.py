@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from uncore_plugin.machine import x86_adapt
 from uncore_plugin.machine.chips import BoxType, Chip, chip_names
 from uncore_plugin.machine.pci import PciFunction, find_functions, package_of
 from uncore_plugin.machine.pmus import Pmu
@@ -133,12 +134,16 @@ def direct_chips() -> dict[str, str]:
     return {name: read_table(f"registers/{name}")["title"] for name in names}
 
 
-def find_boxes(root: Path, registers: RegisterMap, topology: Topology, pmus: Mapping[str, Pmu]) -> tuple[Box, ...]:
+def pci_functions(root: Path, registers: RegisterMap) -> list[PciFunction]:
     table = registers.table
     ids = {table["ubox_id"], table["capid_id"]}
     for entry in table["boxes"].values():
         ids.update(entry.get("device_ids", ()), entry.get("matcher_ids", ()))
-    functions = find_functions(root, table["pci_vendor"], ids)
+    return find_functions(root, table["pci_vendor"], ids)
+
+
+def find_boxes(root: Path, registers: RegisterMap, topology: Topology, pmus: Mapping[str, Pmu]) -> tuple[Box, ...]:
+    table, functions = registers.table, pci_functions(root, registers)
     uboxes = [function for function in functions if function.device_id == table["ubox_id"]]
     boxes: list[Box] = []
     for kind, entry in table["boxes"].items():
@@ -148,9 +153,29 @@ def find_boxes(root: Path, registers: RegisterMap, topology: Topology, pmus: Map
         for package in topology.packages:
             count = _msr_box_count(registers, kind, functions, topology.cores(package), pmus)
             boxes += (registers.box(kind, instance, package, MSR) for instance in range(count))
+    if x86_adapt.is_needed(root):
+        boxes = _as_x86_adapt_has_them(registers, boxes, topology)
     return tuple(
         sorted(boxes, key=lambda box: (box.package or 0, list(table["boxes"]).index(box.type.name), box.instance))
     )
+
+
+def _as_x86_adapt_has_them(registers: RegisterMap, boxes: list[Box], topology: Topology) -> list[Box]:
+    """It reaches a PCI box by its package and slot. So where all buses have the same boxes, any can stand for any."""
+    buses: dict[str, set[str]] = {}
+    for bus, _, slot in (box.space.rpartition(":") for box in boxes if box.package is None):
+        buses.setdefault(bus, set()).add(slot)
+    alike = len(buses) == len(topology.packages) and len(set(map(frozenset, buses.values()))) == 1
+    packages = dict(zip(sorted(buses), topology.packages, strict=True)) if alike else {}
+    counters = registers.table["x86_adapt"]["counters"]
+    return [
+        replace(
+            box,
+            package=packages.get(box.space.rpartition(":")[0], box.package),
+            counters=box.counters[: counters.get(box.type.name)],
+        )
+        for box in boxes
+    ]
 
 
 def _pci_boxes(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,15 @@ from typing import Any
 from uncore_plugin._errors import UsageError
 from uncore_plugin.machine.tables import read_table
 from uncore_plugin.machine.vendors import Vendor, vendor_of_cpu
+
+IDENTITY_KEYS = (
+    ("vendor_id", "CPU implementer"),
+    ("cpu family", "CPU architecture"),
+    ("model", "CPU part"),
+    ("stepping", "CPU revision"),
+    ("model name",),
+)
+"""What /proc/cpuinfo calls the first fields of `CpuIdentity`, on x86 and on Arm."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +79,10 @@ class BoxType:
     likwid_events: Mapping[str, str] = field(default_factory=dict)
     numbered_across_packages: bool = False
     halves: bool = False
+    ungrouped: bool = False
+    alias_notes: Mapping[str, str] = field(default_factory=dict)
+    remedy: str = ""
+    shared_registers_probe: int | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +96,8 @@ class Chip:
     """The chip whose tables and metrics hold wherever this one has none of its own."""
     libpfm: str = ""
     intel_files: str = ""
+    generic_types: Mapping[int, str] = field(default_factory=dict)
+    """PMU families by the type number under which a kernel lists the boxes that it does not know."""
 
     def box_of(self, family: str) -> BoxType | None:
         """The box type behind a PMU family."""
@@ -101,13 +117,18 @@ def load_chip(name: str) -> Chip:
     base = read_table(f"chips/{own['like']}") if "like" in own else {}
     table = base | own
     entries = {box: base.get("boxes", {}).get(box, {}) | entry for box, entry in own.get("boxes", {}).items()}
+    entries = {
+        box: entry for box, entry in (base.get("boxes", {}) | entries).items() if box not in own.get("lacks", ())
+    }
     vendor = vendor_of_cpu(read_table("models")[key]["vendor"]) or Vendor()
-    boxes = [_box_type(box, entry, table["terms"], vendor) for box, entry in (base.get("boxes", {}) | entries).items()]
+    boxes = [_box_type(box, entry, table.get("terms", {}), vendor) for box, entry in entries.items()]
+    types = table.get("generic_types", {})
     return Chip(
         key,
         table["title"],
         {box.name: box for box in boxes if box.counters},
         {box.kernel_pmu: box for box in boxes if not box.counters},
+        generic_types={types[box.name]: box.kernel_pmu for box in boxes if box.name in types},
         **{name: table[name] for name in ("like", "libpfm", "intel_files") if name in table},
     )
 
@@ -122,8 +143,11 @@ def _box_type(name: str, entry: Mapping[str, Any], common_terms: Mapping[str, st
     return BoxType(name, **{**defaults, **entry, **parsed})
 
 
-def identify_chip(cpu: CpuIdentity) -> Chip | None:
+def identify_chip(cpu: CpuIdentity, families: Container[str] = ()) -> Chip | None:
+    """Chips that have the same cores are told apart by the `families` of their PMUs."""
     for name, entry in read_table("models").items():
+        if "pmu" in entry and entry["pmu"] not in families:
+            continue
         first, last = entry.get("steppings", (0, 255))
         same_family = (cpu.vendor, cpu.family) == (entry["vendor"], entry["family"])
         models = (range(model[0], model[1] + 1) if isinstance(model, list) else (model,) for model in entry["models"])
@@ -142,8 +166,10 @@ def read_cpu_identity(root: Path) -> CpuIdentity:
                     break
                 key, _, value = line.partition(":")
                 fields[key.strip()] = value.strip()
-    family, model, stepping = (
-        int(fields[key]) if fields.get(key, "").isdigit() else 0 for key in ("cpu family", "model", "stepping")
-    )
+    vendor, family, model, stepping, name = (next(filter(None, map(fields.get, keys)), "") for keys in IDENTITY_KEYS)
     virtual = "hypervisor" in fields.get("flags", "").split()
-    return CpuIdentity(fields.get("vendor_id", ""), family, model, stepping, fields.get("model name", ""), virtual)
+    return CpuIdentity(vendor, _number(family), _number(model), _number(stepping), name, virtual)
+
+
+def _number(text: str) -> int:
+    return int(text, 16 if "x" in text else 10) if re.fullmatch(r"[0-9]{1,9}|0x[0-9a-f]{1,8}", text) else 0

@@ -12,6 +12,7 @@ from uncore_plugin._errors import UsageError
 from uncore_plugin.machine.boxes import Box, direct_chips, find_boxes, register_map, simulated_boxes
 from uncore_plugin.machine.chips import Chip, CpuIdentity, identify_chip, load_chip, read_cpu_identity
 from uncore_plugin.machine.pmus import Pmu, read_pmus
+from uncore_plugin.machine.powercap import EnergyZone, read_zones
 from uncore_plugin.machine.topology import Cpu, Topology, read_topology
 from uncore_plugin.machine.vendors import Vendor, vendor_of_cpu
 
@@ -26,6 +27,8 @@ class Machine:
     pmus: Mapping[str, Pmu]
     simulated: bool = False
     """The chip and its boxes are the simulator's. The CPUs and their own PMUs are still the real ones."""
+    replayed: bool = False
+    """`root` is a copy of another machine's files, so nothing that this process can ask or open describes it."""
 
     @property
     def vendor(self) -> Vendor:
@@ -45,6 +48,13 @@ class Machine:
         return tuple(pmu for pmu in self.pmus.values() if pmu.family == name)
 
     @cached_property
+    def energy_zones(self) -> tuple[EnergyZone, ...]:
+        """Empty where the power PMU has events, as that needs less privilege and is read faster."""
+        if self.simulated or any(pmu.aliases for pmu in self.family("power")):
+            return ()
+        return tuple(zone for zone in read_zones(self.root) if zone.package in self.topology.packages)
+
+    @cached_property
     def boxes(self) -> tuple[Box, ...]:
         """The boxes that the direct back end can address, on all packages."""
         registers = register_map(self.chip) if self.chip else None
@@ -58,8 +68,11 @@ class Machine:
 
 
 def discover(root: Path = Path("/")) -> Machine:
-    cpu = read_cpu_identity(root)
-    return Machine(root, os.uname().nodename, cpu, identify_chip(cpu), read_topology(root), read_pmus(root))
+    cpu, pmus = read_cpu_identity(root), read_pmus(root)
+    chip = identify_chip(cpu, {pmu.family for pmu in pmus.values()})
+    if chip and chip.generic_types:
+        pmus = read_pmus(root, chip.generic_types)
+    return Machine(root, os.uname().nodename, cpu, chip, read_topology(root), pmus)
 
 
 def simulate(machine: Machine, chip_name: str) -> Machine:

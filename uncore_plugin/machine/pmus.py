@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,6 +36,13 @@ class Pmu:
     instance: int
     """4; 0 where the name has no number."""
     path: Path
+    generic: bool = False
+    """The kernel does not know the box, and calls it by its type's number: `uncore_type_6_4`."""
+
+    @property
+    def is_renumbered(self) -> bool:
+        """Its name holds an address or a place, so `instance` is only its position in the family."""
+        return self.family in vendor_of_pmu(self.name).unnumbered_pmus
 
     @cached_property
     def type(self) -> int:
@@ -72,12 +80,22 @@ def _list(folder: Path) -> list[str]:
         return []
 
 
-def read_pmus(root: Path) -> dict[str, Pmu]:
-    """All PMUs by name, each family in the order of its numbers."""
+def read_pmus(root: Path, generic_types: Mapping[int, str] | None = None) -> dict[str, Pmu]:
+    """All PMUs by name, each family in the order of its numbers. `generic_types` gives families by type number."""
     folder = root / "sys/bus/event_source/devices"
     pmus = []
-    for name in _list(folder):
-        numbered = _NUMBERED.fullmatch(name) if vendor_of_pmu(name).prefix else None
-        family, instance = (numbered[1], int(numbered[2])) if numbered else (name, 0)
-        pmus.append(Pmu(name, family, instance, folder / name))
+    seen: Counter[str] = Counter()
+    for name in sorted(_list(folder), key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(16), name)):
+        vendor, path = vendor_of_pmu(name), folder / name
+        generic = re.fullmatch(vendor.generic_pmus, name) if vendor.generic_pmus else None
+        family = next((key for key, pattern in vendor.unnumbered_pmus.items() if re.fullmatch(pattern, name)), None)
+        if generic and generic_types and int(generic[1]) in generic_types:
+            pmus.append(Pmu(name, generic_types[int(generic[1])], int(generic[2] or 0), path, generic=True))
+        elif family:
+            pmus.append(Pmu(name, family, seen[family], path))
+            seen[family] += 1
+        elif vendor.prefix and (numbered := _NUMBERED.fullmatch(name)):
+            pmus.append(Pmu(name, numbered[1], int(numbered[2]), path))
+        else:
+            pmus.append(Pmu(name, name, 0, path))
     return {pmu.name: pmu for pmu in sorted(pmus, key=lambda pmu: (pmu.family, pmu.instance))}

@@ -16,9 +16,13 @@ class Vendor:
     title: str = ""
     cpu_vendor: str = ""
     driver: str = ""
+    power_driver: str = ""
+    tells_if_virtual: bool = False
     prefix: str = ""
     uncore_pmus: Sequence[str] = ()
     short_pmus: Sequence[str] = ()
+    unnumbered_pmus: Mapping[str, str] = field(default_factory=dict)
+    generic_pmus: str | None = None
     free_running_suffix: str | None = None
     enable_bit: int | None = None
     fixed_counter_config: int | None = None
@@ -58,6 +62,11 @@ def vendor_of_pmu(pmu: str) -> Vendor:
 
 def vendor_of_cpu(cpu_vendor: str) -> Vendor | None:
     return next((vendor for vendor in vendors().values() if vendor.cpu_vendor == cpu_vendor), None)
+
+
+def drivers_of_cpu(cpu_vendor: str) -> list[str]:
+    """Several makers build chips around Arm's cores, each with a driver of its own."""
+    return [vendor.driver for vendor in vendors().values() if vendor.cpu_vendor == cpu_vendor]
 
 
 def is_uncore_pmu(pmu: str) -> bool:

@@ -8,6 +8,7 @@ from fractions import Fraction
 from uncore_plugin.events.model import Derived, Event
 from uncore_plugin.machine.boxes import Box, Counter
 from uncore_plugin.machine.machine import Machine
+from uncore_plugin.machine.powercap import EnergyZone
 from uncore_plugin.machine.topology import Cpu, Package
 from uncore_plugin.plan.request import Request
 
@@ -64,6 +65,13 @@ class DirectBox:
 
 
 @dataclass(frozen=True)
+class EnergyCounter:
+    event: Event
+    zone: EnergyZone
+    series: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Lane:
     """What one sampler thread reads."""
 
@@ -73,6 +81,7 @@ class Lane:
     series: tuple[PlannedSeries, ...]
     groups: tuple[PerfGroup, ...]
     boxes: tuple[DirectBox, ...]
+    zones: tuple[EnergyCounter, ...] = ()
 
 
 @dataclass(frozen=True)

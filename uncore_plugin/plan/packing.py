@@ -38,9 +38,10 @@ def pack_groups(site: PerfSite, uses: Iterable[Use], notes: list[str]) -> list[P
     """As few groups as first fit gives. The kernel takes turns between the groups of a box."""
     groups: list[list[PerfCounter]] = []
     for event, series in merge_equal(uses, direct=False):
-        group = next((group for group in groups if _fits([counter.event for counter in group], event)), None)
+        others = [] if site.ungrouped else groups
+        group = next((group for group in others if _fits([counter.event for counter in group], event)), None)
         if group is None:
-            if groups and event.scope is Scope.PACKAGE:
+            if others and event.scope is Scope.PACKAGE:
                 notes.append(_why_multiplexed([counter.event for counter in groups[0]], event))
             groups.append(group := [])
         group.append(PerfCounter(event, site.type, series))
@@ -71,7 +72,7 @@ def pack_box(site: BoxSite, uses: Iterable[Use]) -> DirectBox:
                 raise UncoreError(f"cannot count {event.name}: {box.name} has no {register}, or firmware hides it.")
             filters[register] = filters.get(register, 0) | event.filters.get(register, 0)
     general = [use for use in merged if not use.event.fixed]
-    allowed = [use.event.counters or range(len(box.counters)) for use in general]
+    allowed = [[n for n in range(len(box.counters)) if n in (use.event.counters or (n,))] for use in general]
     numbers = assign(allowed)
     if numbers is None:
         fitting: list[int] = []

@@ -1,23 +1,25 @@
-"""From a request to a plan. Nothing is opened or written."""
+"""From a request to a plan. Nothing is written, and only `without_duplicates` opens a counter."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.model import Event, Selection, SeriesRequest
 from uncore_plugin.events.select import select
+from uncore_plugin.events.target import MissingError
 from uncore_plugin.machine.machine import Machine, discover, simulate
+from uncore_plugin.machine.shared_registers import without_duplicates
 from uncore_plugin.machine.topology import Package
-from uncore_plugin.plan.model import Lane, Plan, PlannedSeries
+from uncore_plugin.plan.model import EnergyCounter, Lane, Plan, PlannedSeries
 from uncore_plugin.plan.packing import Use, pack_box, pack_groups
 from uncore_plugin.plan.request import Request
-from uncore_plugin.plan.sites import BoxSite, PerfSite, Sites
+from uncore_plugin.plan.sites import BoxSite, PerfSite, Sites, ZoneSite
 
 MOST_COUNTERS = 65536
 
-Site = PerfSite | BoxSite
+Site = PerfSite | BoxSite | ZoneSite
 
 
 @dataclass
@@ -30,8 +32,21 @@ def make_plan(request: Request, machine: Machine | None = None) -> Plan:
     machine = machine or discover()
     if request.simulate is not None:
         machine = simulate(machine, request.simulate)
-    selection = select(machine, request.events, request.metrics, event_dir=request.event_dir, direct=request.direct)
+    selection = _select(request, machine)
+    used = {event.pmu for series in selection.series for event in series.events}
+    for box in machine.chip.boxes.values() if machine.chip else ():
+        machine, note = without_duplicates(machine, box) if box.kernel_pmu in used else (machine, None)
+        if note:
+            try:
+                selection = _select(request, machine)
+            except MissingError as error:
+                raise type(error)(f"{error}\nThe cause: {note}") from None
+            selection = replace(selection, notes=(*selection.notes, note))
     return plan_selection(request, machine, selection)
+
+
+def _select(request: Request, machine: Machine) -> Selection:
+    return select(machine, request.events, request.metrics, event_dir=request.event_dir, direct=request.direct)
 
 
 def plan_selection(request: Request, machine: Machine, selection: Selection) -> Plan:
@@ -41,7 +56,7 @@ def plan_selection(request: Request, machine: Machine, selection: Selection) -> 
         for (package, box), parts in _split(wanted, sites, request.per_box).items():
             draft, boxes = drafts[package], len({site.label for site, _ in parts})
             for site, event in parts:
-                draft.uses[site].append(Use(event, (len(draft.series),)))
+                draft.uses[site].append(Use(event, (len(draft.series),) * event.weight))
             scale = wanted.scale / boxes if wanted.mean else wanted.scale
             frozen = request.freeze and isinstance(parts[0][0], BoxSite)
             draft.series.append(
@@ -92,7 +107,12 @@ def _lane(machine: Machine, package: Package | None, draft: _Draft, notes: list[
         for group in pack_groups(site, uses, notes)
     ]
     boxes = [pack_box(site, uses) for site, uses in draft.uses.items() if isinstance(site, BoxSite)]
+    zones = tuple(
+        EnergyCounter(uses[0].event, site.zone, tuple(index for use in uses for index in use.series))
+        for site, uses in draft.uses.items()
+        if isinstance(site, ZoneSite)
+    )
     # The kernel reads a counter on the CPU that it was opened on, so a thread there saves an interrupt.
     readers = [group.cpu for group in groups if group.cpu is not None]
     cpus = () if package is None else tuple(dict.fromkeys([*readers, *machine.topology.cpus(package)]))
-    return Lane(package, cpus, tuple(draft.series), tuple(groups), tuple(boxes))
+    return Lane(package, cpus, tuple(draft.series), tuple(groups), tuple(boxes), zones)

@@ -11,6 +11,7 @@ from uncore_plugin.machine.access import why_no_uncore
 from uncore_plugin.machine.boxes import Box, box_name, direct_chips
 from uncore_plugin.machine.machine import Machine
 from uncore_plugin.machine.pmus import Pmu
+from uncore_plugin.machine.powercap import DOMAINS, POWERCAP, EnergyZone
 from uncore_plugin.machine.topology import Cpu, Package
 from uncore_plugin.machine.vendors import vendor_of_pmu
 from uncore_plugin.plan.request import Request
@@ -25,6 +26,8 @@ class PerfSite:
     cpu: Cpu | None
     bound_to_die: bool = False
     """Unless it is kept from that, Linux reads the registers of whichever die of the package the reader is on."""
+    ungrouped: bool = False
+    """Its driver takes no groups."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +37,22 @@ class BoxSite:
     box: Box
 
 
+@dataclass(frozen=True)
+class ZoneSite:
+    package: Package
+    label: str
+    zone: EnergyZone
+
+
 class Sites:
     def __init__(self, machine: Machine, request: Request) -> None:
         self._machine, self._request = machine, request
         self._boxes: dict[int, BoxSite] = {}
 
-    def of(self, event: Event) -> list[PerfSite] | list[BoxSite]:
+    def of(self, event: Event) -> list[PerfSite] | list[BoxSite] | list[ZoneSite]:
+        if event.pmu == POWERCAP:
+            zones = (zone for zone in self._machine.energy_zones if zone.domain == DOMAINS[event.config])
+            return [ZoneSite(zone.package, zone.label, zone) for zone in zones]
         if self._request.direct and vendor_of_pmu(event.pmu).is_programmable(event.pmu):
             return self._box_sites(event)
         if event.perf_refusal:
@@ -60,18 +73,20 @@ class Sites:
     def _package_sites(self, event: Event) -> list[PerfSite]:
         places, sites = self._machine.topology.places, []
         box_type = self._machine.chip.box_of(event.pmu) if self._machine.chip else None
+        ungrouped = box_type is not None and box_type.ungrouped
         for pmu in self._pmus(event):
             cpus = self._machine.readers(pmu)
             if not cpus:
                 raise UncoreError(f"cannot count {event.name}: {pmu.path / 'cpumask'} does not name online CPUs.")
             name = box_name(box_type, pmu.instance) if box_type else _short_name(pmu)
+            name = pmu.name if pmu.is_renumbered else name
             in_package = Counter(places[cpu].package for cpu in cpus)
             in_die = Counter(places[cpu][:2] for cpu in cpus)
             for cpu in cpus if event.cpu is None else self._serving(event, cpus, Cpu(event.cpu)):
                 package, die, _ = places[cpu]
                 prefix = f"cpu{cpu}." if in_die[package, die] > 1 else f"die{die}." if in_package[package] > 1 else ""
                 bound = self._machine.vendor.reads_on_any_die and in_package[package] > 1
-                sites.append(PerfSite(package, prefix + name, pmu.name, pmu.type, cpu, bound))
+                sites.append(PerfSite(package, prefix + name, pmu.name, pmu.type, cpu, bound, ungrouped))
         if not sites:
             raise UsageError(f"cannot count {event.name}: that box is not in the package of CPU {event.cpu}.")
         return sites

@@ -38,6 +38,8 @@ class SharedCounters:
 
     def frames(self, plan: Plan, keys: Sequence[str]) -> list[Frame]:
         """The same counters as last time, if the plan is the same."""
+        if any(lane.zones for lane in plan.lanes):
+            raise UsageError("energy comes from powercap here, which only the asynchronous mode reads.")
         if plan.lanes != self._lanes:
             self._lanes = ()
             self._descriptors.close()

@@ -52,13 +52,13 @@ def test_counters_beyond_the_boxes_of_intels_files(group, chip, line, pmu, confi
 @pytest.mark.parametrize("chip", ["cascade-lake", "icelake-sp", "sapphire-rapids", "emerald-rapids", "granite-rapids"])
 def test_the_names_in_our_tables_have_intels_codes(chip):
     rows = {name.replace(".", "_"): row for name, row in intel_rows(chip).items()}
-    prefixes = {"imc": "UNC_M_", "upi": "UNC_UPI_", "m2m": "UNC_", "hbm": "UNC_MCHBM_"}
+    prefixes = {"cha": "UNC_CHA_", "imc": "UNC_M_", "upi": "UNC_UPI_", "m2m": "UNC_", "hbm": "UNC_MCHBM_"}
     boxes = (box for box in load_chip(chip).boxes.values())
     names = [(box, name) for box in boxes for name in box.likwid_events]
     assert len(names) >= 2
     for box, name in names:
         (found,) = resolve(paper(chip, INTEL_EVENTS), f"{name}:{box.likwid}0C0").events
-        assert found.config == intel_config(chip, rows[prefixes[box.name] + name]), name
+        assert found.config == intel_config(chip, rows[prefixes[box.name] + name.removeprefix("CBOX_")]), name
 
 
 def test_amds_memory_controllers_are_numbered_within_each_package(group, tmp_path):

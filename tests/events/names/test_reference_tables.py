@@ -96,7 +96,7 @@ def test_every_intel_event_encodes_or_is_refused_with_a_reason(chip):
         try:
             found = with_filters(row["EventName"], chip, INTEL_EVENTS)
         except UncoreError as error:
-            no_pmu = row["Unit"] in ("M2HBM", "MCHBM", "CHACMS", "UBOX") and "Linux has no PMU" in str(error)
+            no_pmu = row["Unit"] in ("M2HBM", "CHACMS", "UBOX") and "Linux has no PMU" in str(error)
             assert no_pmu or ("BANDWIDTH_OUT" in name and "Linux does not offer" in str(error)), error
             outcomes["refused"] += 1
             continue

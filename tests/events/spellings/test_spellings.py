@@ -315,9 +315,9 @@ def test_the_event_folder_may_come_from_the_environment(folder):
 
 
 def test_intels_index_names_the_files_of_a_cpu_that_the_tables_lack(tmp_path):
-    tree = Tree(tmp_path / "root", 0xAF).channels([0])
+    tree = Tree(tmp_path / "root", 0xFE).channels([0])
     row = {"Unit": "iMC", "EventName": "UNC_M_NEW.X", "EventCode": "0x12", "UMask": "0x34"}
-    tree.write("events/mapfile.csv", "GenuineIntel-6-AF,V1,/NEW/events/new.json,uncore,,,")
+    tree.write("events/mapfile.csv", "GenuineIntel-6-FE,V1,/NEW/events/new.json,uncore,,,")
     tree.write("events/NEW/events/new.json", json.dumps({"Events": [row]}))
     (series,) = select(tree.machine, ["UNC_M_NEW.X"], [], event_dir=tree.root / "events").series
     assert (series.events[0].pmu, series.events[0].config) == ("uncore_imc", 0x3412)

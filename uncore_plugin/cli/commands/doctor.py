@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterable
+from pathlib import Path
 
-from uncore_plugin.cli.options import add_event_dir
-from uncore_plugin.doctor.checks import diagnose
+from uncore_plugin._errors import UsageError
+from uncore_plugin.cli.options import add_event_dir, tell
+from uncore_plugin.cli.replaying import add_replay
+from uncore_plugin.doctor.checks import Finding, diagnose
 from uncore_plugin.events.target import Target
 from uncore_plugin.machine.machine import discover
 from uncore_plugin.plan.request import BACKENDS
@@ -16,17 +20,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--self-test", action="store_true", help="move a known number of bytes, and compare the memory counters"
     )
     parser.add_argument("--backend", type=str.lower, choices=BACKENDS, default="auto", help="for the self-test")
+    parser.add_argument(
+        "--report",
+        type=Path,
+        metavar="FILE",
+        help="write the PMUs and topology, without host or user names, as a .tar.gz",
+    )
+    add_replay(parser)
     add_event_dir(parser.add_argument)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.replay:
+        from uncore_plugin.doctor.report import replay
+
+        if arguments.self_test or arguments.report:
+            raise UsageError("--self-test and --report need the machine itself, so they cannot go with --replay.")
+        with replay(arguments.replay) as replayed:
+            _print(diagnose(Target(replayed.machine, arguments.event_dir), replayed.findings))
+        return 0
     machine = discover()
-    for finding in diagnose(Target(machine, arguments.event_dir)):
-        first, *others = finding.text.split("\n")
-        print(f"{finding.verdict:<8}{finding.topic:<13}{first}", *(f"{'':<21}{line}" for line in others), sep="\n")
+    findings = diagnose(Target(machine, arguments.event_dir))
+    _print(findings)
+    if arguments.report:
+        from uncore_plugin.doctor.report import write_report
+
+        write_report(arguments.report, machine, findings)
+        tell(f"wrote {arguments.report}. `tar -tzf` lists it, and list, encode and doctor take it with --replay.")
     if arguments.self_test:
         from uncore_plugin.doctor.self_test import run_self_test
 
         print(flush=True)
         run_self_test(machine, arguments.backend)
     return 0
+
+
+def _print(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        first, *others = finding.text.split("\n")
+        print(f"{finding.verdict:<8}{finding.topic:<13}{first}", *(f"{'':<21}{line}" for line in others), sep="\n")

@@ -9,19 +9,19 @@ from typing import Any
 from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.columns import print_columns, ranges
 from uncore_plugin.cli.options import add_event_dir, tell
+from uncore_plugin.cli.replaying import add_replay, chosen_target
 from uncore_plugin.events.model import SeriesRequest
 from uncore_plugin.events.spellings.named import chip_of_spelling
 from uncore_plugin.events.spellings.resolve import resolve
 from uncore_plugin.events.target import MissingError, Target, paper_target
 from uncore_plugin.events.text import split_events
 from uncore_plugin.machine.access import SIMULATE_HINT
-from uncore_plugin.machine.chips import load_chip
-from uncore_plugin.machine.machine import discover
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("events", nargs="+", metavar="EVENT", help="an event in any spelling, or a comma list")
     parser.add_argument("--chip", help="encode for a chip's tables instead of this machine")
+    add_replay(parser)
     parser.add_argument("--json", action="store_true", help="print a list of objects")
     add_event_dir(parser.add_argument)
 
@@ -30,11 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
     texts = split_events(arguments.events)
     if not texts:
         raise UsageError("the list of events is empty.")
-    machine = discover()
-    target = Target(machine, arguments.event_dir)
-    if arguments.chip:
-        target = paper_target(machine, load_chip(arguments.chip), arguments.event_dir)
-    entries = [_encode(target, text) for text in texts]
+    with chosen_target(arguments) as target:
+        entries = [_encode(target, text) for text in texts]
     if arguments.json:
         print(json.dumps(entries, indent=2))
     for number, entry in enumerate(entries):

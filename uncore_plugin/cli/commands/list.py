@@ -13,43 +13,47 @@ from typing import Any
 from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.columns import print_columns, ranges
 from uncore_plugin.cli.options import add_event_dir, tell
+from uncore_plugin.cli.replaying import add_replay, chosen_target
 from uncore_plugin.events.catalog import ListedMetric, list_events, list_metrics
 from uncore_plugin.events.inventory import found_boxes
 from uncore_plugin.events.metrics.select import select_metric
 from uncore_plugin.events.names.intel_files import HOW_TO_GET, intel_files
 from uncore_plugin.events.names.libpfm import MISSING, pfm_pmus
-from uncore_plugin.events.target import Target, paper_target
+from uncore_plugin.events.target import Target
 from uncore_plugin.events.text import choices, nearest
 from uncore_plugin.machine.access import why_no_uncore
-from uncore_plugin.machine.chips import load_chip
-from uncore_plugin.machine.machine import discover
 
 _Entry = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-h] [--chip CHIP] [--json] [--event-dir DIR] [boxes|events|metrics] [PATTERN]"
+    parser.usage = (
+        "%(prog)s [-h] [--chip CHIP] [--replay FILE] [--json] [--event-dir DIR] [boxes|events|metrics] [PATTERN]"
+    )
     kind = parser.add_argument("kind", metavar="boxes|events|metrics", help="default: all three")
     pattern = parser.add_argument(
         "pattern", metavar="PATTERN", help="part of a name, a glob or a box; for metrics also a file"
     )
     kind.required = pattern.required = False  # with nargs="?", argparse takes no flag between the two
     parser.add_argument("--chip", help="list a chip from its tables instead of this machine")
+    add_replay(parser)
     parser.add_argument("--json", action="store_true", help="print a list of objects")
     add_event_dir(parser.add_argument)
 
 
 def run(arguments: argparse.Namespace) -> int:
     kinds, pattern = _kinds_and_pattern(arguments.kind, arguments.pattern)
-    machine = discover()
-    target = Target(machine, arguments.event_dir)
-    if arguments.chip:
-        target = paper_target(machine, load_chip(arguments.chip), arguments.event_dir)
+    with chosen_target(arguments) as target:
+        _list(target, kinds, pattern, as_json=arguments.json)
+    return 0
+
+
+def _list(target: Target, kinds: list[str], pattern: str | None, as_json: bool) -> None:
     if kinds == ["metrics"] and pattern and ("/" in pattern or ("." in pattern and os.path.isfile(pattern))):
         found = {"metrics": [_metric(ListedMetric(Path(pattern).stem, "", select_metric(target, pattern), None))]}
     else:
         found = {kind: [entry for entry in _KINDS[kind][0](target) if _matches(entry, pattern)] for kind in kinds}
-    if arguments.json:
+    if as_json:
         print(json.dumps([entry for entries in found.values() for entry in entries], indent=2))
     else:
         for number, (kind, entries) in enumerate(item for item in found.items() if item[1]):
@@ -58,7 +62,6 @@ def run(arguments: argparse.Namespace) -> int:
     if pattern and not any(found.values()):
         tell(f"nothing matches {pattern!r}.")
     _explain_gaps(target, kinds)
-    return 0
 
 
 def _kinds_and_pattern(kind: str | None, pattern: str | None) -> tuple[list[str], str | None]:
@@ -126,7 +129,7 @@ def _metric(metric: ListedMetric) -> _Entry:
             "unit": one.unit,
             "scale": str(one.scale),
             "mean": one.mean,
-            "events": [event.name for event in one.events],
+            "events": [f"{event.weight} * " * (event.weight > 1) + event.name for event in one.events],
             "description": one.description,
         }
         for one in metric.selection.series

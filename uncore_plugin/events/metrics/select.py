@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -21,12 +22,17 @@ from uncore_plugin.events.metrics.toml_file import (
     parse_metric_file,
 )
 from uncore_plugin.events.model import Derived, Selection, SeriesRequest
-from uncore_plugin.events.spellings.equivalents import metrics_like
+from uncore_plugin.events.spellings.assemble import GENERIC_NOTE
+from uncore_plugin.events.spellings.equivalents import likwid_group, metrics_like
 from uncore_plugin.events.spellings.resolve import explained, resolve
-from uncore_plugin.events.target import MissingError, Target
+from uncore_plugin.events.target import Family, MissingError, Target
 from uncore_plugin.events.text import MAX_EVENTS, choices, nearest
 from uncore_plugin.events.user_files import read_user_file, split_keeping_paths
-from uncore_plugin.machine.tables import eventdb
+from uncore_plugin.machine.tables import eventdb, read_table
+from uncore_plugin.machine.vendors import vendor_of_pmu
+
+_WEIGHT = re.compile(r"([0-9]{1,9}) ?\* ?(.+)")
+_HIGHEST_WEIGHT = 64
 
 
 def metric_names() -> list[str]:
@@ -57,10 +63,14 @@ def _unknown(text: str) -> str:
 
 
 def select_metric(target: Target, text: str) -> Selection:
-    """`text` is one of our names, a TOML file or a LIKWID group file."""
+    """`text` is one of our names or LIKWID's, a TOML file or a LIKWID group file."""
     if name := builtin_name(text):
         with explained(f"cannot measure {name}"):
             return _Builder(target, own=True).build(builtin_metric(name))
+    if not os.path.isfile(text) and (group := likwid_group(text)):
+        with explained(text):
+            parts = [select_metric(target, name) for name in group.metrics]
+        return combine([*parts, Selection((), (), (f"{text}: {group.note}",) if group.note else ())])
     if not (os.path.exists(text) or "/" in text or "." in text):
         ours = f" Related: {', '.join(like)}." if (like := metrics_like(text)) else ""
         raise UsageError(f"{_unknown(text)}{ours} A path to a metric file or a LIKWID group works too.")
@@ -79,7 +89,7 @@ def _is_offered(target: Target, name: str) -> bool:
     try:
         select_metric(target, name)
     except MissingError:
-        return name == "ipc" and target.on_paper  # the tables do not describe the cores
+        return False
     return True
 
 
@@ -102,6 +112,18 @@ def combine(parts: Sequence[Selection]) -> Selection:
     return Selection(tuple(series.values()), tuple(derived.values()), tuple(dict.fromkeys(notes)))
 
 
+def with_joint_metrics(selection: Selection) -> Selection:
+    """Adds the formulas over series of several metrics, where all of those are selected."""
+    series = {one.name for one in selection.series}
+    derived = {one.name: one for one in selection.derived}
+    for name, entry in read_table("joint").items():
+        for formula in map(parse_formula, entry["formulas"]):
+            if series.issuperset(formula.variables) and name not in series:
+                inputs = {variable: variable for variable in formula.variables}
+                derived.setdefault(name, Derived(name, formula.text, entry["unit"], inputs))
+    return replace(selection, derived=tuple(derived.values()))
+
+
 def _meaning(series: SeriesRequest) -> SeriesRequest:
     return replace(series, description="", events=tuple(replace(event, name="", notes=()) for event in series.events))
 
@@ -111,12 +133,19 @@ def _arithmetic(metric: Derived) -> Derived:
     return replace(metric, inputs={name: series for name, series in metric.inputs.items() if name in used})
 
 
-def _included(metric: MetricFile) -> Iterator[str]:
-    if metric.include:
-        for text in split_metrics(metric.include.texts()):
+def _included(metric: MetricFile, target: Target) -> Iterator[str]:
+    if include := for_chip(metric.include, target.chip):
+        for text in split_metrics(include.texts()):
             if not (name := builtin_name(text)):
-                raise metric.include.error(_unknown(text))
+                raise include.error(_unknown(text))
             yield name
+
+
+def _weighted(listed: Value, text: str) -> tuple[int, str]:
+    found = _WEIGHT.fullmatch(text)
+    if found and not 1 <= int(found[1]) <= _HIGHEST_WEIGHT:
+        raise listed.error(f"the weight of {found[2]} is {found[1]}. It must be from 1 to {_HIGHEST_WEIGHT}.")
+    return (int(found[1]), found[2]) if found else (1, text)
 
 
 class _Builder:
@@ -127,13 +156,16 @@ class _Builder:
 
     def build(self, metric: MetricFile) -> Selection:
         parts, names = [], [entry.name for entry in metric.series]
-        for name in _included(metric):
+        for name in _included(metric, self.target):
             parts.append(_Builder(self.target, own=True).build(builtin_metric(name)))
             names += (entry.name for entry in builtin_metric(name).series)
-        series, notes = [], []
+        series: list[SeriesRequest] = []
+        notes: list[str] = []
         for entry in metric.series:
             try:
-                series += self.series(entry)
+                found, remarks = self.series(entry)
+                series += found
+                notes += (f"{metric.name}: {remark}" for remark in remarks if found and remark)
             except MissingError as error:
                 if not entry.optional:
                     raise
@@ -147,31 +179,46 @@ class _Builder:
 
     def undefined(self, metric: MetricFile) -> UncoreError:
         target = self.target
-        if self.own and target.lacks_uncore:
+        listed = {chip: value.events() for entry in metric.series for chip, value in entry.events.items()}
+        chips = [chip for chip, events in listed.items() if events]
+        if self.own and target.lacks_uncore and any("/" in text for events in listed.values() for text in events):
             return target.no_uncore()
-        chips = dict.fromkeys(chip for entry in metric.series for chip in entry.events)
         where = target.chip.name if target.chip else "this CPU, which the tables do not know"
         subject = "it" if self.own else f"{metric.series[0].place.path}" if metric.series else metric.name
         return MissingError(f"{subject} has no events for {where}. It has them for {', '.join(chips)} and their like.")
 
-    def series(self, entry: SeriesEntry) -> list[SeriesRequest]:
-        """Empty where the series is not defined for this chip."""
-        if listed := for_chip(entry.events, self.target.chip):
-            return [self.sum(entry, listed)] if listed.events() else []
+    def series(self, entry: SeriesEntry) -> tuple[list[SeriesRequest], list[str]]:
+        """Empty where the series is not defined for this chip. Also gives what the user should know about it."""
+        chip = self.target.chip
+        notes = [note.text()] if (note := for_chip(entry.note, chip)) else []
+        if not (listed := for_chip(entry.events, chip)):
+            return self.fall_back(entry) if entry.fallbacks else ([], [])
+        try:
+            return [self.sum(entry, listed)] if listed.events() else [], notes
+        except MissingError:
+            if (substitute := for_chip(entry.substitute, chip)) and substitute.events():
+                with suppress(MissingError):
+                    return [self.sum(entry, substitute)], [*notes, entry.substitute_note]
+            raise
+
+    def fall_back(self, entry: SeriesEntry) -> tuple[list[SeriesRequest], list[str]]:
         for fallback in entry.fallbacks:
-            try:
-                return [self.sum(entry, fallback)]
-            except UncoreError:
-                continue
-        if not entry.fallbacks:
-            return []
+            with suppress(UncoreError):
+                note = (
+                    "the tables do not know this CPU, so the events are the kernel's aliases or another chip's. "
+                    "They are unchecked, and may count only part of the traffic: try `uncore-trace doctor --self-test`."
+                )
+                return [self.sum(entry, fallback)], [note] if self.own else []
         if self.target.lacks_uncore:
             raise self.target.no_uncore()
-        wanted = " or ".join(",".join(fallback.events()) for fallback in entry.fallbacks)
-        raise MissingError(f"the tables do not know this CPU, and the kernel does not offer {wanted}.")
+        lists = (",".join(fallback.events()) for fallback in entry.fallbacks)
+        makers = ("", self.target.machine.cpu.vendor)
+        wanted = " or ".join(text for text in lists if not self.own or vendor_of_pmu(text).cpu_vendor in makers)
+        offer = f", and the kernel does not offer {wanted}" if wanted else "'s uncore"
+        raise MissingError(f"the tables do not know this CPU{offer}.")
 
     def sum(self, entry: SeriesEntry, listed: Value) -> SeriesRequest:
-        texts = listed.events()
+        weights, texts = zip(*(_weighted(listed, text) for text in listed.events()), strict=True)
         if self.own:
             parts = [self.own_event(text) for text in texts]
         else:
@@ -194,7 +241,9 @@ class _Builder:
                 f"{entry.place}: {texts[0]} already comes out in {unit}, at {scale} a count. "
                 "Leave out scale and unit, and convert in a formula."
             )
-        events = tuple(event for part in parts for event in part.events)
+        events = tuple(
+            replace(event, weight=weight) for weight, part in zip(weights, parts, strict=True) for event in part.events
+        )
         return SeriesRequest(entry.name, events, unit, scale, entry.mean, entry.description)
 
     def own_event(self, text: str) -> SeriesRequest:
@@ -203,6 +252,8 @@ class _Builder:
         except UncoreError as error:
             cause = str(error).removeprefix(f"cannot count {text}: ")
             obvious = cause == str(self.target.no_uncore())
+            if self.target.families.get(text.partition("/")[0], Family("", (), None)).is_generic:
+                cause = GENERIC_NOTE
             raise MissingError(cause if obvious else f"it needs {text}, and {cause}") from None
 
     def derived(self, entry: DerivedEntry, names: list[str], available: list[str]) -> Derived | None:

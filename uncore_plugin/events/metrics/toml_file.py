@@ -137,6 +137,9 @@ class SeriesEntry:
     place: Place
     events: Mapping[str, Value]
     fallbacks: tuple[Value, ...]
+    substitute: Mapping[str, Value]
+    substitute_note: str
+    note: Mapping[str, Value]
     scale: Mapping[str, Value]
     unit: str
     mean: bool
@@ -155,7 +158,7 @@ class DerivedEntry:
 class MetricFile:
     name: str
     description: str
-    include: Value | None
+    include: Mapping[str, Value]
     series: tuple[SeriesEntry, ...]
     derived: tuple[DerivedEntry, ...]
 
@@ -211,7 +214,7 @@ def parse_metric_file(path: Path, text: str) -> MetricFile:
     return MetricFile(
         path.stem,
         _text(keys, "description"),
-        keys.get("include"),
+        _by_chip(keys, "include"),
         tuple(_series(name, entry) for name, entry in entries["series"].items()),
         tuple(_derived(name, entry) for name, entry in entries["derived"].items()),
     )
@@ -224,14 +227,31 @@ def _text(keys: Mapping[str, Value], name: str) -> str:
     return text
 
 
+def _by_chip(keys: Mapping[str, Value], name: str) -> dict[str, Value]:
+    return keys[name].by_chip() if name in keys else {}
+
+
 def _series(name: str, entry: Value) -> SeriesEntry:
-    keys = entry.keys("events", "fallbacks", "scale", "unit", "mean", "optional", "description")
+    keys = entry.keys(
+        "events",
+        "fallbacks",
+        "substitute",
+        "substitute_note",
+        "note",
+        "scale",
+        "unit",
+        "mean",
+        "optional",
+        "description",
+    )
     if "events" not in keys:
         raise entry.error(f"the series {name} has no key events.")
-    events, scale = keys["events"].by_chip(), keys["scale"].by_chip() if "scale" in keys else {}
+    events, substitute, note, scale = (_by_chip(keys, key) for key in ("events", "substitute", "note", "scale"))
     lists = keys["fallbacks"].expect(list, "a list") if "fallbacks" in keys else []
     fallbacks = tuple(Value(item, keys["fallbacks"].place) for item in lists)
-    for value in (*events.values(), *fallbacks):
+    for value in note.values():
+        _text({"note": value}, "note")
+    for value in (*events.values(), *fallbacks, *substitute.values()):
         if not value.events() and (value is keys["events"] or value in fallbacks):
             raise value.error(f"the series {name} has an empty list of events.")
     for value in scale.values():
@@ -240,7 +260,20 @@ def _series(name: str, entry: Value) -> SeriesEntry:
     unit, description = _text(keys, "unit"), _text(keys, "description")
     if unit[:1].isdigit():
         raise keys["unit"].error("a unit cannot start with a number. Put that into scale.")
-    return SeriesEntry(name, entry.place, events, fallbacks, scale, unit, mean, optional, description)
+    return SeriesEntry(
+        name=name,
+        place=entry.place,
+        events=events,
+        fallbacks=fallbacks,
+        substitute=substitute,
+        substitute_note=_text(keys, "substitute_note"),
+        note=note,
+        scale=scale,
+        unit=unit,
+        mean=mean,
+        optional=optional,
+        description=description,
+    )
 
 
 def _derived(name: str, entry: Value) -> DerivedEntry:

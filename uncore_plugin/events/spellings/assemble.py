@@ -7,9 +7,14 @@ from dataclasses import replace
 from uncore_plugin._errors import UsageError
 from uncore_plugin.events.bits import PERF_WORDS, Encoding
 from uncore_plugin.events.model import Event
-from uncore_plugin.events.target import Family, MissingBoxError, Target
+from uncore_plugin.events.target import Family, MissingBoxError, MissingError, Target
 from uncore_plugin.machine.chips import BoxType
 from uncore_plugin.machine.vendors import vendor_of_pmu
+
+GENERIC_NOTE = (
+    "this is an older kernel than the CPU needs, and it lists boxes by their type's number (uncore_type_N). "
+    "The tables' names stand for them. Filters, fixed counters and long unit masks need a newer kernel."
+)
 
 
 def assemble(
@@ -33,12 +38,12 @@ def assemble(
     elif unreachable := {word: value for word, value in encoding.words.items() if value and word not in PERF_WORDS}:
         raise UsageError(f"uncore-trace cannot set {encoding.names_of(unreachable)}.")
     config, config1, config2 = (encoding.words[word] for word in PERF_WORDS)
-    notes = tuple(f"{name}: {note}" for note in encoding.notes)
+    notes = tuple(f"{name}: {note}" for note in encoding.notes) + ((GENERIC_NOTE,) if family.is_generic else ())
     return replace(event, config=config, config1=config1, config2=config2, notes=notes)
 
 
 def _check_control(family: Family, encoding: Encoding) -> None:
-    known = family.table.event_bits if family.table else None
+    known = family.table.event_bits if family.table and not family.is_generic else None
     if lost := encoding.config & ~(known or encoding.masks(family.terms)["config"] or ~0):
         raise UsageError(f"{family.name} has no control bits {lost:#x}, and Linux would silently drop them.")
 
@@ -59,6 +64,8 @@ def _on_box(target: Target, event: Event, box: BoxType, encoding: Encoding, name
     if encoding.config & 0xFF == fixed:
         if not box.fixed_counter:
             raise UsageError(f"event {fixed:#x} means the fixed counter, and the {box.name} box has none.")
+        if target.families[box.kernel_pmu].is_generic:
+            raise MissingError(GENERIC_NOTE)
         if encoding.config != fixed:
             raise UsageError("it uses a fixed counter, which takes no unit mask or modifier.")
         return replace(event, fixed=True)

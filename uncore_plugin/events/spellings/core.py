@@ -83,7 +83,7 @@ def _core_pmu(target: Target) -> Family:
 
 
 def _core_event(target: Target, text: str, kind: int | None, config: int, config1: int = 0, config2: int = 0) -> Event:
-    core = _core_pmu(target)
+    core = Family("cpu", (), None) if target.on_paper else _core_pmu(target)
     mixed = f"{text}: this machine has several kinds of core, and only one kind is counted. Pin the program to it."
     notes = (mixed,) if len(target.core_pmus) > 1 else ()
     return Event(text, Scope.CORE, core.name, None, kind, config, config1, config2, notes=notes)
@@ -106,6 +106,8 @@ def libpfm_event(target: Target, text: str, spelling: str) -> Event | None:
     """An event of a PMU that libpfm finds on this machine, as libpfm encodes it for perf. None if there is none."""
     from uncore_plugin.events.names.libpfm import PfmError, pfm_pmus
 
+    if target.machine.replayed:
+        return None
     prefix, _, name = spelling.rpartition("::")
     name = re.sub(r"(?i):([cei])(\d+)(?=:|$)", r":\1=\2", name)  # Intel's c1
     for pmu in pfm_pmus().values():

@@ -12,6 +12,7 @@ from uncore_plugin.events.bits import Encoding
 from uncore_plugin.events.model import Scope, SeriesRequest
 from uncore_plugin.events.spellings.assemble import assemble
 from uncore_plugin.events.spellings.core import is_builtin
+from uncore_plugin.events.spellings.energy import from_powercap, powercap_domains
 from uncore_plugin.events.spellings.equivalents import equivalent
 from uncore_plugin.events.spellings.qualifiers import TERMS, from_letters, qualified, split_qualifiers
 from uncore_plugin.events.target import Family, MissingError, Target
@@ -38,7 +39,7 @@ class Parts(NamedTuple):
 def split_perf_spelling(text: str) -> Parts:
     shape = _SHAPE.fullmatch(text)
     if not shape:
-        raise UsageError("perf's spelling has two slashes, as in uncore_imc/cas_count_read/.")
+        raise UsageError("perf's spelling has two slashes, as in PMU/event=0x04/.")
     terms = [tuple(part.strip() for part in term.partition("=")) for term in _TERM.findall(shape[2]) if term.strip()]
     names = [value.strip("'\"") for key, _, value in terms if key.lower() == "name"]
     if "" in names:
@@ -56,6 +57,10 @@ def _plain_term(key: str, equals: str, value: str) -> tuple[str, ...]:
 
 def from_perf_spelling(target: Target, text: str) -> SeriesRequest:
     pmu, terms, name, modifiers = split_perf_spelling(text)
+    if pmu.lower() == "power" and powercap_domains(target):
+        if len(terms) != 1 or terms[0][1] or modifiers:
+            raise UsageError("its energy comes from powercap here, which takes a name alone: power/energy-pkg/.")
+        return from_powercap(target, text, name, terms[0][0].lower())
     family, instances = find_family(target, pmu.lower())
     general = [term for term in terms if term[0].lower() in TERMS and term[0].lower() not in family.terms]
     letters, qualifiers = split_qualifiers(modifiers)
@@ -77,6 +82,8 @@ def from_perf_spelling(target: Target, text: str) -> SeriesRequest:
     encoding = Encoding(family.terms)
     if alias:
         _apply_alias(family, bases[0].lower(), alias, encoding, dict(settings))
+        if family.table and (note := family.table.alias_notes.get(bases[0].lower())):
+            encoding.notes.append(note)
     elif bases:
         family, encoding = _named_event(target, family, bases[0])
     plain = dict(encoding.words)
@@ -94,6 +101,11 @@ def from_perf_spelling(target: Target, text: str) -> SeriesRequest:
 
 def find_family(target: Target, name: str) -> tuple[Family, tuple[int, ...] | None]:
     """The family and the boxes that a PMU's name means. `uncore_imc` never means `uncore_imc_free_running`."""
+    renamed = (pmu for pmu in target.machine.pmus.values() if pmu.generic or pmu.is_renumbered)
+    if pmus := [pmu for pmu in renamed if fnmatchcase(pmu.name, name) or fnmatchcase(pmu.name, f"{name}_[0-9]*")]:
+        if len(families := sorted({pmu.family for pmu in pmus})) > 1:
+            raise UsageError(f"{name} matches boxes of several kinds: {', '.join(families)}.")
+        return target.families[families[0]], tuple(pmu.instance for pmu in pmus)
     numbered = _PATTERN.fullmatch(name)
     for stem, pattern in [(name, "*"), *([numbered.groups()] if numbered else [])]:
         shortened = (family for family in target.families.values() if family.vendor.label(family.name.lower()) == stem)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.model import SeriesRequest
 from uncore_plugin.events.spellings.core import builtin_event, is_builtin, libpfm_event, tracepoint
+from uncore_plugin.events.spellings.energy import powercap_domains
 from uncore_plugin.events.spellings.equivalents import equivalent
 from uncore_plugin.events.spellings.perf import from_perf_spelling, split_perf_spelling
 from uncore_plugin.events.spellings.qualifiers import LETTERS, from_letters, qualified, split_qualifiers
@@ -79,7 +80,8 @@ def _with_colons(target: Target, text: str, more: Iterable[tuple[str, str]] = ()
 
 
 def _owners(target: Target, alias: str) -> list[str]:
-    return [name for name, family in target.families.items() if alias.lower() in family.aliases]
+    owners = [name for name, family in target.families.items() if alias.lower() in family.aliases]
+    return owners or (["power"] if alias.lower() in powercap_domains(target) else [])
 
 
 def _by_name(target: Target, text: str) -> SeriesRequest:

@@ -9,9 +9,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from uncore_plugin._errors import UncoreError
+from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native import sampler
-from uncore_plugin._native.sources import PerfSource, Source
+from uncore_plugin._native.sources import FileSource, PerfSource, Source
+from uncore_plugin.machine.powercap import EnergyZone
 from uncore_plugin.machine.vendors import vendor_of_pmu
 from uncore_plugin.plan.model import Lane, PerfGroup, Plan
 from uncore_plugin.record.counters import perf
@@ -76,8 +77,12 @@ class Wiring:
             terms += [[Term(0, len(counters), "")]] if request.freeze else []
             sources.append(self._direct.source(lane))
             poll_ns = min(2 ** (counter.registers.bits - 1) for _, counter in counters) * 10**9 // FASTEST_RATE
-        if any(group.cpu is not None for group in lane.groups):
+        if lane.zones or any(group.cpu is not None for group in lane.groups):
             poll_ns = min(poll_ns, PERF_POLL_NS)
+        for energy in lane.zones:
+            for series in energy.series:
+                terms[series].append(Term(len(sources), 0, str(energy.zone.counter)))
+            sources.append(_energy_source(energy.zone, cleanup))
         for planned in lane.groups:
             for group, leader in self._open(planned, cleanup):
                 where = "the command" if group.cpu is None else f"{group.pmu} on CPU {group.cpu}"
@@ -135,6 +140,17 @@ class Wiring:
                     continue
 
 
+def _energy_source(zone: EnergyZone, cleanup: ExitStack) -> FileSource:
+    try:
+        descriptor = os.open(zone.counter, os.O_RDONLY)
+    except OSError as error:
+        raise UncoreError(f"cannot read the energy in {zone.counter}: {reason(error)}.") from error
+    cleanup.callback(os.close, descriptor)
+    return FileSource(descriptor, zone.highest)
+
+
 def _descriptors(plan: Plan, lane: Lane) -> int:
     boxes = sum(box.package == lane.package for box in plan.machine.boxes) if lane.boxes else 0
-    return sum(len(group.counters) for group in lane.groups) + (0 if plan.machine.simulated else boxes)
+    return (
+        sum(len(group.counters) for group in lane.groups) + len(lane.zones) + (0 if plan.machine.simulated else boxes)
+    )

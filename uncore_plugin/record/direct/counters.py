@@ -23,8 +23,8 @@ class DirectCounters:
         assert chip is not None, "a plan has boxes only on a chip with a register table"
         self._plan, self._chip = plan, chip
         self._lanes = {lane.package: lane for lane in plan.lanes if lane.boxes and lane.package is not None}
-        self._buses = {package: self._open(package, lane, cleanup) for package, lane in self._lanes.items()}
         register_lock = None if plan.machine.simulated else RegisterLock(plan.machine, cleanup)
+        self._buses = {package: self._open(package, lane, cleanup) for package, lane in self._lanes.items()}
         if not plan.request.force_counters:
             self._refuse_boxes_in_use()
         unfreeze = Write(MSR, chip.global_control, chip.unfreeze)
@@ -60,7 +60,7 @@ class DirectCounters:
         spaces = {planned.box.space for planned in lane.boxes}
         spaces.update(entry.space for planned in lane.boxes for entry in programming.filter_values(planned))
         others = (box.space for box in self._affected(package, lane))
-        return open_bus(machine.root, package, lane.cpus, spaces, cleanup, others)
+        return open_bus(machine, package, lane.cpus, spaces, cleanup, others)
 
     def _refuse_boxes_in_use(self) -> None:
         busy = []

@@ -108,10 +108,10 @@ class RegisterLock:
             return 0
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise UncoreError(f"cannot read {self._path / _STATE}: {error}. Remove it to go on.") from error
-        root, topology = self._machine.root, self._machine.topology
+        machine, cpus = self._machine, self._machine.topology.cpus
         with ExitStack() as devices:
             restore(
-                (open_bus(root, package, topology.cpus(package), (write.space for write in writes), devices), writes)
+                (open_bus(machine, package, cpus(package), (write.space for write in writes), devices), writes)
                 for package, writes in undo.items()
             )
         self.release()

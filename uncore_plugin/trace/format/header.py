@@ -86,6 +86,7 @@ def _encodings(plan: Plan) -> list[dict[str, Any]]:
             for event in (counter.event for counter in group.counters if id(counter.event) not in found):
                 words = {"config": event.config, "config1": event.config1, "config2": event.config2}
                 found[id(event)] = _encoding(event) | {key: hex(value) for key, value in words.items()}
+        found.update((id(energy.event), _encoding(energy.event)) for energy in lane.zones)
         for box in lane.boxes:
             found.update((id(counter.event), _encoding(counter.event)) for counter in box.counters)
     return list(found.values())
