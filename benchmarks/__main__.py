@@ -11,8 +11,9 @@ ALL = (
     "markers",
     "reading",
     "reporting",
-    "attributing",
+    "analysing",
     "profiling",
+    "calibrating",
     "merging",
 )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from uncore_plugin.analysis.attribution.views import View
 from uncore_plugin.analysis.attribution.windows import Windows
 from uncore_plugin.analysis.series import Floats, SeriesData
 from uncore_plugin.trace.read.definitions import Location
+
+_ABOVE_PEAK, _UNSEEN_SAMPLES = 2, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class Estimates:
     """The share of the series that came in bursts which had nothing to do with the threads."""
     background_s: float | None = None
     """The time in which the count of "no region" arose, where that is not just the time outside regions."""
+    near_limit: Floats | None = None
+    """What `moved_within` gives for the times at which the package ran near its limit."""
 
     @classmethod
     def of_equal_split(cls, shares: Shares) -> Estimates:
@@ -94,9 +98,24 @@ def estimate(view: View, model: Model, series: SeriesData, windows: Windows) -> 
     background = _rest(divided, cells)
     lows, highs = bounds_of(model.appetites, np.append(by_column, background), model.seen / divided)
     low, high = view.bounds(cells, model.weights, lows[:-1], highs[:-1])
+    if view.only_pooled.any():  # its pool's bound says little about one of many
+        seconds = view.exclusive(view.seconds(model.weights)) + _UNSEEN_SAMPLES * model.host.period_s
+        most = _ABOVE_PEAK * np.maximum(seconds * np.max(windows.amount / windows.length), amount[:-1])
+        high = np.where(view.only_pooled, np.minimum(high, most), high)
     low, high = np.append(low, amount[-1] - background + lows[-1]), np.append(high, amount[-1] - background + highs[-1])
     low = np.clip(low, 0, amount)
     high = np.clip(high, amount, np.maximum(total - low.sum() + low, amount))
     return Estimates(
         amount, low, high, inclusive, float(model.appetites.foreign.sum()) / model.seen, float(windows.length.sum())
     )
+
+
+def moved_within(view: View, model: Model, windows: Windows, times: Windows) -> Floats:
+    """Two lines by row: what it moved within `times`, and what it would have if all threads had had one appetite."""
+    within = replace(windows, amount=windows.amount * times.amount_in(windows, times.length) / windows.length)
+    alike = {
+        thread: (weight * times.amount.sum() / times.length.sum() * (view.host.threads[thread].column >= 0))
+        for thread, weight in model.weights.items()
+    }
+    even = replace(model, rates={thread: rates.astype(np.float32) for thread, rates in alike.items()})
+    return np.array([view.exclusive(_gather(view, each.divide(within))) for each in (model, even)])

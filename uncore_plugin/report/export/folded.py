@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import BinaryIO
 
 from uncore_plugin._errors import UncoreError
+from uncore_plugin._units import printable
 from uncore_plugin.analysis.profile import TIME, call_paths
 from uncore_plugin.analysis.results import Results
-from uncore_plugin.report.units import printable
 
 _FRACTIONAL_UNITS = ("s", "J")
 
@@ -26,5 +26,5 @@ def write_folded(results: Results, out: BinaryIO, by_time: bool) -> list[str]:
             out.write(f"{stacks[path.region][1:]} {weight}\n".encode())
     unit = f"millionths of a {measure.unit}" if factor > 1 else measure.unit
     if measure.name == TIME:
-        return ["the weights are microseconds of the threads' time.", *by_path.attribution.notes]
-    return [f"the weights are estimates of {measure.name}, in {unit}.", *by_path.warnings_about_rows()]
+        return ["the weights are microseconds of the threads' time.", *by_path.summary.warnings]
+    return [f"the weights are estimates of {measure.name}, in {unit}.", *by_path.summary.warnings]

@@ -10,9 +10,9 @@ import numpy as np
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._extras import need
+from uncore_plugin._units import SIMULATED, prefixed, printable
 from uncore_plugin.analysis.results import Results
 from uncore_plugin.report import timeline
-from uncore_plugin.report.units import SIMULATED, prefixed, printable
 
 MOST_PANELS = 16
 _WIDTH_INCHES, _PANEL_INCHES, _ROW_INCHES, _DOTS_PER_INCH = 11.0, 1.55, 0.2, 150
@@ -110,7 +110,7 @@ def write_plot(results: Results, out: BinaryIO, kind: str) -> int:
     view = next(timeline.views_of(results, 10**9, _STEPS), None)
     if view is None:
         raise UncoreError(
-            f"{results.data.path} has no samples and no regions to draw. {' '.join(results.warnings)}".strip()
+            f"{results.data.path} has no samples and no regions to draw. {' '.join(results.summary.warnings)}".strip()
         )
     heat_maps = view.heat_maps[: MOST_PANELS // 4]
     panels = sorted(view.panels, key=lambda panel: not _peak([panel]))[: MOST_PANELS - len(heat_maps)]
