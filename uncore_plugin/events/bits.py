@@ -80,6 +80,8 @@ class Encoding:
         """Apply terms that come from sysfs or our own tables."""
         for term in text.split(","):
             name, _, value = term.strip().partition("=")
+            if value == "?":
+                raise UsageError(f"the kernel's alias needs a value for {name}.")
             self.set(name, int(value or "1", 16 if value.lower().startswith("0x") else 10))
 
     def sets(self, name: str) -> bool:

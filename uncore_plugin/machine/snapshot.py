@@ -17,7 +17,7 @@ from uncore_plugin.machine.powercap import ZONES
 from uncore_plugin.machine.sysfs import read_optional
 from uncore_plugin.machine.vendors import vendors
 
-_NAME = r"\w[\w.:-]{0,127}"
+_NAME = r"\w[\w.:-]{0,89}"  # short enough for a plain tar header
 _PMU = rf"sys/bus/event_source/devices/{_NAME}"
 _PCI = r"sys/bus/pci/devices/[0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 _TEXT = r"[ -~]{0,200}"

@@ -1,8 +1,10 @@
 """Runs in the guest: counts injected lines, and measures the rate of each metric. Prints all of it as JSON."""
 
 import json
+import os
 import sys
 import time
+from operator import itemgetter
 from pathlib import Path
 
 from uncore_plugin import Counters
@@ -14,13 +16,18 @@ from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
 
 job = json.loads(sys.argv[1])
+machine = discover()
 
 
 def inject(times=1):
-    for _ in range(times):
-        for package, (read, written) in enumerate(job["lines"]):
+    """From the CPU that has the package's counters, so that no line is sent while Linux changes their events."""
+    cpus = os.sched_getaffinity(0)
+    for package, (read, written) in enumerate(job["lines"]):
+        os.sched_setaffinity(0, machine.topology.cpus(package)[:1])
+        for _ in range(times):
             Path("/dev/memory-traffic").write_text(f"{package} {read} {written}\n")
-        time.sleep(0.01)
+            time.sleep(0.01)
+    os.sched_setaffinity(0, cpus)
 
 
 def injected(times=1, **selection):
@@ -31,24 +38,25 @@ def injected(times=1, **selection):
         return [(count.name, count.package, count.value) for count in counters.read().counts]
 
 
-def quickest_reading(counters):
-    """A busy host delays readings, and the one that took least has the truest time."""
-    found = []
-    for _ in range(5):
-        start = time.monotonic()
-        found.append((counters.read().counts, time.monotonic() - start))
-    return min(found, key=lambda pair: pair[1])
+def reading(counters):
+    """How long it took, which is how wrong its time can be, and its counts."""
+    start = time.monotonic()
+    counts = counters.read().counts
+    return time.monotonic() - start, counts
 
 
 def rates(**selection):
+    """A busy host delays readings, so this goes on until their times can be off by 2% at most, or for 30 s."""
     with Counters(**selection) as counters:
         counters.start()
-        first, took = quickest_reading(counters)
-        time.sleep(min(max(50 * took, 1), 6))
-        last, _ = quickest_reading(counters)
-    return [
-        (a.name, a.package, (b.value - a.value) / (b.seconds - a.seconds)) for a, b in zip(first, last, strict=True)
-    ]
+        took, first = min((reading(counters) for _ in range(5)), key=itemgetter(0))
+        while True:
+            time.sleep(0.3)
+            took_last, last = reading(counters)
+            if last[0].seconds - first[0].seconds > min(50 * max(took, took_last), 30):
+                break
+    pairs = zip(first, last, strict=True)
+    return [(a.name, a.package, (b.value - a.value) / (b.seconds - a.seconds)) for a, b in pairs]
 
 
 def rates_in_parts(metric, counters):
@@ -84,8 +92,7 @@ def self_test(share):
 
 
 for path in Path("/sys/bus/event_source/devices").glob("amd_df/perf_event_mux_interval_ms"):
-    path.write_text("400")  # the emulator loses 2 ms of each turn
-machine = discover()
+    path.write_text("100")  # the emulator loses 2 ms of each turn
 with Counters(events="cpu-clock") as probe:
     offered = probe.supported_metrics()
 result = {

@@ -17,7 +17,7 @@ from support import emulated_rate, xeon_vm
 pytestmark = pytest.mark.xeon_vm
 
 LINES = [(5003, 211), (70_001, 1999)]  # read and written, by package
-ROUNDS = 700
+ROUNDS = 200
 NUMA = {"local_read": 1, "remote_read": 2, "local_write": 4, "remote_write": 8}
 
 

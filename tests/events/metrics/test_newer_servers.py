@@ -11,6 +11,7 @@ from uncore_plugin import Counters, UncoreError, UsageError
 from uncore_plugin.events.metrics.formula import parse_formula
 from uncore_plugin.events.metrics.select import select_metric
 from uncore_plugin.events.select import select
+from uncore_plugin.machine.machine import simulate
 
 FABRIC = {"event": "config:0-7,32-37", "umask": "config:8-15,24-27"}
 UMC = {"event": "config:0-7", "rdwrmask": "config:8-9"}
@@ -203,6 +204,12 @@ def test_flops_of_other_cores(tmp_path):
         assert {config: size for (_, config), size in worth(planned(tree, "flops"))["flops"].items()} == expected
     with pytest.raises(UncoreError, match="no events for haswell-ep"):
         planned(Tree(tmp_path / "haswell", 0x3F), "flops")
+
+
+def test_the_simulator_leaves_flops_to_the_real_cores(tmp_path):
+    epyc = Tree(tmp_path, 0x11, "AuthenticAMD", 25).pmu("cpu", PLAIN, cpumask=None)
+    selection = select(simulate(epyc.machine, "broadwell-ep"), [], ["MEM_DP"])
+    assert [one.config for one in selection.series[-1].events] == [0x1F03]
 
 
 def test_arithmetic_intensity_comes_with_memory(tmp_path):

@@ -25,14 +25,19 @@ from uncore_plugin.events.model import Derived, Selection, SeriesRequest
 from uncore_plugin.events.spellings.assemble import GENERIC_NOTE
 from uncore_plugin.events.spellings.equivalents import likwid_group, metrics_like
 from uncore_plugin.events.spellings.resolve import explained, resolve
-from uncore_plugin.events.target import Family, MissingError, Target
+from uncore_plugin.events.target import MissingError, Target
 from uncore_plugin.events.text import MAX_EVENTS, choices, nearest
 from uncore_plugin.events.user_files import read_user_file, split_keeping_paths
+from uncore_plugin.machine.chips import identify_chip
 from uncore_plugin.machine.tables import eventdb, read_table
 from uncore_plugin.machine.vendors import vendor_of_pmu
 
 _WEIGHT = re.compile(r"([0-9]{1,9}) ?\* ?(.+)")
 _HIGHEST_WEIGHT = 64
+_UNCHECKED = (
+    "the tables do not know this CPU, so the events are the kernel's aliases or another chip's. "
+    "They are unchecked, and may count only part of the traffic: try `uncore-trace doctor --self-test`."
+)
 
 
 def metric_names() -> list[str]:
@@ -65,6 +70,9 @@ def _unknown(text: str) -> str:
 def select_metric(target: Target, text: str) -> Selection:
     """`text` is one of our names or LIKWID's, a TOML file or a LIKWID group file."""
     if name := builtin_name(text):
+        if target.machine.simulated and not _needs_uncore(builtin_metric(name)):  # the cores are the real ones
+            machine = replace(target.machine, chip=identify_chip(target.machine.cpu), simulated=False)
+            target = replace(target, machine=machine)
         with explained(f"cannot measure {name}"):
             return _Builder(target, own=True).build(builtin_metric(name))
     if not os.path.isfile(text) and (group := likwid_group(text)):
@@ -83,6 +91,12 @@ def select_metric(target: Target, text: str) -> Selection:
 
         return select_group(target, path, content, partial(_is_offered, target))
     return _Builder(target, own=False).build(parse_metric_file(path, content))
+
+
+def _needs_uncore(metric: MetricFile) -> bool:
+    """For our own files, which write core events without a PMU."""
+    events = (text for entry in metric.series for value in entry.events.values() for text in value.events())
+    return bool(metric.include) or any("/" in text for text in events)
 
 
 def _is_offered(target: Target, name: str) -> bool:
@@ -179,13 +193,14 @@ class _Builder:
 
     def undefined(self, metric: MetricFile) -> UncoreError:
         target = self.target
-        listed = {chip: value.events() for entry in metric.series for chip, value in entry.events.items()}
-        chips = [chip for chip, events in listed.items() if events]
-        if self.own and target.lacks_uncore and any("/" in text for events in listed.values() for text in events):
+        if self.own and target.lacks_uncore and _needs_uncore(metric):
             return target.no_uncore()
+        chips = dict.fromkeys(chip for entry in metric.series for chip, value in entry.events.items() if value.events())
         where = target.chip.name if target.chip else "this CPU, which the tables do not know"
         subject = "it" if self.own else f"{metric.series[0].place.path}" if metric.series else metric.name
-        return MissingError(f"{subject} has no events for {where}. It has them for {', '.join(chips)} and their like.")
+        excepted = any(for_chip(entry.events, target.chip) for entry in metric.series)
+        others = "" if excepted else f" It has them for {', '.join(chips)} and their like."
+        return MissingError(f"{subject} has no events for {where}.{others}")
 
     def series(self, entry: SeriesEntry) -> tuple[list[SeriesRequest], list[str]]:
         """Empty where the series is not defined for this chip. Also gives what the user should know about it."""
@@ -204,11 +219,7 @@ class _Builder:
     def fall_back(self, entry: SeriesEntry) -> tuple[list[SeriesRequest], list[str]]:
         for fallback in entry.fallbacks:
             with suppress(UncoreError):
-                note = (
-                    "the tables do not know this CPU, so the events are the kernel's aliases or another chip's. "
-                    "They are unchecked, and may count only part of the traffic: try `uncore-trace doctor --self-test`."
-                )
-                return [self.sum(entry, fallback)], [note] if self.own else []
+                return [self.sum(entry, fallback)], [_UNCHECKED] if self.own else []
         if self.target.lacks_uncore:
             raise self.target.no_uncore()
         lists = (",".join(fallback.events()) for fallback in entry.fallbacks)
@@ -252,7 +263,7 @@ class _Builder:
         except UncoreError as error:
             cause = str(error).removeprefix(f"cannot count {text}: ")
             obvious = cause == str(self.target.no_uncore())
-            if self.target.families.get(text.partition("/")[0], Family("", (), None)).is_generic:
+            if (family := self.target.families.get(text.partition("/")[0])) and family.is_generic:
                 cause = GENERIC_NOTE
             raise MissingError(cause if obvious else f"it needs {text}, and {cause}") from None
 
