@@ -1,4 +1,4 @@
-"""Each way to install works outside the checkout: demo, a real recording, a profile, markers, and the Score-P plugin."""
+"""Each way to install works outside the checkout: demo, recording, profile, markers, and the Score-P plugin."""
 
 import os
 import shutil
