@@ -10,6 +10,7 @@ _UNITS = {
     "": ("", 1), "events": ("", 1), "cycles": ("cycles", 1), "%": ("ratio", 1e-2),
     "B": ("bytes", 1), "bytes": ("bytes", 1), "MiB": ("bytes", 2**20), "B/s": ("bytes_per_second", 1),
     "J": ("joules", 1), "Joules": ("joules", 1), "W": ("watts", 1), "Hz": ("hertz", 1),
+    "flop": ("flops", 1), "flop/s": ("flops_per_second", 1),
     "s": ("seconds", 1), "ms": ("seconds", 1e-3), "us": ("seconds", 1e-6), "ns": ("seconds", 1e-9),
 }  # fmt: skip
 _PLAIN = re.compile(r"[a-z][a-z0-9]*(?:[_-][a-z0-9]+)*")
@@ -33,7 +34,7 @@ def own_name(name: str, unit: str) -> Name | None:
     """Without `_total`. None if no name can be made of it that follows the rules."""
     if not _PLAIN.fullmatch(name) or unit not in _UNITS:
         return None
-    name, (base, factor) = name.replace("-", "_"), _UNITS[unit]
+    name, (base, factor) = name.replace("-", "_").removeprefix("uncore_"), _UNITS[unit]
     if _AGAINST_THE_RULES.search(name):
         return None
     has_unit = not base or f"_{name}".endswith(f"_{base}")
