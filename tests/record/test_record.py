@@ -238,7 +238,7 @@ def test_stat_gives_what_report_gives(tmp_path):
     uncore_trace("record", *SIMULATE, "--freeze", "-o", tmp_path, "--duration", "300ms")
     report = json.loads(uncore_trace("report", tmp_path, "--json").stdout)
     stat = json.loads(uncore_trace("stat", *SIMULATE, "--freeze", "--json", "--duration", "300ms").stdout)
-    assert stat.keys() == report.keys() and stat["simulated"]
+    assert stat.keys() == report.keys() - {"findings"} and stat["simulated"]
 
     def figures(summary, table, key):
         return {(row["name"], row["package"], row["unit"]): row[key] for row in summary[table]}

@@ -186,7 +186,7 @@ def test_thousands_of_events_and_formulas_give_a_readable_trace(tmp_path):
 
 def test_properties_that_outgrow_the_anchor_file_are_cut_and_say_so(tmp_path):
     encodings, warnings = [{"event": "e" * 100}] * 5000, ["w" * 100] * 5000
-    writer = TraceWriter(tmp_path, header_of(recording(None, READS).plan))
+    writer = TraceWriter(tmp_path, header_of(recording(None, READS).plan, {}))
     writer.close({"ENCODINGS": json.dumps(encodings), "WARNINGS": json.dumps(warnings)})
     *listed, last = json.loads(properties(tmp_path)["ENCODINGS"])
     assert len(listed) > 500 and last == {"left_out": 5000 - len(listed)}

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from collections import Counter
@@ -28,7 +27,7 @@ SRUN = "srun --mpi=pmi2 -N 2 --ntasks-per-node 2"
 RANKS = {"node-a": (0, 1), "node-b": (2, 3)}
 LISTEN = """
 import os, pathlib, signal
-wanted, heard = {signal.SIGUSR1, signal.SIGTERM}, []
+wanted, heard = {signal.SIGHUP, signal.SIGTERM}, []
 signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
 pathlib.Path("worked." + os.environ["SLURM_PROCID"]).touch()
 while received := signal.sigtimedwait(wanted, 1 if "SIGTERM" in heard else 60):
@@ -112,10 +111,11 @@ def check_nodes(run):
 
 def test_srun_has_one_collector_a_node_and_needs_no_name_for_the_output(cluster, tmp_path):
     printed = cluster.run(tmp_path, f"{SRUN} {PROFILE} -- $APP")
-    (run,) = tmp_path.iterdir()
-    assert printed.count("wrote 4 series") == 2 and re.fullmatch(r"uncore-trace-\d+\.0", run.name)
-    check_nodes(run)
-    report = json.loads(uncore_trace("report", "--json", run).stdout)
+    assert printed.count("wrote 4 series") == 2
+    for node, ranks in RANKS.items():
+        (trace,) = tmp_path.glob(f"uncore-trace-*.0-{node}")
+        check_trace(trace, ranks)
+    report = json.loads(uncore_trace("report", "--json", tmp_path).stdout)
     assert {row["host"]: row["calls"] for row in report["region_times"]} == {"node-a": 1 + 2, "node-b": 3 + 4}
 
 
@@ -202,13 +202,12 @@ def test_what_a_launcher_kills_can_be_recovered(cluster, tmp_path, launcher, can
     check_nodes(tmp_path / "run")
 
 
-def test_slurms_signals_reach_the_command_once_and_pause_nothing(cluster, tmp_path):
-    """As with `sbatch --signal USR1@60`, which asks a program for a checkpoint."""
+def test_slurms_signals_reach_the_command_once(cluster, tmp_path):
     (tmp_path / "listen.py").write_text(LISTEN)
     job = cluster.submit(tmp_path, f"{SRUN} {BY_NODE} {sys.executable} listen.py")
-    cluster.run(tmp_path, f"scancel --signal USR1 {job}; sleep 0.5; scancel {job}")
+    cluster.run(tmp_path, f"scancel --signal HUP {job}; sleep 0.5; scancel {job}")
     cluster.wait_until_gone(tmp_path, job)
-    assert [path.read_text() for path in tmp_path.glob("heard.*")] == ["SIGUSR1 SIGTERM"] * 4
+    assert [path.read_text() for path in tmp_path.glob("heard.*")] == ["SIGHUP SIGTERM"] * 4
     for node in RANKS:
         report = json.loads(uncore_trace("report", "--json", tmp_path / "run" / node).stdout)
         assert report["series"][0]["counted_fraction"] == 1

@@ -64,7 +64,7 @@ def default_output(environment: Mapping[str, str]) -> str:
         step = f"{environment.get('SLURM_JOB_ID', '')}.{environment.get('SLURM_STEP_ID', '')}"
         if environment.get("SLURM_STEP_NUM_NODES", "1") == "1" or _is_typed_in_srun(environment):
             return f"uncore-trace-{{DATE}}-{step}"
-        return f"uncore-trace-{step}/{{HOSTNAME}}"
+        return f"uncore-trace-{{DATE}}-{step}-{{HOSTNAME}}"
     ranks = environment.get("PMI_SIZE" if size == local_size else size)
     return "uncore-trace-{DATE}" if ranks == environment.get(local_size) else "uncore-trace-{DATE}-{HOSTNAME}"
 

@@ -57,14 +57,12 @@ class Supervisor:
                 self._handle(received)
 
     def _handle(self, received: signal.struct_siginfo) -> None:
-        from_slurm = self.command is not None and signals_the_whole_step(received.si_pid, os.environ)
         if received.si_signo == signal.SIGUSR1:
-            if not from_slurm:  # that is meant for the command, which gets it too
-                self.recording.pause()
+            self.recording.pause()
         elif received.si_signo == signal.SIGUSR2:
             self.recording.resume()
         elif received.si_signo in self.signals - {signal.SIGCHLD}:
             self.interrupted = True
             from_terminal = received.si_code == _FROM_KERNEL and received.si_signo == signal.SIGINT
-            if self.command and not from_terminal and not from_slurm:
+            if self.command and not from_terminal and not signals_the_whole_step(received.si_pid, os.environ):
                 self.command.send(received.si_signo)
