@@ -13,13 +13,13 @@ STORY = f"""
     control() {{ dd if=/dev/cpu/0/msr bs=8 count=1 skip=$((0xe01)) iflag=skip_bytes status=none | od -An -tx8; }}
     until_control() {{ until [ $((0x$(control | tr -d ' ') >> 22)) = $1 ]; do sleep 0.1; done; }}
     refused() {{ name=$1; shift; ! "$@" -o $name -- touch $name.ran 2> $name.txt; }}
-    until_exists() {{ until [ -e $1 ]; do sleep 0.1; done; }}
+    until_writing() {{ until [ -e $1/.uncore-trace-draft-*/traces ]; do sleep 0.1; done; }}
 
-    $record --freeze -o killed & until_exists killed/traces
+    $record --freeze -o killed & until_writing killed
     refused second $record --backend direct
     kill -9 $!; until_control 0; until [ ! -e /run/uncore-trace/registers.json ]; do sleep 0.1; done; sleep 1
 
-    $record --backend direct -o unguarded & until_exists unguarded/traces
+    $record --backend direct -o unguarded & until_writing unguarded
     kill -9 $(cat /proc/$!/task/$!/children); kill -9 $!; sleep 1; control > unguarded.txt
     uncore-trace reset 2> reset.txt; control >> reset.txt
 
@@ -33,7 +33,7 @@ STORY = f"""
     mkdir /sys/fs/cgroup/job; echo 0-1 > /sys/fs/cgroup/job/cpuset.cpus
     in_cpuset() {{ (echo $BASHPID > /sys/fs/cgroup/job/cgroup.procs; exec "$@"); }}
     events='sleep 1.5; date -s "-1 hour"; echo 0 > /sys/devices/system/cpu/cpu2/online; sleep 2.5'
-    $record -e cpu-clock -o beside & until_exists beside/traces
+    $record -e cpu-clock -o beside & until_writing beside
     in_cpuset $record -o cpuset-perf -- sh -c "$events"; kill -INT $!; wait
     echo 1 > /sys/devices/system/cpu/cpu2/online
     in_cpuset $record --backend direct -o cpuset-direct -- sh -c "$events"
