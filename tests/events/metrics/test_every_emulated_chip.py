@@ -115,13 +115,17 @@ def job_for(machine):
 
 
 @pytest.fixture(scope="module")
-def boot(tmp_path_factory):
-    results = {}
+def boot(tmp_path_factory, request):
+    """One boot for a machine's tests. Rates take most of its time, so they are measured only if their test is run."""
+    results, selected = {}, {item.name for item in request.session.items}
 
     def run(machine):
         if machine not in results:
             program = Path(__file__).with_name("every_metric_program.py")
-            script = shlex.join(["python", str(program), json.dumps(job_for(machine))])
+            job = job_for(machine)
+            if f"{test_every_metric_has_the_emulators_rate.__name__}[{machine}]" not in selected:
+                job |= {"runs": [], "in_parts": []}
+            script = shlex.join(["python", str(program), json.dumps(job)])
             out = xeon_vm(tmp_path_factory.mktemp("vm"), script, "--idle-memory", "--cpu", *machine.split()).out
             results[machine] = json.loads((out / "result.json").read_text())
         return results[machine]
@@ -161,6 +165,7 @@ def test_eight_channels_on_four_counters_give_an_estimate(boot, machine):
     assert any("approximate" in note for note in boot(machine)["notes"])
 
 
+@pytest.mark.long
 @on(*MACHINES)
 def test_every_metric_has_the_emulators_rate(boot, machine):
     result, measured = boot(machine), defaultdict(float)
