@@ -22,28 +22,24 @@ _PEAK += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys
 """A small process in between, as a child's peak memory starts from its parent's."""
 
 
-def _measure(*command: object, rounds: int = 3) -> tuple[float, float]:
-    """The best seconds, and the megabytes of the largest process."""
-    found = []
-    for _ in range(rounds):
-        began = time.perf_counter()
-        words = [sys.executable, "-S", "-c", _PEAK, *map(str, command)]
-        done = subprocess.run(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
-        found.append((time.perf_counter() - began, int(done.stderr.split()[-1]) * 1024 / 1e6))
-    return min(seconds for seconds, _ in found), min(size for _, size in found)
+def _measure(*command: object) -> tuple[float, float]:
+    """Seconds, and the megabytes of the largest process."""
+    began, words = time.perf_counter(), [sys.executable, "-S", "-c", _PEAK, *map(str, command)]
+    done = subprocess.run(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+    return time.perf_counter() - began, int(done.stderr.split()[-1]) * 1024 / 1e6
 
 
 def _cell(seconds: float, megabytes: float) -> str:
     return f"{seconds:.2f} s, {megabytes:.0f} MB"
 
 
-def _beside_other(label: str, *words: object, page: Path | None = None) -> tuple[str, ...]:
-    cells, figures = [], []
-    for program in (UNCORE_TRACE, *OTHER):
-        figures.append(
-            _measure(program, "report", *words, *(("--html", page) if page else ()), rounds=1 if page else 3)
-        )
-        cells.append(_cell(*figures[-1]) + (f", page {page.stat().st_size / 1e6:.1f} MB" if page else ""))
+def _beside_other(label: str, trace: Path, rounds: int = 1, page: bool = False) -> tuple[str, ...]:
+    """The programs take turns, and each one's best round counts."""
+    pages = {program: trace / f"page{number}.html" for number, program in enumerate((UNCORE_TRACE, *OTHER))}
+    runs = [[_measure(each, "report", trace, *("--html", pages[each]) * page) for each in pages] for _ in range(rounds)]
+    figures = [min(found) for found in zip(*runs, strict=True)]
+    sizes = [f", page {each.stat().st_size / 1e6:.1f} MB" if page else "" for each in pages.values()]
+    cells = [_cell(*each) + size for each, size in zip(figures, sizes, strict=True)]
     ratios = [f"{ours / theirs:.2f}" for ours, theirs in zip(*figures, strict=True)] if OTHER else []
     return label, *cells, *ratios
 
@@ -51,7 +47,7 @@ def _beside_other(label: str, *words: object, page: Path | None = None) -> tuple
 def _one_node(scratch: Path) -> Iterator[tuple[str, ...]]:
     for label, events, step_ns in (("2", 2, 10_000), ("2, over 56 s", 2, 1_000_000), ("20", 20, 10_000)):
         trace = instrumented(scratch / label, events * 10**6, threads=32, regions=200, step_ns=step_ns)
-        yield _beside_other(f"Million events: {label}", trace)
+        yield _beside_other(f"Million events: {label}", trace, rounds=14 // events + 1)
         shutil.rmtree(trace)
     for label, names, boxes, regions in (
         ("1,000 regions, 480 series of boxes", 4, 60, 1000),
@@ -59,11 +55,11 @@ def _one_node(scratch: Path) -> Iterator[tuple[str, ...]]:
     ):
         trace = with_regions(scratch / label, samples=10_000, calls=100_000, regions=regions, names=names, boxes=boxes)
         yield _beside_other(label, trace)
-        yield _beside_other("The same with the page", trace, page=scratch / "page.html")
+        yield _beside_other("The same with the page", trace, page=True)
     trace = with_regions(scratch / "wide", samples=10_000, calls=100_000, regions=10_000, names=4, boxes=60)
     yield (
         "10,000 regions, 480 series of boxes",
-        _cell(*_measure(UNCORE_TRACE, "report", trace, rounds=1)),
+        _cell(*_measure(UNCORE_TRACE, "report", trace)),
         *[""] * 3 * len(OTHER),
     )
 
@@ -75,9 +71,9 @@ def _many_nodes(scratch: Path) -> Iterator[tuple[str, ...]]:
         for node in range(count):
             with_regions(folder / f"node{node}", host=f"node{node}", **NODE)
         report = [UNCORE_TRACE, "report", folder]
-        one = _measure("taskset", "-c", first, *report, rounds=1)
-        two = _measure("taskset", "-c", f"{first},{second}", *report, rounds=1)
-        ranks = _measure("mpirun", "--allow-run-as-root", "-n", 2, *report, "--mpi", rounds=1)
+        one = _measure("taskset", "-c", first, *report)
+        two = _measure("taskset", "-c", f"{first},{second}", *report)
+        ranks = _measure("mpirun", "--allow-run-as-root", "-n", 2, *report, "--mpi")
         yield (
             f"{count:,}",
             *(_cell(*each) for each in (one, two, ranks)),

@@ -14,6 +14,7 @@ from uncore_plugin.analysis.summary import as_dict
 
 TIME = "time"
 _SPREADS = 2
+_BY_CHANCE = 0.005
 _NEGLIGIBLE = 0.002
 """Of a series' total. Less growth than this fails nothing, however small the region was."""
 
@@ -46,6 +47,8 @@ class Difference:
     """The largest change first, as a share of its series."""
     times: Sequence[Change]
     warnings: Sequence[str]
+    least_seconds: float
+    """A sampled function with less time may be missing on one side by chance."""
 
     @property
     def failures(self) -> list[Change]:
@@ -54,7 +57,8 @@ class Difference:
     def only(self, side: str) -> list[str]:
         """The regions that only `before`, or only `after`, has."""
         other = "after" if side == "before" else "before"
-        return [each.region for each in self.times if each.region is not None and getattr(each, other) is None]
+        lone = [each for each in self.times if getattr(each, other) is None and _size(each) >= self.least_seconds]
+        return [each.region for each in lone if each.region is not None]
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -149,6 +153,7 @@ def compare(before: Runs, after: Runs, fail_above: float | None) -> Difference:
         totals=totals,
         regions=sorted(regions, key=lambda each: -_size(each) / scale[each.series]),
         times=sorted(times, key=lambda each: -_size(each)),
+        least_seconds=_BY_CHANCE * sum(each.mean for each in before.times.values()) * before.sampled,
         warnings=[*_cautions(before, after, names), *_undecided(regions, scale, fail_above)],
     )
 

@@ -41,6 +41,7 @@ class Runs:
 
     count: int
     simulated: bool
+    sampled: bool
     units: Mapping[str, str]
     duration: Figure
     totals: Mapping[str, Figure]
@@ -99,6 +100,7 @@ def runs_of(summaries: Sequence[Summary]) -> Runs:
     return Runs(
         count=len(summaries),
         simulated=any(summary.simulated for summary in summaries),
+        sampled=summaries[0].by in ("function", "line", "module"),
         units={each.name: each.unit for each in summaries[0].series if each.name in names},
         duration=_figure([_Value(summary.duration_s) for summary in summaries]),
         totals=_figures([{name: each[name] for name in names} for each in totals]),

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
-import multiprocessing
 import os
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from uncore_plugin._errors import UncoreError
@@ -26,6 +23,8 @@ _work: Callable[[int], Any]
 
 
 def _begin(work: Callable[[int], Any]) -> None:
+    import ctypes
+
     global _work
     _work = work
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -42,6 +41,9 @@ def on_all_cores(work: Callable[[int], _Result], pieces: int) -> Iterator[_Resul
     if count < 2:
         yield from map(work, range(pieces))
         return
+    import multiprocessing
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), initializer=_begin, initargs=(work,))
     waiting: deque[Future[_Result]] = deque()
     try:

@@ -17,7 +17,7 @@ from uncore_plugin.analysis.attribution.windows import Windows
 from uncore_plugin.analysis.series import Floats
 from uncore_plugin.trace.read.definitions import Location
 
-_MOST_VALUES = 1_000_000
+_MOST_VALUES = 700_000
 """In the table that is fitted. It bounds time and memory, however long the trace is."""
 _MOST_ROWS = 50_000
 _LONG_IDLE = 0.05

@@ -16,7 +16,7 @@ from uncore_plugin.analysis.series import Floats
 from uncore_plugin.trace.read.definitions import Location
 
 _MOST_THREADS = 256
-_MOST_VALUES = 400_000
+_MOST_VALUES = 300_000
 _NEGLIGIBLE = 0.15
 """Of a thread's largest weight. Less than this is noise."""
 _CONTRADICTING = 0.2

@@ -18,6 +18,8 @@ from uncore_plugin.report.presence import presence_of
 
 _POINTS, _MOST_STEPS = 120_000, 40_000
 _STRETCHES = 40_000
+_MANY_REGIONS = 200
+"""Beyond so many, their tables need room that the timelines give up."""
 
 
 def _packed(array: NDArray[Any], dtype: str) -> str:
@@ -77,7 +79,8 @@ def _advice(results: Results) -> str:
 
 def chart_data(results: Results, region_sets: Sequence[RegionSet]) -> dict[str, Any]:
     axes: dict[str, int] = {}
-    views = [_view(view, axes) for view in timeline.views_of(results, _POINTS, _MOST_STEPS)]
+    points = _POINTS // 2 if sum(len(each.names) for each in region_sets) > _MANY_REGIONS else _POINTS
+    views = [_view(view, axes) for view in timeline.views_of(results, points, _MOST_STEPS)]
     return {
         "span": results.data.span,
         "views": views,
