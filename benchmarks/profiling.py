@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks.harness import UNCORE_TRACE, compile_c, print_table
 
-ROUNDS = 7
+ROUNDS = 5
 RUN_S = 2
 FAST_HERTZ, MANY_SAMPLES = 20_000, 1_000_000
 
@@ -47,12 +47,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         program = compile_c("call_tree", folder, "-g", "-fno-omit-frame-pointer")
+        clock_reader = compile_c("busy_loop", folder, "-fno-omit-frame-pointer")
         steps_a_second = 500 / float(_run(program, 500))
         for call_graph in ("fp", "dwarf"):
             ways = [[], *_recorders(folder, call_graph, 997)]
-            runs = [[float(_run(*way, program, RUN_S * steps_a_second)) for way in ways] for _ in range(ROUNDS)]
-            alone, ours, perf = map(median, zip(*runs, strict=True))
-            rows.append(_row(f"The program, {call_graph} (alone {alone:.3f} s)", ours, perf, "s"))
+            runs = [[float(_run(*way, clock_reader, RUN_S)) for way in ways] for _ in range(ROUNDS)]
+            alone, ours, perf = (median(1 / (1 - lost) for lost in each) for each in zip(*runs, strict=True))
+            rows.append(_row(f"The program's time, {call_graph}", ours / alone, perf / alone, "of its own"))
+            for recorder in ways[1:]:
+                _run(*recorder, program, RUN_S * steps_a_second)
             rows.append(_row(f"The result's size, {call_graph}", *_sizes(folder), "MB"))
         for recorder in _recorders(folder, "fp", FAST_HERTZ):
             _run(*recorder, program, MANY_SAMPLES / FAST_HERTZ / (os.cpu_count() or 1) * steps_a_second)
