@@ -3,21 +3,23 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := CMakeLists.txt $(wildcard cython/*/* markers/*.* markers/*/* scorep_glue/*)
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
-BUILD := PATH="$(abspath $(BIN)):$$PATH" $(INSTALL) --no-build-isolation -Cbuild-dir=build -e
+BUILD := MAKEFLAGS= PATH="$(abspath $(BIN)):$$PATH" $(INSTALL) --no-build-isolation -Cbuild-dir=build -e
 
-.PHONY: demo test test-all unpacked lint dev bench clean
+.PHONY: demo test test-all test-packages unpacked lint dev bench clean
 
 demo: $(VENV)/.built
 	$(BIN)/uncore-trace demo
 
 test: LEFT_OUT := and not long
 test-all: unpacked
-test test-all: dev
-	@tools/debian-packages test
-	$(MAKE) --no-print-directory lint
+test test-all: $(BIN)/pip
+	$(MAKE) --no-print-directory -j2 test-packages lint
 	$(BIN)/python -m compileall -q uncore_plugin  # the tests start it a thousand times
 	$(BIN)/pytest -n 2 --dist loadfile -m "not xeon_vm $(LEFT_OUT)"
 	$(BIN)/pytest -m "xeon_vm $(LEFT_OUT)"  # one at a time: a busy host delays the emulator's readings
+
+test-packages:
+	@tools/debian-packages test
 
 unpacked: dev
 	@tools/debian-packages test-all

@@ -5,7 +5,6 @@ import os
 import platform
 import subprocess
 import sys
-import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 from runpy import run_path
@@ -30,8 +29,8 @@ def uncore_trace(*words, status=0, env=None, **options):
 def unpack_sysfs(name, folder):
     """The root folder of one of the real sysfs trees."""
     (archive,) = (SHARED_DATA / "sysfs").glob(f"{name}*.tar.*")
-    with tarfile.open(archive) as tar:
-        tar.extractall(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["tar", "-xf", archive, "-C", folder], check=True)
     return next(path for path in (folder, *folder.iterdir()) if (path / "sys").is_dir())
 
 

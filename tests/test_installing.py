@@ -11,7 +11,7 @@ import support
 from engine_support import samples
 from support import TESTS
 
-pytestmark = pytest.mark.system_wide
+pytestmark = [pytest.mark.system_wide, pytest.mark.long]
 
 CHECKOUT = TESTS.parent
 # Optimising three more times would take minutes, and shows nothing more.
@@ -41,10 +41,7 @@ def requirement_for(source, folder):
     return next(folder.glob("*.tar.gz" if source == "sdist" else "*.whl"))
 
 
-COMPILED_AGAIN = [pytest.param(source, marks=pytest.mark.long) for source in ("wheel from the sdist", "sdist", "git")]
-
-
-@pytest.mark.parametrize("source", ["wheel from the checkout", *COMPILED_AGAIN])
+@pytest.mark.parametrize("source", ["wheel from the checkout", "wheel from the sdist", "sdist", "git"])
 def test_an_installation_works_by_itself(tmp_path, source):
     requirement = requirement_for(source, tmp_path / "dist")
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")

@@ -97,6 +97,7 @@ def test_runs_with_nothing_in_common_are_refused(tmp_path):
     assert "such as 15%" in uncore_trace("diff", first, first, "--fail-above", "0.15", status=2).stderr
 
 
+@pytest.mark.long
 def test_record_repeats_and_diff_allows_for_the_spread(tmp_path):
     def record(folder, runs, *words, fails_at=0, status=0):
         command = ["--", sys.executable, "-c", GROWING, fails_at]

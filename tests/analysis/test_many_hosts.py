@@ -34,6 +34,7 @@ def on_one_core():
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
 
+@pytest.mark.long
 def test_every_way_gives_the_same(nodes):
     whole = json.loads(json.dumps(read_trace(nodes / "merged").report()))
     assert report(nodes / "merged") == whole and len(whole["nodes"][0]["hosts"]) == NODES

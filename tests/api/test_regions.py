@@ -205,6 +205,7 @@ def test_a_region_can_be_left_from_another_thread(session):
 @pytest.mark.filterwarnings("ignore:.*cut in two")
 @settings(max_examples=25)
 @given(st.lists(st.one_of(st.sampled_from("abc"), st.integers(0, 5)), max_size=30))
+@pytest.mark.long
 def test_any_order_of_entries_and_exits_gives_a_nested_trace(tmp_path_factory, moves):
     visits = []
     with Session(events=[], output=tmp_path_factory.mktemp("order")) as session:
@@ -260,6 +261,7 @@ def test_a_stalled_writer_costs_whole_visits_and_bounded_memory(tmp_path, monkey
     assert steps_of(tmp_path) == {"MainThread": "+outer" + " +inner -inner" * 50 + " -outer"}
 
 
+@pytest.mark.long
 def test_thousands_of_threads_need_few_files_and_little_memory(tmp_path):
     python(
         """

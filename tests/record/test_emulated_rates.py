@@ -19,11 +19,19 @@ LIBPFM = {"haswell-ep": "hswep", "broadwell-ep": "bdx"}
 @pytest.fixture(scope="module", params=["haswell-ep", pytest.param("broadwell-ep", marks=pytest.mark.long)])
 def run(request, tmp_path_factory):
     """A write to an unused MSR marks where each step begins in the log."""
-    six = ",".join(f"uncore_imc_0/event={c & 0xFF},umask={c >> 8},name=e{c:x}/" for c in MULTIPLEXED)
     script = f"""
         perf stat -a -e {ALL_EVENTS} -o perf.txt true; {MARK}
         uncore-trace record --backend direct -e {ALL_EVENTS} -I 250ms --duration 8s -o direct; {MARK}
         uncore-trace record -e {ALL_EVENTS} -I 250ms --duration 8s -o perf
+    """
+    return xeon_vm(tmp_path_factory.mktemp("vm"), script, "--cpu", request.param)
+
+
+@pytest.fixture(scope="module", params=LIBPFM)
+def interrupted(request, tmp_path_factory):
+    """Counters that stand still for a part of the time: frozen for each sample, or taking turns."""
+    six = ",".join(f"uncore_imc_0/event={c & 0xFF},umask={c >> 8},name=e{c:x}/" for c in MULTIPLEXED)
+    script = f"""
         uncore-trace record --freeze -e {ALL_EVENTS},{LIBPFM[request.param]}_unc_imc4::UNC_M_CAS_COUNT:WR \\
             -M power -I 1s --duration 6s -o frozen
         echo 1000 > /sys/bus/event_source/devices/uncore_imc_0/perf_event_mux_interval_ms
@@ -49,8 +57,10 @@ def test_every_box_counts_at_the_emulators_rate(run, backend):
     assert properties(run.out / backend)["BACKEND"] == backend
 
 
-def test_frozen_time_explains_what_a_freeze_loses(run):
-    found = samples(run.out / "frozen")
+@pytest.mark.long
+def test_frozen_time_explains_what_a_freeze_loses(interrupted):
+    assert interrupted.leftovers == ""
+    found = samples(interrupted.out / "frozen")
     for name, expected in expected_rates():
         points, frozen = found[name], found[f"frozen_time {name[name.index('[') :]}"][-1][1] / 1e9
         assert frozen > 0
@@ -78,8 +88,9 @@ def test_direct_writes_the_events_and_filters_that_linux_writes(run):
     assert programmed(run.writes[first:second]) == (controls, filters)
 
 
-def test_six_events_take_turns_on_four_counters(run):
-    summary = json.loads((run.out / "multiplexed.json").read_text())
+@pytest.mark.long
+def test_six_events_take_turns_on_four_counters(interrupted):
+    summary = json.loads((interrupted.out / "multiplexed.json").read_text())
     assert len(summary["series"]) == 12
     for series in summary["series"]:
         expected = emulated_rate(series["package"], "imc", [0], int(series["name"][1:], 16))

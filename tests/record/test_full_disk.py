@@ -40,6 +40,7 @@ def test_a_full_disk_costs_samples_and_not_totals(small_disk):
     assert int(properties(small_disk / "t")["DROPPED_SAMPLES"]) > 0
 
 
+@pytest.mark.long
 def test_a_disk_that_is_full_for_a_while_ends_in_a_whole_trace(small_disk):
     script = f"sleep 1.5; mount -o remount,size=50m {small_disk}; sleep 0.5"
     done = uncore_trace(*RECORD, "-o", small_disk / "t", "--", "sh", "-c", script)

@@ -194,8 +194,13 @@ def test_after_a_stall_rates_are_right_and_ticks_stay_on_the_grid(tmp_path):
     length, increase = max(increases(points))
     assert length > 0.3 and increase / length == pytest.approx(simulated_rate(0, 0x304, (0, 1, 4, 5)), rel=0.01)
     assert int(properties(tmp_path)["MISSED_TICKS"]) >= 2 * 14
-    early, late = (min((t - points[1][0] + 0.01) % 0.02 for t, _ in part) for part in (points[1:12], points[-14:-1]))
-    assert late == pytest.approx(early, abs=0.002)
+
+    def most_punctual(part):
+        """A sample can only be late, so the others lag least behind the one that is closest to the grid."""
+        return min((t for t, _ in part), key=lambda t: sum((other - t) % 0.02 for other, _ in part))
+
+    shift = most_punctual(points[-14:-1]) - most_punctual(points[1:12])
+    assert (shift + 0.01) % 0.02 == pytest.approx(0.01, abs=0.002)
 
 
 @pytest.mark.system_wide

@@ -74,6 +74,7 @@ def fits_the_window(page):
     return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 
+@pytest.mark.long
 def test_the_channel_with_the_most_traffic_is_the_hottest(visit, tmp_path):
     """For 30 s, imc0 carries 10 kB/s, and imc2 4 kB/s. imc1 carries 1.5 kB/s, in bursts of 30 kB/s for 5 ms."""
     with making(tmp_path) as maker:
@@ -179,6 +180,7 @@ def test_a_peak_of_all_is_no_lower_than_one_ranks(visit, tmp_path):
     assert "peak 1.000 MB/s" in page.inner_text(".card") and "1.000 MB/s" in column(page, 5, ".tables")
 
 
+@pytest.mark.long
 def test_long_names_leave_the_figures_in_view(visit, crowded):
     page = visit(crowded, permissions=["clipboard-read", "clipboard-write"])
     row = page.locator("#region-table tbody tr", has_text="_its_end_")
@@ -194,6 +196,7 @@ def test_long_names_leave_the_figures_in_view(visit, crowded):
     assert fits_the_window(page) and estimate["x"] + estimate["width"] < 380
 
 
+@pytest.mark.long
 def test_any_of_many_regions_can_be_found(visit, crowded):
     page = visit(crowded)
     page.click("#all-rows")

@@ -29,6 +29,7 @@ TERMS = "uncore_imc/event=0x4,umask=0x3/"
 
 
 @pytest.mark.system_wide
+@pytest.mark.long
 def test_a_step_lands_where_the_host_saw_it(tmp_path):
     steps = "mark=start", "sleep=200", "mark=enter", "touch=60000", "mark=exit", "sleep=200", "mark=end"
     run = run_host(tmp_path, job("page-faults", UNCORE_INTERVAL="1ms"), *steps)
@@ -123,6 +124,7 @@ def test_settings_are_those_from_before_main(tmp_path):
     assert len(run.metrics) == 6 and run.samples.keys() == run.metrics.keys()
 
 
+@pytest.mark.long
 def test_both_libraries_at_once(tmp_path):
     old = job("hswep_unc_imc0::UNC_M_CAS_COUNT:RD", "upe_plugin")
     environment = old | job("memory", SCOREP_METRIC_PLUGINS="upe_plugin,uncore_plugin", **SIMULATED)

@@ -100,6 +100,7 @@ def test_a_misspelt_event_does_not_cost_the_others(tmp_path):
 
 @BOTH
 @pytest.mark.parametrize(("number", "strict"), [(signal.SIGKILL, 0), (signal.SIGKILL, 1), (signal.SIGTERM, 0)])
+@pytest.mark.long
 def test_a_killed_helper_leaves_its_samples_so_far(tmp_path, plugin, number, strict):
     with running_host(tmp_path, simulated(plugin, UNCORE_STRICT=strict), "pause", "mark=end") as application:
         application.wait_for_pause()

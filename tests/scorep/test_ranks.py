@@ -26,6 +26,7 @@ def launch(folder, environment, count, *steps):
         return [rank.finish() for rank in ranks]
 
 
+@pytest.mark.long
 def test_128_ranks_start_at_most_two_interpreters(tmp_path):
     python, starts = counting_python(tmp_path)
     runs = launch(tmp_path, job("memory", UNCORE_SIMULATE="haswell-ep", UNCORE_PYTHON=python), 128)

@@ -90,6 +90,7 @@ def test_libpfm_names_have_intels_codes(chip):
 
 @pytest.mark.shared_data
 @pytest.mark.parametrize("chip", INTEL_FOLDERS)
+@pytest.mark.long
 def test_every_intel_event_encodes_or_is_refused_with_a_reason(chip):
     outcomes = Counter()
     for name, row in intel_rows(chip).items():

@@ -126,6 +126,7 @@ def test_a_counter_that_another_tool_takes_over_is_reported(tmp_path):
     assert "imc4 was reprogrammed by another tool" in properties(tmp_path)["WARNINGS"]
 
 
+@pytest.mark.long
 def test_an_interval_longer_than_the_wrap_time_stays_exact(tmp_path, monkeypatch):
     speed = 2**44  # a 44-bit counter wraps once a second
     monkeypatch.setattr(wiring, "FASTEST_RATE", 16 * speed)

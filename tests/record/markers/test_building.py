@@ -51,6 +51,7 @@ def test_fortran_with_openmp(tmp_path):
 
 
 @needs("g++", "gfortran")
+@pytest.mark.long
 def test_the_cmake_package(tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.16)

@@ -38,6 +38,7 @@ def test_the_faults_land_on_the_functions_that_caused_them(tmp_path, call_ms, mo
     assert_bounds_hold(truth, found)
 
 
+@pytest.mark.long
 def test_calls_shorter_than_the_period_get_wide_bounds_and_a_warning(tmp_path):
     truth = json.loads(sample(tmp_path, built(FAULTS), 2, 0.3).stdout)
     found = report(tmp_path)
@@ -60,6 +61,7 @@ def test_two_ranks_of_a_program_that_is_then_deleted(tmp_path):
     assert set(seconds(report(tmp_path / "trace", "--by", "rank"))) == {"rank 0", "rank 1"}
 
 
+@pytest.mark.long
 def test_an_ordinary_user_profiles_with_the_commands_own_events():
     if Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip() != "2":
         pytest.skip("kernel.perf_event_paranoid is not 2")

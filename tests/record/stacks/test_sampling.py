@@ -31,6 +31,7 @@ def definitions(folder):
 
 
 @pytest.mark.parametrize("flags", [("-g",), (*DWARF, "-F", "2000")], ids=["fp", "dwarf"])
+@pytest.mark.long
 def test_a_child_is_followed_through_its_exec(tmp_path, flags):
     sample(tmp_path, built(LIVES, "-fno-omit-frame-pointer"), "fork", flags=flags)
     found = report(tmp_path)
@@ -139,6 +140,7 @@ def test_recover_keeps_the_samples_of_a_killed_recorder(tmp_path):
     assert seconds(report(tmp_path))["in_child"] > 0.2
 
 
+@pytest.mark.long
 def test_merged_nodes_keep_their_functions(tmp_path):
     if os.geteuid() != 0:
         pytest.skip("giving a process its own host name needs root")

@@ -62,6 +62,7 @@ def test_a_cut_at_the_end_of_a_chunk_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("real", [False, pytest.param(True, marks=pytest.mark.shared_data)])
+@pytest.mark.long
 def test_no_flipped_byte_crashes(trace, real):
     if real:
         trace = shutil.copytree(SHARED_DATA / "otf2/ping-pong-otf2-papi", trace / "real", copy_function=shutil.copyfile)

@@ -31,6 +31,7 @@ def test_samples_equal_the_reference_readers(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.long
 def test_every_trace_is_reported_on_and_adds_up(name, tmp_path):
     found = report(TRACES / name / "traces.otf2", "--html", tmp_path / "report.html")
     assert found["region_times"] and (tmp_path / "report.html").stat().st_size
