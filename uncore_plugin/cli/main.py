@@ -7,6 +7,7 @@ that was asked for is imported.
 from __future__ import annotations
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -14,8 +15,7 @@ from importlib import import_module
 
 from uncore_plugin import __version__
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin.cli.options import tell
-from uncore_plugin.cli.streams import ReaderGone, guard_streams
+from uncore_plugin.cli.streams import ReaderGone, guard_streams, tell
 
 COMMANDS = {
     "profile": "run a program, and say which of its functions moved the bytes",
@@ -71,6 +71,7 @@ def build_parser(commands: Sequence[str]) -> Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    gc.set_threshold(20_000)  # importing makes many objects and no garbage
     guard_streams()
     try:
         try:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from uncore_plugin._durations import parse_duration
 from uncore_plugin._errors import UsageError
-from uncore_plugin.cli.options import tell
+from uncore_plugin.cli.streams import tell
 from uncore_plugin.plan.request import Request
 from uncore_plugin.trace.format.repetition import MOST_RUNS
 

@@ -1,9 +1,8 @@
-"""The flags that several subcommands share, and how they talk to the user."""
+"""The flags that several subcommands share."""
 
 from __future__ import annotations
 
 import argparse
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -51,12 +50,3 @@ def request_from(arguments: argparse.Namespace, interval: str) -> Request:
         event_dir=arguments.event_dir,
         force_counters=arguments.force_counters,
     )
-
-
-def tell(message: str) -> None:
-    """Messages go to standard error, so that standard output holds only the result."""
-    if not message.isprintable():  # it may quote names from a trace
-        from uncore_plugin._units import printable
-
-        message = "\n".join(map(printable, message.split("\n")))
-    print(f"uncore-trace: {message}", file=sys.stderr, flush=True)

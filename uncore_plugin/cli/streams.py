@@ -66,3 +66,12 @@ def guard_streams() -> None:
         sys.stdout = _guarded(sys.stdout, 1)
     if sys.stderr is sys.__stderr__:
         sys.stderr = _guarded(sys.stderr, 2)
+
+
+def tell(message: str) -> None:
+    """Messages go to standard error, so that standard output holds only the result."""
+    if not message.isprintable():  # it may quote names from a trace
+        from uncore_plugin._units import printable
+
+        message = "\n".join(map(printable, message.split("\n")))
+    print(f"uncore-trace: {message}", file=sys.stderr, flush=True)

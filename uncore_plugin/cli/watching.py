@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin.cli.options import tell
 from uncore_plugin.cli.reading import add_force, add_peak, peak_from
+from uncore_plugin.cli.streams import tell
 
 if TYPE_CHECKING:
     from uncore_plugin.analysis.live import Interval, LiveTotals

@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from uncore_plugin._errors import UsageError, reason
-from uncore_plugin.cli.options import add_selection, request_from, tell
+from uncore_plugin.cli.options import add_selection, request_from
+from uncore_plugin.cli.streams import tell
 from uncore_plugin.machine.allowlist import DEVICE, merged, read_allowlist
 
 _HOW_TO_LOAD = f"As root: uncore-trace allowlist SELECTION > list && dd if=list of={DEVICE} bs=128k"

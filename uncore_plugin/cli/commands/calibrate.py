@@ -6,8 +6,8 @@ import argparse
 import time
 
 from uncore_plugin._errors import UncoreError
-from uncore_plugin.cli.options import tell
 from uncore_plugin.cli.reading import writing
+from uncore_plugin.cli.streams import tell
 
 _ENOUGH_CORES = 0.75
 _UNDISTURBED = 0.9

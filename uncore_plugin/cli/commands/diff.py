@@ -8,8 +8,8 @@ import re
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin._words import listing
-from uncore_plugin.cli.options import tell
 from uncore_plugin.cli.reading import add_force, add_part, input_path, output_path, part_from, progress_bar, writing
+from uncore_plugin.cli.streams import tell
 
 FAILED = 3
 

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.cli.options import add_event_dir, add_selection, request_from, tell
+from uncore_plugin.cli.options import add_event_dir, add_selection, request_from
 from uncore_plugin.cli.replaying import add_replay
+from uncore_plugin.cli.streams import tell
 from uncore_plugin.doctor.checks import PROBLEM, Finding, diagnose
 from uncore_plugin.events.target import Target
 from uncore_plugin.machine.machine import discover

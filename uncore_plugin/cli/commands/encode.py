@@ -8,8 +8,9 @@ from typing import Any
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.columns import print_columns, ranges
-from uncore_plugin.cli.options import add_event_dir, tell
+from uncore_plugin.cli.options import add_event_dir
 from uncore_plugin.cli.replaying import add_replay, chosen_target
+from uncore_plugin.cli.streams import tell
 from uncore_plugin.events.model import SeriesRequest
 from uncore_plugin.events.spellings.named import chip_of_spelling
 from uncore_plugin.events.spellings.resolve import resolve

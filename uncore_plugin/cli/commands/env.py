@@ -13,7 +13,8 @@ from pathlib import Path
 from uncore_plugin._durations import format_duration
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin._installed import installed_file
-from uncore_plugin.cli.options import add_selection, request_from, tell
+from uncore_plugin.cli.options import add_selection, request_from
+from uncore_plugin.cli.streams import tell
 from uncore_plugin.plan.request import Request
 
 _PLUGIN = "uncore_plugin"

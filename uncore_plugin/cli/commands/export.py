@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.cli.options import tell
 from uncore_plugin.cli.reading import add_force, add_trace, output_path, part_from, progress_bar, writing
+from uncore_plugin.cli.streams import tell
 
 if TYPE_CHECKING:
     from uncore_plugin.analysis.selection import Part

@@ -12,8 +12,9 @@ from typing import Any
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.columns import print_columns, ranges
-from uncore_plugin.cli.options import add_event_dir, tell
+from uncore_plugin.cli.options import add_event_dir
 from uncore_plugin.cli.replaying import add_replay, chosen_target
+from uncore_plugin.cli.streams import tell
 from uncore_plugin.events.catalog import ListedMetric, list_events, list_metrics
 from uncore_plugin.events.inventory import found_boxes
 from uncore_plugin.events.metrics.select import select_metric

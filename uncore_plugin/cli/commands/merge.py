@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from uncore_plugin.cli.options import add_output, tell
+from uncore_plugin.cli.options import add_output
 from uncore_plugin.cli.reading import input_path, progress_bar
+from uncore_plugin.cli.streams import tell
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

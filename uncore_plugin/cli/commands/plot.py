@@ -6,7 +6,6 @@ import argparse
 import re
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.cli.options import tell
 from uncore_plugin.cli.reading import (
     add_force,
     add_peak,
@@ -17,6 +16,7 @@ from uncore_plugin.cli.reading import (
     progress_bar,
     writing,
 )
+from uncore_plugin.cli.streams import tell
 
 _SIZE = re.compile(r"(\d*\.?\d+) *[x\N{MULTIPLICATION SIGN}] *(\d*\.?\d+) *(in|cm|mm|px|)")
 _SMALLEST_INCHES, _LARGEST_INCHES = 1.5, 60

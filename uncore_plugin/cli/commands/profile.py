@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.cli.measuring import add_run_arguments
-from uncore_plugin.cli.options import tell
+from uncore_plugin.cli.streams import tell
 from uncore_plugin.cli.tracing import Tracing, add_tracing_arguments, tracing_from
 
 PAGE = "report.html"

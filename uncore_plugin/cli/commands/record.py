@@ -7,7 +7,7 @@ from pathlib import Path
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin.cli.measuring import add_repeat, add_run_arguments, runs_from
-from uncore_plugin.cli.options import tell
+from uncore_plugin.cli.streams import tell
 from uncore_plugin.cli.tracing import add_tracing_arguments, tracing_from
 
 

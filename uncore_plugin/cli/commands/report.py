@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin.cli.options import tell
 from uncore_plugin.cli.reading import (
     add_force,
     add_peak,
@@ -21,6 +20,7 @@ from uncore_plugin.cli.reading import (
     progress_bar,
     writing,
 )
+from uncore_plugin.cli.streams import tell
 
 if TYPE_CHECKING:
     from uncore_plugin.analysis.host_by_host import Asking

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 
-from uncore_plugin.cli.options import tell
+from uncore_plugin.cli.streams import tell
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -22,7 +22,7 @@ MAX_FILE_BYTES = 1 << 20
 Key = tuple[str, ...]
 _ANY_CHIP = "other"
 _KEY_PART = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
-_KEY_LINE = re.compile(rf"\s*+(\[*+)\s*+({_KEY_PART}(?:\s*+\.\s*+{_KEY_PART})*+)\s*+[=\]]")
+_KEY_LINE = rf"\s*+(\[*+)\s*+({_KEY_PART}(?:\s*+\.\s*+{_KEY_PART})*+)\s*+[=\]]"
 _SCALE = re.compile(r"\d{1,30}/\d{1,30}|(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,2})?", re.IGNORECASE)
 _TOKEN = re.compile(
     r'''"""(?:\\.?|[^\\])*?(?:"{3,5}|\Z)|"(?:\\.|[^"\\\n])*+"?'''
@@ -51,7 +51,7 @@ class Place:
         best: tuple[int, int] = (0, -1)
         table: Key = ()
         for number, line in enumerate(self.text.split("\n"), 1):
-            if found := _KEY_LINE.match(line):
+            if found := re.match(_KEY_LINE, line):
                 parts = tuple(part.strip("\"'") for part in re.findall(_KEY_PART, found[2]))
                 table, key = (parts, parts) if found[1] else (table, table + parts)
                 shared = min(len(key), len(self.key))

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-import socket
-import struct
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +38,10 @@ def find_launch(environment: Mapping[str, str]) -> Launch | None:
             if int(environment[size]) == 1 or ranks == 1 or (size == _SLURM and _is_typed_in_srun(environment)):
                 return None
             names = [environment.get(name, "") for name in _JOB_NAMES]
-            names += [_hydra_proxy(environment)] if size == _HYDRA else []
+            if size == _HYDRA:
+                from uncore_plugin.record.job.peers import hydra_proxy
+
+                names.append(hydra_proxy(environment))
             return Launch(" ".join(names), ranks, environment.get(rank, ""))
     return None
 
@@ -72,23 +72,6 @@ def default_output(environment: Mapping[str, str]) -> str:
 def signals_the_whole_step(sender: int, environment: Mapping[str, str]) -> bool:
     """Slurm signals every process of a step of srun. Of a batch script it may signal the first alone."""
     return _SLURM in environment and (read_optional(Path(f"/proc/{sender}/comm")) or "").startswith("slurmstepd")
-
-
-def peer_of(connection: socket.socket) -> tuple[int, int]:
-    """The process and the user at its other end."""
-    pid, user, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    return pid, user
-
-
-def _hydra_proxy(environment: Mapping[str, str]) -> str:
-    """Not every Hydra names the job. But each job has its own proxy on a node, to which a rank has a line."""
-    with suppress(KeyError, ValueError, OverflowError, OSError):
-        line = socket.socket(fileno=int(environment["PMI_FD"]))
-        try:
-            return str(peer_of(line)[0])
-        finally:
-            line.detach()
-    return environment.get("PMI_PORT", "")
 
 
 def _is_typed_in_srun(environment: Mapping[str, str]) -> bool:
