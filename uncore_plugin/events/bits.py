@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.events.text import choices, nearest
@@ -14,8 +14,7 @@ from uncore_plugin.machine.sysfs import parse_ranges
 PERF_WORDS = ("config", "config1", "config2")
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     word: str
     bits: tuple[int, ...]
 

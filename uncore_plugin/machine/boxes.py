@@ -67,8 +67,7 @@ class Box:
         return (*self.counters, self.fixed) if self.fixed else self.counters
 
 
-@dataclass(frozen=True)
-class RegisterMap:
+class RegisterMap(NamedTuple):
     chip: Chip
     table: Mapping[str, Any]
 

@@ -8,7 +8,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.machine.tables import read_table
@@ -24,8 +24,7 @@ IDENTITY_KEYS = (
 """What /proc/cpuinfo calls the first fields of `CpuIdentity`, on x86 and on Arm."""
 
 
-@dataclass(frozen=True)
-class CpuIdentity:
+class CpuIdentity(NamedTuple):
     vendor: str = ""
     family: int = 0
     model: int = 0
@@ -34,8 +33,7 @@ class CpuIdentity:
     virtual: bool = False
 
 
-@dataclass(frozen=True)
-class FilterRule:
+class FilterRule(NamedTuple):
     """Filter fields that belong to the events whose control, under `mask`, is one of `codes`."""
 
     mask: int

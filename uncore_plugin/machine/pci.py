@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from uncore_plugin.machine.sysfs import parse_ranges, read_optional
 from uncore_plugin.machine.topology import Cpu, Package, Topology
 
 
-@dataclass(frozen=True)
-class PciFunction:
+class PciFunction(NamedTuple):
     path: Path
     device_id: int
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from uncore_plugin.machine.sysfs import parse_ranges, read_optional, read_text
 from uncore_plugin.machine.topology import Cpu
@@ -18,8 +19,7 @@ _NUMBERED = re.compile(r"(.+_.+)_(\d+)")
 _ALIAS_DETAILS = (".scale", ".unit", ".per-pkg", ".snapshot")
 
 
-@dataclass(frozen=True)
-class Alias:
+class Alias(NamedTuple):
     """A file in a PMU's `events` folder. All fields are the kernel's own text."""
 
     terms: str

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from uncore_plugin.machine.sysfs import read_optional
 from uncore_plugin.machine.topology import Package
@@ -19,8 +19,7 @@ _SUBZONES = {"dram": "energy-ram", "core": "energy-cores"}
 _PACKAGE = re.compile(r"package-(\d{1,9})(?:-die-(\d{1,9}))?")
 
 
-@dataclass(frozen=True)
-class EnergyZone:
+class EnergyZone(NamedTuple):
     domain: str
     package: Package
     label: str

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 from uncore_plugin.events.model import Derived, Event
 from uncore_plugin.machine.boxes import Box, Counter
@@ -48,8 +49,7 @@ class PerfGroup:
     counters: tuple[PerfCounter, ...]
 
 
-@dataclass(frozen=True)
-class DirectCounter:
+class DirectCounter(NamedTuple):
     event: Event
     registers: Counter
     control: int
@@ -57,15 +57,13 @@ class DirectCounter:
     series: tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class DirectBox:
+class DirectBox(NamedTuple):
     box: Box
     filters: tuple[tuple[str, int], ...]
     counters: tuple[DirectCounter, ...]
 
 
-@dataclass(frozen=True)
-class EnergyCounter:
+class EnergyCounter(NamedTuple):
     event: Event
     zone: EnergyZone
     series: tuple[int, ...]

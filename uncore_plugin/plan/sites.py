@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.model import Event, Scope
@@ -17,8 +18,7 @@ from uncore_plugin.machine.vendors import vendor_of_pmu
 from uncore_plugin.plan.request import Request
 
 
-@dataclass(frozen=True)
-class PerfSite:
+class PerfSite(NamedTuple):
     package: Package | None
     label: str
     pmu: str
@@ -37,8 +37,7 @@ class BoxSite:
     box: Box
 
 
-@dataclass(frozen=True)
-class ZoneSite:
+class ZoneSite(NamedTuple):
     package: Package
     label: str
     zone: EnergyZone

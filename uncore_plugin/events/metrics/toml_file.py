@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.metrics.formula import NAME, TIME, parse_formula
@@ -131,8 +131,7 @@ def for_chip(values: Mapping[str, Value], chip: Chip | None) -> Value | None:
     return next((values[key] for key in (*((chip.name, chip.like) if chip else ()), _ANY_CHIP) if key in values), None)
 
 
-@dataclass(frozen=True)
-class SeriesEntry:
+class SeriesEntry(NamedTuple):
     name: str
     place: Place
     events: Mapping[str, Value]
@@ -147,15 +146,13 @@ class SeriesEntry:
     description: str
 
 
-@dataclass(frozen=True)
-class DerivedEntry:
+class DerivedEntry(NamedTuple):
     name: str
     formula: Mapping[str, Value]
     unit: str
 
 
-@dataclass(frozen=True)
-class MetricFile:
+class MetricFile(NamedTuple):
     name: str
     description: str
     include: Mapping[str, Value]

@@ -6,7 +6,6 @@ import errno
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from uncore_plugin._errors import UncoreError, reason
@@ -40,8 +39,7 @@ class Term(NamedTuple):
     where: str
 
 
-@dataclass(frozen=True)
-class WiredLane:
+class WiredLane(NamedTuple):
     planned: Lane
     native: sampler.SamplerThread
     sources: Sequence[Source]

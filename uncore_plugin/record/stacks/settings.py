@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _IP, _TID, _TIME, _CALLCHAIN, _BRANCH_STACK, _REGS_USER, _STACK_USER = 1, 2, 4, 1 << 5, 1 << 11, 1 << 12, 1 << 13
 _USER_BRANCHES, _ANY_BRANCH, _SAVE_TYPE = 1, 1 << 3, 1 << 16
 _TYPICAL_CHAIN_BYTES, _BRANCH_BYTES = 512, 1024
 
 
-@dataclass(frozen=True)
-class StackSettings:
+class StackSettings(NamedTuple):
     hertz: int | None = None
     """None is the default, or the kernel's limit if that is lower."""
     stack_bytes: int = 0

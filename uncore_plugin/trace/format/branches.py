@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,8 +30,7 @@ class Branch(NamedTuple):
     """None where the CPU does not say."""
 
 
-@dataclass(frozen=True)
-class BranchProfile:
+class BranchProfile(NamedTuple):
     taken: int
     """All that were sampled, also those that are not listed."""
     branches: tuple[Branch, ...]

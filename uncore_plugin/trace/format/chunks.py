@@ -46,8 +46,7 @@ class Chunk(NamedTuple):
     payload: bytes
 
 
-@dataclass(frozen=True)
-class LaneLayout:
+class LaneLayout(NamedTuple):
     package: int | None
     members: tuple[Member, ...]
 
