@@ -17,7 +17,9 @@ Workers = Callable[[Callable[[int], Any], int], Iterator[Any]]
 """Takes a function of a piece's number, and the number of pieces."""
 
 _AHEAD = 4
-"""Results that may wait to be taken, for each worker."""
+"""Messages that may wait to be taken, for each worker."""
+_MOST_IN_BATCH, _LEAST_BATCHES = 16, 32
+"""A message costs as much as a small piece, so pieces go in batches. Enough of those for each worker end together."""
 _SET_PARENT_DEATH_SIGNAL = 1
 _work: Callable[[int], Any]
 
@@ -31,8 +33,13 @@ def _begin(work: Callable[[int], Any]) -> None:
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
 
-def _do(piece: int) -> Any:
-    return _work(piece)
+def _do(batch: range) -> list[Any]:
+    return [_work(piece) for piece in batch]
+
+
+def _batches(pieces: int, workers: int) -> Iterator[range]:
+    size = min(max(pieces // (workers * _LEAST_BATCHES), 1), _MOST_IN_BATCH)
+    return (range(first, min(first + size, pieces)) for first in range(0, pieces, size))
 
 
 def on_all_cores(work: Callable[[int], _Result], pieces: int) -> Iterator[_Result]:
@@ -45,14 +52,14 @@ def on_all_cores(work: Callable[[int], _Result], pieces: int) -> Iterator[_Resul
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), initializer=_begin, initargs=(work,))
-    waiting: deque[Future[_Result]] = deque()
+    waiting: deque[Future[list[_Result]]] = deque()
     try:
-        for piece in range(pieces):
-            waiting.append(pool.submit(_do, piece))
+        for batch in _batches(pieces, count):
+            waiting.append(pool.submit(_do, batch))
             if len(waiting) > _AHEAD * count:
-                yield waiting.popleft().result()
+                yield from waiting.popleft().result()
         while waiting:
-            yield waiting.popleft().result()
+            yield from waiting.popleft().result()
     except BrokenProcessPool as error:
         raise UncoreError("a worker was killed, perhaps for lack of memory. Use fewer, with taskset.") from error
     finally:
@@ -70,12 +77,12 @@ class Ranks:
 
     def __call__(self, work: Callable[[int], _Result], pieces: int) -> Iterator[_Result]:
         world, sent = self._world, deque[Any]()
-        for piece in range(pieces):
-            owner = piece % world.size
+        for number, batch in enumerate(_batches(pieces, world.size)):
+            owner = number % world.size
             if self.is_first:
-                yield world.recv(source=owner) if owner else work(piece)
+                yield from world.recv(source=owner) if owner else map(work, batch)
             elif owner == world.rank:
-                sent.append(world.isend(work(piece), dest=0))
+                sent.append(world.isend([work(piece) for piece in batch], dest=0))
                 if len(sent) > _AHEAD:
                     sent.popleft().wait()
         for request in sent:

@@ -1,0 +1,31 @@
+"""Results come in the order of their pieces, whatever the size of the batches."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from uncore_plugin.analysis.workers import on_all_cores
+
+COUNTS = [0, 1, 131, 5003]
+
+
+@pytest.mark.parametrize("pieces", COUNTS)
+def test_processes(pieces):
+    assert list(on_all_cores(lambda piece: -piece, pieces)) == [-piece for piece in range(pieces)]
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
+def test_ranks():
+    program = f"""
+from uncore_plugin.analysis.workers import Ranks
+ranks = Ranks()
+for pieces in {COUNTS}:
+    results = list(ranks(lambda piece: -piece, pieces))
+    if ranks.is_first:
+        print(results == [-piece for piece in range(pieces)])
+"""
+    launch = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "3"]
+    printed = subprocess.check_output([*launch, sys.executable, "-c", program], text=True, timeout=60)
+    assert printed.split() == ["True"] * len(COUNTS)
