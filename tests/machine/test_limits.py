@@ -20,7 +20,7 @@ def machine(tmp_path, monkeypatch):
     """Two packages of two CPUs, with an empty root folder."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     real, topology = discover(), Topology({cpu: Place(cpu // 2, 0, cpu) for cpu in range(4)})
-    return replace(real, root=tmp_path, topology=topology, cpu=replace(real.cpu, name="A made-up CPU"))
+    return replace(real, root=tmp_path, topology=topology, cpu=real.cpu._replace(name="A made-up CPU"))
 
 
 def write(path, text):
