@@ -7,10 +7,10 @@ import os
 import select
 import signal
 import socket
-import struct
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
+from uncore_plugin.record.peers import peer_of
 from uncore_plugin.scorep.wire import PROTOCOL, Frame, FrameKind, Gone, answer, message, receive
 
 _CHANNEL, _LISTENER = 3, 4
@@ -83,13 +83,12 @@ def _serve(words: dict[str, str], channel: socket.socket, listener: socket.socke
 
 
 def _waiting_ranks(listener: socket.socket) -> Iterator[socket.socket]:
-    credentials = struct.Struct("=iII")
     for _ in range(_RANKS_AT_ONCE):
         try:
             rank = listener.accept()[0]
         except OSError:
             return
-        user = credentials.unpack(rank.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, credentials.size))[1]
+        _, user = peer_of(rank)
         if user == os.geteuid():
             yield rank
         else:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin.record.job.confinement import cpus_of
 from uncore_plugin.record.job.launchers import Launch
-from uncore_plugin.record.job.peers import peer_of
+from uncore_plugin.record.peers import peer_of
 from uncore_plugin.record.target import birth_of
 
 GRACE_SECONDS = 10

@@ -39,7 +39,7 @@ def find_launch(environment: Mapping[str, str]) -> Launch | None:
                 return None
             names = [environment.get(name, "") for name in _JOB_NAMES]
             if size == _HYDRA:
-                from uncore_plugin.record.job.peers import hydra_proxy
+                from uncore_plugin.record.peers import hydra_proxy
 
                 names.append(hydra_proxy(environment))
             return Launch(" ".join(names), ranks, environment.get(rank, ""))

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.marker_rings import LAYOUT_VERSION, SHARED_BYTES, MessageKind
+from uncore_plugin.record.peers import peer_of
 
 _MESSAGE = struct.Struct("=IIi")  # version, kind, errno
-_PEER = struct.Struct("=iII")  # process, user, group
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Listener:
                 connection, _ = self._socket.accept()
             except OSError:
                 return
-            pid, user, _ = _PEER.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER.size))
+            pid, user = peer_of(connection)
             if user in self._users:
                 connection.setblocking(False)
                 self._silent[connection] = pid
