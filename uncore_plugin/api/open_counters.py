@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -12,6 +13,7 @@ from uncore_plugin._native.switched_totals import SwitchedTotals
 from uncore_plugin.api.reading import Count, Reading, count_of
 from uncore_plugin.api.setup import Setup
 from uncore_plugin.record.counters.tasks import TaskCounters
+from uncore_plugin.record.job.confinement import Confinement
 from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.recording import Recording
 
@@ -44,6 +46,8 @@ class OpenCounters:
         shared = CounterProducer(setup.plan)
         self._recording = Recording(setup.plan, [shared]) if setup.members else None
         self._own = None
+        self._confinement = Confinement(setup.plan, os.environ) if setup.members else None
+        """Asked at the first reading, when the program's threads are there, and then dropped."""
         with ExitStack() as cleanup:
             if self._recording:
                 self._recording.start()
@@ -120,6 +124,9 @@ class OpenCounters:
 
     def warnings(self) -> list[str]:
         found = list(self._recording.status().warnings) if self._recording else []
+        if confinement := self._confinement:
+            self._confinement = None
+            found += confinement.warnings()
         times = zip(self.setup.thread_members, self._own.times() if self._own else (), strict=True)
         if shared := [member.name for member, (enabled, running) in times if running < enabled]:
             found.append(f"{', '.join(shared)} had to take turns on the core's counters, so these are estimates.")

@@ -12,6 +12,7 @@ from uncore_plugin._errors import UncoreError, UsageError, reason
 from uncore_plugin.machine.machine import discover
 from uncore_plugin.plan.model import Plan
 from uncore_plugin.plan.planner import make_plan
+from uncore_plugin.record.job.confinement import Confinement
 from uncore_plugin.scorep import legacy, traps
 from uncore_plugin.scorep.counters import MEANING, SharedCounters, check_size
 from uncore_plugin.scorep.settings import Settings, with_variables
@@ -61,6 +62,7 @@ def choose_metrics(settings: Settings) -> HostMetrics:
     except UncoreError as error:
         return _refusal(error)
     chosen.notes += chosen.plan.notes
+    chosen.notes += Confinement(chosen.plan, settings.environment).warnings()  # the helper has the whole cpuset
     if chosen.plan.machine.simulated:
         chosen.notes.append("the uncore counts are simulated, as UNCORE_SIMULATE is set.")
     if settings.words["host"] == "scorep" and not settings.synchronous:

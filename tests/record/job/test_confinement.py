@@ -8,6 +8,7 @@ import pytest
 
 from api_support import python
 from engine_support import properties
+from scorep_support import job, run_host
 from support import uncore_trace
 from uncore_plugin.machine.topology import Place, Topology
 from uncore_plugin.plan.planner import make_plan
@@ -37,6 +38,31 @@ def test_record_stat_and_a_session_say_so(tmp_path):
     """
     assert words in python(source, tmp_path).stderr
     assert [words in properties(tmp_path / name)["WARNINGS"] for name in "abc"] == [True, True, False]
+
+
+@needs_two_cores
+@pytest.mark.parametrize(
+    ("selection", "times"), [("simulate='haswell-ep', metrics='memory'", 1), ("events='page-faults:u'", 0)]
+)
+def test_counters_say_so_once(tmp_path, selection, times):
+    source = f"""
+        import warnings
+        warnings.simplefilter("always")
+        for thread in os.listdir("/proc/self/task"):
+            os.sched_setaffinity(int(thread), [min(os.sched_getaffinity(0))])
+        with Counters({selection}) as counters:
+            counters.start()
+            counters.read(), counters.sample()
+    """
+    assert python(source, tmp_path).stderr.count(f"at most 1 of the node's {CORES} cores") == times
+
+
+@needs_two_cores
+@pytest.mark.parametrize(("cpus", "times"), [(1, 1), (os.cpu_count(), 0)])
+def test_the_scorep_plugin_says_so_and_leaves_no_trace_of_its_own(tmp_path, cpus, times):
+    run = run_host(tmp_path, job("memory", UNCORE_SIMULATE="haswell-ep", SLURM_CPUS_ON_NODE=cpus), "sleep=30")
+    assert run.stderr.count(f"of the node's {CORES} cores") == times
+    assert run.samples and not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
