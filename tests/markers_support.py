@@ -2,14 +2,12 @@
 
 import json
 import shlex
-import shutil
 import subprocess
 from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
 import otf2
-import pytest
 
 from engine_support import properties
 from support import TESTS, uncore_trace
@@ -18,11 +16,6 @@ from uncore_plugin import read_trace
 PROGRAMS = TESTS / "record" / "markers" / "programs"
 SIMULATE = ("--simulate", "haswell-ep", "-M", "memory")
 KOKKOS = Path("/usr/include/trilinos")
-
-
-def needs(*programs):
-    missing = [program for program in programs if not shutil.which(program)]
-    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
 
 
 @cache

@@ -3,11 +3,14 @@
 import compileall
 import os
 import platform
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from runpy import run_path
+
+import pytest
 
 TESTS = Path(__file__).parent
 SHARED_DATA = TESTS.parent.parent / "shared" / "data"
@@ -15,6 +18,16 @@ BIN = Path(sys.executable).parent
 UNPACKED = BIN.parent / "debian"
 """Where `make test-all` unpacks Slurm, MPICH and Prometheus."""
 ENVIRONMENT = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}"}
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)} on PATH")
+
+
+def mpirun(*words, bind_to="none"):
+    """Open MPI's command line, for root too and for more ranks than cores."""
+    return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", bind_to, *map(str, words)]
 
 
 def uncore_trace(*words, status=0, env=None, **options):

@@ -13,7 +13,7 @@ from pytest import approx
 
 from analysis_support import report
 from engine_support import started, wait_for
-from support import ENVIRONMENT, TESTS, uncore_trace
+from support import ENVIRONMENT, TESTS, mpirun, needs, uncore_trace
 from uncore_plugin import read_trace
 
 with_regions = run_path(str(TESTS.parent / "benchmarks" / "made_up_traces.py"))["with_regions"]
@@ -54,11 +54,10 @@ def test_the_ranking_is_the_sum_of_the_nodes(nodes):
 
 
 @pytest.mark.long
-@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
+@needs("mpirun")
 def test_mpi_ranks_give_the_same_and_a_damaged_node_ends_them_all(nodes, tmp_path):
     def by_ranks(trace):
-        launch = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
-        command = [*launch, "uncore-trace", "report", trace, "--json", "--mpi"]
+        command = mpirun("-n", 2, "uncore-trace", "report", trace, "--json", "--mpi")
         return subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
 
     assert json.loads(by_ranks(nodes / "run").stdout) == report(nodes / "run")

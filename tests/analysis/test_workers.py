@@ -1,11 +1,11 @@
 """Results come in the order of their pieces, whatever the size of the batches."""
 
-import shutil
 import subprocess
 import sys
 
 import pytest
 
+from support import mpirun, needs
 from uncore_plugin.analysis.workers import on_all_cores
 
 COUNTS = [0, 1, 131, 5003]
@@ -16,7 +16,7 @@ def test_processes(pieces):
     assert list(on_all_cores(lambda piece: -piece, pieces)) == [-piece for piece in range(pieces)]
 
 
-@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
+@needs("mpirun")
 def test_ranks():
     program = f"""
 from uncore_plugin.analysis.workers import Ranks
@@ -26,6 +26,5 @@ for pieces in {COUNTS}:
     if ranks.is_first:
         print(results == [-piece for piece in range(pieces)])
 """
-    launch = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "3"]
-    printed = subprocess.check_output([*launch, sys.executable, "-c", program], text=True, timeout=60)
+    printed = subprocess.check_output(mpirun("-n", 3, sys.executable, "-c", program), text=True, timeout=60)
     assert printed.split() == ["True"] * len(COUNTS)

@@ -27,11 +27,11 @@ from scorep_support import (
     scorep_application,
     wait_until,
 )
-from support import uncore_trace
+from support import mpirun, needs, uncore_trace
 
 pytestmark = pytest.mark.system_wide
 PAGES = 50000
-MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to core:overload-allowed -n 2"
+MPIRUN = " ".join(mpirun("-n", 2, bind_to="core:overload-allowed"))
 
 
 def script(folder, selection, command, status=OWN_STATUS, **variables):
@@ -177,7 +177,7 @@ def test_the_line_that_a_trap_gives_is_its_cure(tmp_path, trap):
     assert "export" not in stderr and len(read_with_otf2(tmp_path / "result").samples) >= 15
 
 
-@pytest.mark.skipif(not shutil.which("lo2s"), reason="lo2s is not on PATH")
+@needs("lo2s")
 def test_lo2s(tmp_path):
     work = f"import mmap, time; time.sleep(.2); mmap.mmap(-1, {PAGES << 12})[::4096] = bytes({PAGES}); time.sleep(.2)"
     command = f"lo2s --no-instruction-sampling -o result -- {sys.executable} -c {shlex.quote(work)}"

@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -8,18 +7,15 @@ import sys
 import pytest
 
 from engine_support import properties, samples
-from support import ENVIRONMENT, uncore_trace
+from support import ENVIRONMENT, mpirun, needs, uncore_trace
 from uncore_plugin.record.job.launchers import default_output, find_launch
 
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-needs_mpi = pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
+
+def run_ranks(folder, *words):
+    return subprocess.run(mpirun(*words), cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
 
 
-def mpirun(folder, *words):
-    return subprocess.run([*MPIRUN, *words], cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
-
-
-@needs_mpi
+@needs("mpirun")
 @pytest.mark.skipif(os.geteuid() != 0, reason="giving a process its own host name needs root")
 def test_one_collector_a_node_stays_for_the_last_rank(tmp_path):
     """Open MPI starts a daemon for each host through `agent`, which gives it that name instead of logging in."""
@@ -30,7 +26,7 @@ def test_one_collector_a_node_stays_for_the_last_rank(tmp_path):
     record = ["uncore-trace", "record", "--simulate", "haswell-ep", "-o", "run/{HOSTNAME}", "--", "sh", "-c", rank]
     loopback = ["--mca", "oob_tcp_if_include", "lo", "--mca", "rtc", "^hwloc"]
     hosts = ["--mca", "plm_rsh_agent", agent, "--host", "node-a:3,node-b:3", "-x", "PATH", "-n", "6"]
-    done = mpirun(tmp_path, *loopback, *hosts, *record)
+    done = run_ranks(tmp_path, *loopback, *hosts, *record)
     assert done.returncode == 0, done.stderr
     assert sorted(done.stdout.splitlines()) == [f"node-{'ab'[rank // 3]} {rank}" for rank in range(6)]
     assert done.stderr.count("wrote 4 series") == 2
@@ -41,9 +37,9 @@ def test_one_collector_a_node_stays_for_the_last_rank(tmp_path):
     assert {series["host"] for series in report["series"]} == {"node-a", "node-b"}
 
 
-@needs_mpi
+@needs("mpirun")
 def test_no_rank_runs_if_the_collector_cannot_start(tmp_path):
-    done = mpirun(tmp_path, "-n", "3", "uncore-trace", "record", "-e", "page-fault", "--", "touch", "ran")
+    done = run_ranks(tmp_path, "-n", "3", "uncore-trace", "record", "-e", "page-fault", "--", "touch", "ran")
     assert done.returncode == 2 and "page-faults" in done.stderr and not list(tmp_path.iterdir())
 
 
@@ -79,19 +75,19 @@ def test_a_batch_script_is_no_rank():
     assert find_launch({"SLURM_JOB_ID": "7", "SLURM_NTASKS": "64", "SLURM_LOCALID": "0"}) is None
 
 
-@needs_mpi
+@needs("mpirun")
 def test_what_follows_one_rank_says_so(tmp_path):
     record = ["uncore-trace", "record", "-e", "page-faults:u", "--command-only", "--sample-addresses", "-o", "t"]
-    done = mpirun(tmp_path, "-n", "2", *record, "--", "true")
+    done = run_ranks(tmp_path, "-n", "2", *record, "--", "true")
     for text in (done.stderr, properties(tmp_path / "t")["WARNINGS"]):
         assert "page-faults:u counted" not in text and "Addresses were sampled in rank" in text
 
 
-@needs_mpi
+@needs("mpirun")
 @pytest.mark.skipif(not os.cpu_count() == len(os.sched_getaffinity(0)) <= 8, reason="needs all of a small machine")
 def test_ranks_that_are_bound_to_cores_have_the_node_together(tmp_path):
     rank = "exec taskset -c $OMPI_COMM_WORLD_RANK uncore-trace record --simulate haswell-ep -o t -- true"
-    done = mpirun(tmp_path, "-n", str(os.cpu_count()), "sh", "-c", rank)
+    done = run_ranks(tmp_path, "-n", str(os.cpu_count()), "sh", "-c", rank)
     assert done.returncode == 0 and properties(tmp_path / "t")["WARNINGS"] == "[]"
 
 
@@ -127,11 +123,11 @@ def test_hydra_jobs_without_a_name_differ_by_their_proxy():
         assert job(ours) == job(second) != job(foreign)
 
 
-@needs_mpi
+@needs("mpirun")
 @pytest.mark.parametrize("measured", [3, pytest.param(2, marks=pytest.mark.long)])
 def test_the_commands_own_events_count_in_every_rank_that_is_measured(tmp_path, measured):
     touch = "import mmap; m = mmap.mmap(-1, 30000 * 4096, 2); m.madvise(mmap.MADV_NOHUGEPAGE); m[::4096]"
     stat = ["uncore-trace", "stat", "--json", "-e", "page-faults:u", "--command-only", sys.executable, "-c", touch]
-    done = mpirun(tmp_path, "-n", str(measured), *stat, *[":", "-n", "1", "true"] * (3 - measured))
+    done = run_ranks(tmp_path, "-n", str(measured), *stat, *[":", "-n", "1", "true"] * (3 - measured))
     assert ("counted in 2 ranks only" in done.stderr) == (measured == 2), done.stderr
     assert json.loads(done.stdout)["series"][0]["total"] == pytest.approx(measured * 30000, rel=0.15)

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from markers_support import PROGRAMS, build, config, needs, record, steps_of_threads
-from support import ENVIRONMENT, TESTS, uncore_trace
+from markers_support import PROGRAMS, build, config, record, steps_of_threads
+from support import ENVIRONMENT, TESTS, needs, uncore_trace
 from uncore_plugin import read_trace
 
 GUARD = "+outer +inner -inner -outer"

@@ -15,16 +15,14 @@ from markers_support import (
     build,
     calls_of,
     config,
-    needs,
     record,
     steps_by_process,
     steps_of_threads,
     warnings_of,
 )
-from support import ENVIRONMENT, uncore_trace
+from support import ENVIRONMENT, mpirun, needs, uncore_trace
 
 NESTED = "+outer +inner +outer -outer -inner -outer"
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "2"]
 FAULTS = ("-e", "page-faults:u", "--command-only")
 
 
@@ -97,9 +95,9 @@ def test_ten_million_visits_in_bursts_are_all_counted(cases, tmp_path):
 def test_two_ranks_are_in_the_nodes_trace(tmp_path, recorder_first):
     program = build(tmp_path, "mpicc", "ranks.c", *config("--cflags", "--libs"))
     recorder = ["uncore-trace", "record", "-m", *SIMULATE, "-o", tmp_path / "t", "--"]
-    mpirun = [*MPIRUN, "--mca", "btl", "self,vader", "--mca", "pml", "ob1", "--mca", "oob_tcp_if_include", "lo"]
+    launch = mpirun("-n", 2, "--mca", "btl", "self,vader", "--mca", "pml", "ob1", "--mca", "oob_tcp_if_include", "lo")
     subprocess.run(
-        [*(recorder + mpirun if recorder_first else mpirun + recorder), program], env=ENVIRONMENT, check=True
+        [*(recorder + launch if recorder_first else launch + recorder), program], env=ENVIRONMENT, check=True
     )
     assert steps_by_process(tmp_path / "t") == {"rank 0": ["+step -step"], "rank 1": ["+step -step +step -step"]}
 

@@ -5,7 +5,8 @@ import json
 import pytest
 from pytest import approx
 
-from markers_support import KOKKOS, build, calls_of, config, estimates_of, needs, record, warnings_of
+from markers_support import KOKKOS, build, calls_of, config, estimates_of, record, warnings_of
+from support import needs
 from uncore_plugin import read_trace
 
 

@@ -8,9 +8,9 @@ import pytest
 from pytest import approx
 
 from api_support import events_of
-from markers_support import build, calls_of, needs, record, steps_of_threads, warnings_of
+from markers_support import build, calls_of, record, steps_of_threads, warnings_of
 from scenarios import misplaced, summed
-from support import TESTS, uncore_trace
+from support import TESTS, needs, uncore_trace
 from uncore_plugin import read_trace
 
 pytestmark = needs("likwid-perfctr")

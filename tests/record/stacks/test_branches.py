@@ -1,7 +1,6 @@
 """Branch stacks, on records that follow the kernel's ABI. `perf script` decodes the same bytes."""
 
 import random
-import shutil
 import struct
 import subprocess
 from collections import Counter
@@ -11,7 +10,7 @@ import pytest
 from analysis_support import report
 from engine_support import recording_of
 from stacks_support import LIVES, built
-from support import uncore_trace
+from support import needs, uncore_trace
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
 from uncore_plugin.record.producers.stacks import StackProducer
@@ -68,7 +67,7 @@ def record_branches(folder, records):
         recording.stop()
 
 
-@pytest.mark.skipif(not shutil.which("perf"), reason="needs perf")
+@needs("perf")
 def test_the_report_has_the_branches_that_perf_decodes(tmp_path):
     records = list(records_of(built(LIVES)))
     record_branches(tmp_path, records)

@@ -14,7 +14,7 @@ import pytest
 from analysis_support import report
 from scenarios import misplaced, summed
 from stacks_support import FAULTS, OWN_FAULTS, built, sample, seconds
-from support import ENVIRONMENT, uncore_trace
+from support import ENVIRONMENT, mpirun, needs, uncore_trace
 
 
 def error(truth, found):
@@ -47,13 +47,12 @@ def test_calls_shorter_than_the_period_get_wide_bounds_and_a_warning(tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
+@needs("mpirun")
 def test_two_ranks_of_a_program_that_is_then_deleted(tmp_path):
     program = shutil.copy(built(FAULTS), tmp_path)
     record = ["uncore-trace", "record", "-g", *OWN_FAULTS, "-o", "trace", "--"]
     command = ["sh", "-c", "./faults 4 10 $OMPI_COMM_WORLD_RANK"]
-    launch = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "2"]
-    lines = subprocess.check_output([*launch, *record, *command], cwd=tmp_path, env=ENVIRONMENT).splitlines()
+    lines = subprocess.check_output(mpirun("-n", 2, *record, *command), cwd=tmp_path, env=ENVIRONMENT).splitlines()
     os.unlink(program)
     truth = Counter(json.loads(lines[0]))
     truth.update(json.loads(lines[1]))

@@ -14,7 +14,7 @@ import pytest
 from pytest import approx
 
 from analysis_support import reference_samples, report
-from support import SHARED_DATA, uncore_trace
+from support import SHARED_DATA, needs, uncore_trace
 from uncore_plugin import Session, read_trace
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Header, LaneLayout, Status
 from uncore_plugin.trace.format.members import Member
@@ -209,7 +209,7 @@ int main(void) { rest(); touch(); rest(); }
 
 
 @pytest.mark.system_wide
-@pytest.mark.skipif(not shutil.which("scorep"), reason="needs Score-P on PATH")
+@needs("scorep")
 @pytest.mark.parametrize("timer", ["", "clock_gettime", "gettimeofday"])
 def test_a_real_scorep_run_under_record(tmp_path, timer):
     (tmp_path / "toucher.c").write_text(TOUCHER)
