@@ -36,7 +36,7 @@ bench: dev
 	$(BIN)/python -m compileall -q uncore_plugin
 	$(BIN)/python -m benchmarks
 
-dev: $(VENV)/.dev $(VENV)/.built
+dev: $(VENV)/.dev
 
 $(BIN)/pip:
 	@tools/debian-packages build
@@ -47,7 +47,7 @@ $(VENV)/.built: pyproject.toml $(NATIVE) | $(BIN)/pip
 	$(BUILD) .
 	@touch $@
 
-$(VENV)/.dev: pyproject.toml | $(BIN)/pip
+$(VENV)/.dev: pyproject.toml $(NATIVE) | $(BIN)/pip
 	$(BUILD) ".[dev]"
 	@touch $@ $(VENV)/.built
 
