@@ -5,7 +5,7 @@ NATIVE := CMakeLists.txt $(wildcard cython/*/* markers/*.* markers/*/* scorep_gl
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 BUILD := MAKEFLAGS= PATH="$(abspath $(BIN)):$$PATH" $(INSTALL) --no-build-isolation -Cbuild-dir=build -e
 
-.PHONY: demo test test-all test-packages unpacked lint dev bench clean
+.PHONY: demo test test-all guests unpacked lint dev bench clean
 
 demo: $(VENV)/.built
 	$(BIN)/uncore-trace demo
@@ -13,13 +13,15 @@ demo: $(VENV)/.built
 test: LEFT_OUT := and not long
 test-all: unpacked
 test test-all: $(BIN)/pip
-	$(MAKE) --no-print-directory -j2 test-packages lint
+	$(MAKE) --no-print-directory -j2 guests lint
 	$(BIN)/python -m compileall -q uncore_plugin  # the tests start it a thousand times
 	$(BIN)/pytest -n 2 --dist loadfile -m "not xeon_vm $(LEFT_OUT)"
 	$(BIN)/pytest -m "xeon_vm $(LEFT_OUT)"  # one at a time: a busy host delays the emulator's readings
 
-test-packages:
+# Beside the compiler, to save time. Where the emulator's guests cannot be built, its tests say why.
+guests:
 	@tools/debian-packages test
+	-@[ "$$(id -u) $$(uname -m)" != "0 x86_64" ] || $(BIN)/python -B tests/xeon-vm/guest.py
 
 unpacked: dev
 	@tools/debian-packages test-all
