@@ -17,7 +17,7 @@ def test_a_boot_that_stalls_is_repeated(tmp_path, monkeypatch):
     )
     qemu.chmod(0o755)
     monkeypatch.setitem(ENVIRONMENT, "PATH", f"{tmp_path}:{ENVIRONMENT['PATH']}")
-    run = xeon_vm(tmp_path / "out", "echo ran", "--boot-timeout", "25")
+    run = xeon_vm(tmp_path / "out", "echo ran")
     assert run.stdout == "ran\n" and (run.out / "failed-boot-1.log").exists()
 
 
@@ -26,5 +26,5 @@ def test_a_boot_that_stalls_is_repeated(tmp_path, monkeypatch):
 )
 def test_a_command_that_has_begun_is_not_repeated(tmp_path, mishap, words):
     with pytest.raises(AssertionError, match=words):
-        xeon_vm(tmp_path, f"echo ran >>runs; sync; {mishap}", "--boot-timeout", "25", "--timeout", "30")
+        xeon_vm(tmp_path, f"echo ran >>runs; sync; {mishap}", "--timeout", "30")
     assert (tmp_path / "runs").read_text() == "ran\n"
