@@ -43,6 +43,7 @@ def test_every_way_gives_the_same(nodes):
     assert json.loads(uncore_trace("report", nodes / "run", "--json", preexec_fn=on_one_core).stdout) == whole
 
 
+@pytest.mark.long
 def test_the_ranking_is_the_sum_of_the_nodes(nodes):
     def first_row(trace):
         lines = uncore_trace("report", trace).stdout.partition("Regions by s0")[2].splitlines()
@@ -90,6 +91,7 @@ def test_ctrl_c_ends_the_workers(tmp_path):
     assert not any(Path("/proc", worker).exists() for worker in workers)
 
 
+@pytest.mark.long
 def test_a_wide_trace_shows_the_figures_of_its_json(tmp_path):
     with_regions(tmp_path, samples=400, calls=1600, regions=400, names=7, boxes=4)
     shown = uncore_trace("report", tmp_path, "--top", 1).stdout

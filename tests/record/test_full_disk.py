@@ -69,7 +69,9 @@ def test_a_stalled_disk_does_not_hold_up_the_sampler(tmp_path, monkeypatch):
     assert rate(samples(tmp_path)[MEMBER]) == pytest.approx(RATE, rel=0.001)
 
 
-@pytest.mark.parametrize("free", [0, 16_000, 100_000])
+@pytest.mark.parametrize(
+    "free", [pytest.param(0, marks=pytest.mark.long), 16_000, pytest.param(100_000, marks=pytest.mark.long)]
+)
 def test_force_on_a_full_disk_keeps_the_earlier_trace(small_disk, tmp_path_factory, free):
     folder, big = small_disk / "t", tmp_path_factory.mktemp("big")
     uncore_trace(*RECORD, "-o", big, "--duration", "300ms")

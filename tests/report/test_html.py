@@ -81,6 +81,7 @@ def test_regions_and_the_heat_map_share_the_axis(page):
     assert "package 0, imc1: 2 B/s" in page.inner_text("#tip")
 
 
+@pytest.mark.long
 def test_each_node_has_a_view(visit, tmp_path):
     with making(tmp_path) as maker:
         for rate, host in enumerate(("n1", "n2"), 1):

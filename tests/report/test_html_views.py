@@ -13,6 +13,8 @@ from browser_support import column, page_of, pixels, point, window
 from stacks_support import OWN_FAULTS
 from support import SHARED_DATA, uncore_trace
 
+pytestmark = pytest.mark.long
+
 LONG_NAME = "a" + "_very_long" * 39 + "_its_end_"
 PHONE = {"width": 380, "height": 800, "has_touch": True, "is_mobile": True}
 
@@ -74,7 +76,6 @@ def fits_the_window(page):
     return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 
-@pytest.mark.long
 def test_the_channel_with_the_most_traffic_is_the_hottest(visit, tmp_path):
     """For 30 s, imc0 carries 10 kB/s, and imc2 4 kB/s. imc1 carries 1.5 kB/s, in bursts of 30 kB/s for 5 ms."""
     with making(tmp_path) as maker:
@@ -153,7 +154,7 @@ def test_the_keyboard_alone(visit, phases):
     assert focused(page).startswith("solve") and marked_shares(first_chart(page), 0.075) == approx([0.4, 0.8], abs=0.01)
 
 
-@pytest.mark.parametrize("by", ["region", pytest.param("path", marks=pytest.mark.long)])
+@pytest.mark.parametrize("by", ["region", "path"])
 def test_a_row_marks_its_calls_on_all_nodes_and_in_threads_that_are_not_drawn(visit, cluster, by):
     page = visit(page_of(cluster, by=by))
     strip = page.locator("#pinned canvas").nth(1)
@@ -180,7 +181,6 @@ def test_a_peak_of_all_is_no_lower_than_one_ranks(visit, tmp_path):
     assert "peak 1.000 MB/s" in page.inner_text(".card") and "1.000 MB/s" in column(page, 5, ".tables")
 
 
-@pytest.mark.long
 def test_long_names_leave_the_figures_in_view(visit, crowded):
     page = visit(crowded, permissions=["clipboard-read", "clipboard-write"])
     row = page.locator("#region-table tbody tr", has_text="_its_end_")
@@ -196,7 +196,6 @@ def test_long_names_leave_the_figures_in_view(visit, crowded):
     assert fits_the_window(page) and estimate["x"] + estimate["width"] < 380
 
 
-@pytest.mark.long
 def test_any_of_many_regions_can_be_found(visit, crowded):
     page = visit(crowded)
     page.click("#all-rows")
@@ -294,7 +293,6 @@ def test_touch_in_a_narrow_window(visit, phases):
     assert window(page) == approx([2.375, 4.875], abs=0.05)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("naming", ["event_{0} [package 0, imc{1}]", "event_{0}_{1} [package 0]"])
 def test_a_page_of_1000_regions_and_480_series_is_small(visit, tmp_path, naming):
     chance = random.Random(1)
@@ -309,7 +307,6 @@ def test_a_page_of_1000_regions_and_480_series_is_small(visit, tmp_path, naming)
     assert file.stat().st_size < 5e6 and len(column(page, 1)) == 1
 
 
-@pytest.mark.long
 def test_a_function_is_marked_in_a_trace_that_also_has_regions(visit, tmp_path):
     """The marked region `second` is the time of the function `late`."""
     source = tmp_path / "both.c"

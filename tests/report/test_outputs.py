@@ -53,6 +53,7 @@ def test_names_stay_text_in_the_terminal(awkward):
     assert "Simulated" in text and "20 @unit" in text
 
 
+@pytest.mark.long
 def test_names_stay_text_in_a_plot(awkward, tmp_path):
     uncore_trace("plot", awkward, "-o", tmp_path / "plot.svg")
     texts = [element.text or "" for element in ElementTree.parse(tmp_path / "plot.svg").findall(".//{*}text")]

@@ -50,6 +50,7 @@ def test_points_from_declared_work(tmp_path):
     assert point["intensity"] >= 0.99 * 5e9 / (all_rate * time["active_s"])  # what is background is not the region's
 
 
+@pytest.mark.long
 def test_the_page_and_the_plot(trace, tmp_path):
     uncore_trace("report", trace, "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()

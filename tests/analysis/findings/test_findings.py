@@ -88,6 +88,7 @@ def test_remote_traffic(tmp_path, by, share):
     assert found == [("remote_traffic", True)] * (share == 0.5)
 
 
+@pytest.mark.long
 def test_a_noted_limit_gives_shares_and_a_given_one_goes_before_it(tmp_path):
     with making(tmp_path) as maker:
         maker.thread(("solve", 0, 10))

@@ -61,6 +61,7 @@ def test_a_thousand_short_threads(tmp_path):
     assert seconds(report(tmp_path))["in_thread"] == approx(2, rel=0.3)
 
 
+@pytest.mark.long
 def test_a_library_that_was_opened_and_closed_has_its_names_lines_and_module(tmp_path):
     sample(
         tmp_path, built(LIVES), "dlopen", shutil.copy(built(LIVES, "-shared", "-fPIC", "-DLIBRARY"), tmp_path / "x.so")
@@ -127,6 +128,7 @@ def test_the_recording_ends_with_the_process(tmp_path):
         assert recorder.wait(30) == 0
 
 
+@pytest.mark.long
 def test_recover_keeps_the_samples_of_a_killed_recorder(tmp_path):
     with subprocess.Popen([built(LIVES), "lasting"]) as process:
         try:

@@ -158,7 +158,10 @@ def test_what_is_refused_harms_nothing(run, tmp_path):
 
 
 @pytest.mark.shared_data
-@pytest.mark.parametrize("name", ["tracer-stencil4d-32", "ping-pong-otf2-papi", "simple-mi300-example-run"])
+@pytest.mark.parametrize(
+    "name",
+    ["tracer-stencil4d-32", "ping-pong-otf2-papi", pytest.param("simple-mi300-example-run", marks=pytest.mark.long)],
+)
 def test_a_scorep_trace_keeps_every_definition_and_event(run, tmp_path, name):
     base, merged = SHARED_DATA / "otf2" / name / "traces.otf2", tmp_path / "traces.otf2"
     assert "--align start" in uncore_trace("merge", base, run / "n2", "-o", tmp_path, status=1).stderr
