@@ -79,11 +79,12 @@ def test_rates_and_steps_under_a_real_score_p(tmp_path):
     ((entry, end),) = trace.regions["touch"]
     faults = [samples for name, samples in trace.samples.items() if name.startswith("page-faults")]
 
+    # A sample's time is the middle of its reading, which can take 40 ms here. So the nearest one may reach across.
     def until(moment):
-        return sum(max(value for at, value in samples if at <= moment) for samples in faults)
+        return sum([value for at, value in samples if at <= moment][-2] for samples in faults)
 
     def from_(moment):
-        return sum(min(value for at, value in samples if at >= moment) for samples in faults)
+        return sum([value for at, value in samples if at >= moment][1] for samples in faults)
 
     assert until(entry) - until(entry - 10 * interval) < stray, "the step begins before the region"
     assert from_(end + 10 * interval) - from_(end) < stray, "the step ends after the region"
