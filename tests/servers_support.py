@@ -42,6 +42,9 @@ def graviton(root, part):
     if part == 0xD4F:
         events = {
             "hns_mc_reqs_local_all": ["type=0x200,eventid=0xd,occupid=0x0"],
+            "hns_mc_reqs_local_sn": ["type=0x200,eventid=0xd,occupid=0x1"],
+            "hns_mc_reqs_remote_sn": ["type=0x200,eventid=0x3b,occupid=0x1"],
+            "hns_mc_retries_remote": ["type=0x200,eventid=0x3a"],
             "hns_mc_retries_local": ["type=0x200,eventid=0xc"],
         }
     return arm(root, part).pmu("arm_cmn_0", CMN, events, "0").pmu("arm_cmn_1", CMN, events, "1")

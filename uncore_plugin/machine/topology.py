@@ -13,6 +13,8 @@ from uncore_plugin.machine.sysfs import parse_ranges, read_optional
 Cpu = NewType("Cpu", int)
 Die = NewType("Die", int)
 Package = NewType("Package", int)
+_FIRST_OFFSET = 36
+"""The size of the header of ACPI's table of processors (PPTT)."""
 
 
 class Place(NamedTuple):
@@ -59,4 +61,15 @@ def read_topology(root: Path) -> Topology:
             places[Cpu(number)] = Place(Package(max(int(package), 0)), Die(max(int(die or 0), 0)), int(core or number))
     if not places:
         raise UncoreError(f"cannot find any CPU's package under {folder}. Is sysfs mounted?")
-    return Topology(places)
+    return Topology(_numbered_from_zero(places))
+
+
+def _numbered_from_zero(places: dict[Cpu, Place]) -> dict[Cpu, Place]:
+    """Some Arm firmware gives no package numbers, and Linux then shows offsets into its table: 36 and 2364 on Grace.
+
+    Small numbers stay as they are, gaps too: those of a package whose CPUs are offline.
+    """
+    ids = sorted({place.package for place in places.values()})
+    if ids[-1] < _FIRST_OFFSET:
+        return places
+    return {cpu: place._replace(package=Package(ids.index(place.package))) for cpu, place in places.items()}

@@ -108,9 +108,11 @@ def test_grace(tmp_path):
 def test_graviton_leaves_retries_out_of_the_bandwidth(tmp_path, part, chip, node):
     plan = planned(graviton(tmp_path, part))
     assert plan.machine.chip.name == chip
+    # Graviton4 counts local and remote requesters apart, and only occupid 1 goes to this mesh's memory.
+    requests, retries = ([0x80D, 0x83B], [0xC, 0x3A]) if chip == "graviton4" else ([0xD], [0xC])
     assert worth(plan, 1) == {
-        "memory_bytes": {("arm_cmn_1", 0xD0000 | node): 64},
-        "memory_retries": {("arm_cmn_1", 0xC0000 | node): 1},
+        "memory_bytes": {("arm_cmn_1", code << 16 | node): 64 for code in requests},
+        "memory_retries": {("arm_cmn_1", code << 16 | node): 1 for code in retries},
     }
     assert values(plan, memory_bytes=6400, memory_retries=10, time=2) == {"memory_bandwidth": 2880}
 
@@ -138,6 +140,41 @@ def test_an_arm_server_without_its_driver_is_told_which(tmp_path):
         planned(arm(tmp_path, 0xD4F))
 
 
+@pytest.mark.shared_data
+@pytest.mark.parametrize(
+    ("chip", "suffix", "requests"),
+    [
+        ("sapphire-rapids", "CXL_ACC", "IA_MISS_CRDMORPH IA_MISS_LLCPREFCODE"),
+        (
+            "emerald-rapids",
+            "CXL_EXP_LOCAL",
+            "RRQ_MISS_INVXTOM RRQ_MISS_RDCUR RRQ_MISS_RDCODE RRQ_MISS_RDDATA RRQ_MISS_RDINVOWN_OPT",
+        ),
+    ],
+)
+def test_cxl_before_xeon_6_is_counted_as_pcm_does(chip, suffix, requests):
+    rows, (reads, writes) = intel_rows(chip), select_metric(paper(chip), "cxl").series
+    both = [f"IA_MISS_{kind}" for kind in ("RFO", "DRD", "LLCPREFRFO", "RFO_PREF", "DRD_PREF", "LLCPREFDATA")]
+    names = [f"UNC_CHA_TOR_INSERTS.{name}_{suffix}" for name in (*both, *requests.split())]
+    assert sorted(one.config for one in reads.events) == sorted(intel_config(chip, rows[name]) for name in names)
+    assert [one.config for one in writes.events] == [
+        intel_config(chip, rows["UNC_CXLCM_TXC_PACK_BUF_INSERTS.MEM_DATA"])
+    ]
+    assert (reads.scale, writes.scale) == (64, 32)
+
+
+def test_packages_that_the_firmware_leaves_unnumbered_count_from_zero(tmp_path):
+    tree = grace(tmp_path)
+    for cpu, offset in enumerate((36, 2364)):
+        tree.write(f"sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id", str(offset))
+    assert [lane.package for lane in planned(tree).lanes] == [0, 1]
+
+
+def test_a_likwid_group_is_listed_as_its_metrics():
+    listed = json.loads(uncore_trace("list", "metrics", "mem_dp", "--chip", "icelake-sp", "--json").stdout)
+    assert {entry["name"] for entry in listed} == {"memory", "flops"}
+
+
 def test_pcie_and_cxl(tmp_path):
     tree = xeon(tmp_path, 0xAD).pmu("uncore_cxlcm_0", LONG_MASK).pmu("uncore_cxldp_0", LONG_MASK)
     plan = planned(tree, "pcie,cxl")
@@ -154,7 +191,7 @@ def test_pcie_and_cxl(tmp_path):
 def test_pcie_cxl_and_hbm_count_intels_events(chip):
     rows, metrics = (
         intel_rows(chip),
-        ["pcie", *["cxl"] * chip.endswith("rapids"), *["hbm"] * chip.startswith("sapphire")],
+        ["pcie", *["cxl"] * chip.startswith("granite"), *["hbm"] * chip.startswith("sapphire")],
     )
     names = {
         "pcie_read": "IIO_DATA_REQ_OF_CPU.MEM_READ.PART", "pcie_write": "IIO_DATA_REQ_OF_CPU.MEM_WRITE.PART",

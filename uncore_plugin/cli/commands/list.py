@@ -20,6 +20,7 @@ from uncore_plugin.events.inventory import found_boxes
 from uncore_plugin.events.metrics.select import select_metric
 from uncore_plugin.events.names.intel_files import HOW_TO_GET, intel_files
 from uncore_plugin.events.names.libpfm import MISSING, pfm_pmus
+from uncore_plugin.events.spellings.equivalents import likwid_group
 from uncore_plugin.events.target import Target
 from uncore_plugin.events.text import choices, nearest
 from uncore_plugin.machine.access import why_no_uncore
@@ -54,6 +55,11 @@ def _list(target: Target, kinds: list[str], pattern: str | None, as_json: bool) 
         found = {"metrics": [_metric(ListedMetric(Path(pattern).stem, "", select_metric(target, pattern), None))]}
     else:
         found = {kind: [entry for entry in _KINDS[kind][0](target) if _matches(entry, pattern)] for kind in kinds}
+    if "metrics" in kinds and pattern and (group := likwid_group(pattern.strip())):
+        found["metrics"] = [
+            each for each in _KINDS["metrics"][0](target) if each["name"] in group.metrics or each in found["metrics"]
+        ]
+        tell(f"LIKWID's {pattern.strip().upper()} stands for -M {','.join(group.metrics)}. {group.note}".rstrip())
     if as_json:
         print(json.dumps([entry for entries in found.values() for entry in entries], indent=2))
     else:

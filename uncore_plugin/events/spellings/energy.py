@@ -21,8 +21,8 @@ def from_powercap(target: Target, text: str, name: str, domain: str) -> SeriesRe
         raise MissingError(f"this machine has no power PMU, and powercap has no {domain}.{choices(domains)}")
     if not all(os.access(zone.counter, os.R_OK) for zone in target.machine.energy_zones if zone.domain == domain):
         raise MissingError(
-            "this machine has its energy in powercap, which only root may read. "
-            f"Ask for: chmod a+r /{ZONES}/intel-rapl:*/energy_uj"
+            "this kernel has no power PMU, and only root may read the energy in powercap. "
+            f"Ask for a newer kernel, or for: chmod a+r /{ZONES}/intel-rapl:*/energy_uj"
         )
     event = Event(text, Scope.PACKAGE, POWERCAP, config=DOMAINS.index(domain))
     return SeriesRequest(name, (event,), "J", Fraction(1, 10**6))
