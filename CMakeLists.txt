@@ -46,5 +46,14 @@ foreach(source IN LISTS modules)
   add_native("${name}")
 endforeach()
 
+# Both C libraries include launchers.h, which gets the rows of the table that Python reads.
+set(launcher_table uncore_plugin/record/job/launchers.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${launcher_table}")
+file(STRINGS "${launcher_table}" launcher_rows REGEX "^[a-z]")
+list(TRANSFORM launcher_rows REPLACE "[^ ]+" "\"\\0\",")
+list(JOIN launcher_rows "},\n    {" launcher_rows)
+configure_file(markers/launchers.h.in generated/launchers.h @ONLY)
+include_directories("${CMAKE_CURRENT_BINARY_DIR}/generated")
+
 add_subdirectory(markers)
 add_subdirectory(scorep_glue)

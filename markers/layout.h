@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-#define LAYOUT_VERSION 1
+#define LAYOUT_VERSION 2
 #define SOCKET_VARIABLE "UNCORE_TRACE_MARKERS" /* the name of the recorder's abstract socket */
 
 /* One message for each connection. The version comes first in every layout. */
@@ -16,12 +16,14 @@ struct message {
 };
 
 enum message_kind {
-    MEMORY_MESSAGE = 1,  /* comes with the descriptor of a sealed memory file that holds a `struct shared` */
+    MEMORY_MESSAGE = 1,  /* comes with the descriptor of a sealed memory file that begins with a `struct shared` */
     FAILURE_MESSAGE = 2, /* the process could not make that file, for the reason in `error` */
     PAUSE_MESSAGE = 3,   /* these two are answered by closing the connection */
     RESUME_MESSAGE = 4,
 };
 
+/* The file is an array of blocks. It is sparse, and both sides map it one segment at a time, as far as it is in use.
+ * So a process's address space and locked memory grow with its threads and its backlog, not with these limits. */
 enum {
     MOST_RINGS = 2048, /* a thread that ends leaves its ring to a later one */
     DEEPEST = 1024,
@@ -32,7 +34,12 @@ enum {
     RING_BLOCKS = 2048, /* at most */
     OWN_BLOCKS = 2,     /* of each ring. It takes more from the pool when the recorder lags, and keeps them */
     POOL_BLOCKS = 16384,
-    ALL_BLOCKS = MOST_RINGS * OWN_BLOCKS + POOL_BLOCKS,
+    BLOCK_BYTES = 16384,
+    TEXT_BLOCKS = TEXT_BYTES / BLOCK_BYTES,
+    SEGMENT_BLOCKS = 64,
+    SEGMENT_BYTES = SEGMENT_BLOCKS * BLOCK_BYTES,
+    MOST_SEGMENTS = 1 + (MOST_RINGS * (1 + OWN_BLOCKS) + TEXT_BLOCKS + POOL_BLOCKS) / SEGMENT_BLOCKS,
+    NO_BLOCK = 0, /* the first blocks hold `struct shared` */
 };
 
 enum reserved_name { NO_NAME, EMPTY_NAME, SURPLUS_NAME, FIRST_NAME };
@@ -68,7 +75,7 @@ enum trouble {
     TROUBLES,
 };
 
-/* Record `n` is in block `blocks[n / BLOCK_RECORDS % RING_BLOCKS]`. Blocks that were read are used again at once, so a
+/* It has a block of its own. Record `n` is in block `blocks[n / BLOCK_RECORDS % RING_BLOCKS]`. Blocks that were read are used again at once, so a
  * ring takes only the memory that its backlog needs. */
 struct ring {
     _Alignas(128) uint64_t written;
@@ -79,19 +86,20 @@ struct ring {
 };
 
 struct name {
-    uint32_t start;
+    uint32_t start;  /* in the text, where no name spans two blocks. TEXT_BYTES if there was no memory for it */
     uint32_t length; /* set last. LONGEST_NAME + 1 if it was cut */
 };
 
 struct shared {
     uint32_t in_cycles; /* times are the cycle counter's, and not nanoseconds of CLOCK_MONOTONIC */
-    uint32_t rings_used, pool_used;
+    uint32_t rings_used;
     uint32_t abandoned; /* the recorder's: it reads no more */
     uint64_t markers_without_ring;
     uint64_t exit_time;
     char program[64], rank[16];
+    uint16_t ring_blocks[MOST_RINGS], text_blocks[TEXT_BLOCKS]; /* NO_BLOCK until they are needed */
     struct name names[MOST_NAMES];
-    char text[TEXT_BYTES];
-    struct ring rings[MOST_RINGS];
-    _Alignas(4096) struct record blocks[ALL_BLOCKS][BLOCK_RECORDS];
 };
+
+_Static_assert(BLOCK_RECORDS * sizeof(struct record) == BLOCK_BYTES, "records fill a block");
+_Static_assert(sizeof(struct ring) <= BLOCK_BYTES && sizeof(struct shared) < SEGMENT_BYTES, "each is mapped whole");

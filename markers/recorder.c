@@ -7,20 +7,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "clock.h"
+#include "launchers.h"
+#include "memory.h"
 
 enum { PATIENCE_MS = 2000 };
 
 bool no_recorder, in_cycles;
-static struct shared *attached;
 static struct sockaddr_un address;
 static socklen_t address_length;
 
@@ -38,7 +35,7 @@ __attribute__((constructor)) static void find_address(void) {
 }
 
 __attribute__((destructor)) static void note_exit(void) {
-    struct shared *shared = __atomic_load_n(&attached, __ATOMIC_ACQUIRE);
+    struct shared *shared = shared_or_null();
     if (shared) shared->exit_time = in_cycles ? read_cycles() : read_nanoseconds();
 }
 
@@ -94,84 +91,47 @@ static bool kernel_trusts_cycles(void) {
 }
 
 static void describe_process(struct shared *shared) {
-    static const char *const ranks[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID"};
-    const char *rank = NULL;
-    /* A batch script has SLURM_PROCID too, and is no rank. */
-    size_t known = sizeof ranks / sizeof *ranks - !getenv("SLURM_STEP_NUM_TASKS");
-    for (size_t each = 0; !rank && each < known; each++) rank = getenv(ranks[each]);
+    const char *rank = rank_in_job();
     snprintf(shared->rank, sizeof shared->rank, "%s", rank ? rank : "");
     snprintf(shared->program, sizeof shared->program, "%s", program_invocation_short_name);
     shared->in_cycles = in_cycles;
 }
 
-/* The file has no name, and takes memory only where it is written. Its seal lets the recorder map it safely. */
-static struct shared *make_shared(int *file) {
-    struct rlimit limit;
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < sizeof(struct shared)) {
-        errno = EFBIG; /* trying would raise SIGXFSZ */
-        return NULL;
-    }
-    *file = (int)syscall(SYS_memfd_create, "uncore-trace-markers", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (*file < 0 || fchmod(*file, S_IRUSR | S_IWUSR) || ftruncate(*file, sizeof(struct shared)) ||
-        fcntl(*file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
-        return NULL;
-    struct shared *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, *file, 0);
-    if (shared == MAP_FAILED) return NULL;
-    madvise(shared, sizeof *shared, MADV_DONTDUMP);
-    madvise(shared, sizeof *shared, MADV_NOHUGEPAGE);
-    describe_process(shared);
-    return shared;
-}
-
-static bool make_private(void **memory, size_t bytes) {
-    void *none = NULL;
-    if (__atomic_load_n(memory, __ATOMIC_ACQUIRE)) return true;
-    void *made = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (made == MAP_FAILED) return false;
-    madvise(made, bytes, MADV_NOHUGEPAGE);
-    madvise(made, bytes, MADV_DONTDUMP);
-    if (!__atomic_compare_exchange_n(memory, &none, made, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
-        munmap(made, bytes);
-    return true;
-}
-
 /* Threads that come here together do not wait for each other. Each makes the memory, and the first one's is kept. */
-static void hand_over(int line, void **private_memory, size_t private_bytes) {
-    struct shared *made = NULL, *none = NULL;
+static void hand_over(int line) {
+    static bool has_clock; /* a forked child keeps its parent's, in which its open regions have their times */
     int file = -1;
-    if (!__atomic_load_n(private_memory, __ATOMIC_ACQUIRE)) in_cycles = HAS_CYCLES && kernel_trusts_cycles();
-    if (!make_private(private_memory, private_bytes) || !(made = make_shared(&file))) {
+    if (!__atomic_load_n(&has_clock, __ATOMIC_ACQUIRE)) in_cycles = HAS_CYCLES && kernel_trusts_cycles();
+    __atomic_store_n(&has_clock, true, __ATOMIC_RELEASE);
+    struct shared *made = make_shared(&file);
+    if (!made) {
         int error = errno;
-        if (!__atomic_load_n(&attached, __ATOMIC_ACQUIRE)) send_message(line, FAILURE_MESSAGE, error, -1);
-    } else if (!__atomic_compare_exchange_n(&attached, &none, made, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
-        munmap(made, sizeof *made);
-    } else if (!send_message(line, MEMORY_MESSAGE, 0, file)) {
-        send_message(line, FAILURE_MESSAGE, errno, -1);
-        made->abandoned = true;
+        if (!shared_or_null()) send_message(line, FAILURE_MESSAGE, error, -1);
+    } else {
+        describe_process(made);
+        if (adopt_shared(made) && !send_message(line, MEMORY_MESSAGE, 0, file)) {
+            send_message(line, FAILURE_MESSAGE, errno, -1);
+            made->abandoned = true;
+        }
     }
     if (file >= 0) close(file);
 }
 
-struct shared *attach(void **private_memory, size_t private_bytes) {
-    struct shared *shared = __atomic_load_n(&attached, __ATOMIC_ACQUIRE);
+struct shared *attach(void) {
+    struct shared *shared = shared_or_null();
     if (shared || recorder_is_absent()) return shared;
     int error = errno, cancelling;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
     int line = connect_to_recorder();
     if (line >= 0) {
-        hand_over(line, private_memory, private_bytes);
+        hand_over(line);
         close(line);
     }
-    shared = __atomic_load_n(&attached, __ATOMIC_ACQUIRE);
+    shared = shared_or_null();
     if (!shared) __atomic_store_n(&no_recorder, true, __ATOMIC_RELAXED);
     pthread_setcancelstate(cancelling, NULL);
     errno = error;
     return shared;
-}
-
-void detach(void) {
-    if (attached) munmap(attached, sizeof *attached);
-    attached = NULL;
 }
 
 void ask_recorder(enum message_kind request) {

@@ -2,13 +2,22 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "clock.h"
+#include "memory.h"
 #include "names.h"
 #include "recorder.h"
 
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define INLINE static inline __attribute__((always_inline))
+
+/* Before glibc 2.34, a program that has no threads lacks the first two. glibc has the third, and musl the fourth. */
+#pragma weak pthread_key_create
+#pragma weak pthread_setspecific
+extern int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *) __attribute__((weak));
+#pragma weak pthread_atfork
 
 enum { MOST_TALLIES = 1024 };
 
@@ -32,14 +41,14 @@ struct thread {
     uint64_t written;
     uint64_t limit;    /* the records up to here have blocks */
     uint64_t recycled; /* so many blocks were used again */
-    uint32_t depth, stored, too_deep;
+    uint32_t index, depth, stored, too_deep;
     bool announced, has_tallies;
     volatile bool busy; /* a signal handler may have interrupted a marker */
     struct call calls[DEEPEST];
     struct tally tallies[MOST_TALLIES];
 };
 
-static void *all_threads; /* a `struct thread` for each ring */
+static void *all_threads[MOST_RINGS]; /* a `struct thread` for each ring that was ever taken */
 static bool taken[MOST_RINGS];
 static _Thread_local struct thread *own __attribute__((tls_model("initial-exec")));
 static _Thread_local struct thread *forked __attribute__((tls_model("initial-exec"))); /* has no ring yet */
@@ -50,28 +59,25 @@ static uint64_t first_cycles, first_nanoseconds;
 INLINE uint64_t now(void) { return in_cycles ? read_cycles() : read_nanoseconds(); }
 
 static bool add_block(struct thread *self) {
-    struct shared *shared = self->shared;
     uint64_t place = self->limit / BLOCK_RECORDS;
-    uint32_t block;
-    if (place < OWN_BLOCKS) {
-        block = (uint32_t)((uint64_t)(self->ring - shared->rings) * OWN_BLOCKS + place);
-    } else if (self->recycled < __atomic_load_n(&self->ring->read, __ATOMIC_ACQUIRE) / BLOCK_RECORDS) {
+    uint16_t block = NO_BLOCK;
+    if (place < OWN_BLOCKS)
+        block = take_block(false);
+    else if (self->recycled < __atomic_load_n(&self->ring->read, __ATOMIC_ACQUIRE) / BLOCK_RECORDS)
         block = self->ring->blocks[self->recycled++ % RING_BLOCKS];
-    } else {
-        if (place - self->recycled >= RING_BLOCKS || __atomic_load_n(&shared->abandoned, __ATOMIC_RELAXED) ||
-            __atomic_load_n(&shared->pool_used, __ATOMIC_RELAXED) >= POOL_BLOCKS)
-            return false;
-        block = MOST_RINGS * OWN_BLOCKS + __atomic_fetch_add(&shared->pool_used, 1, __ATOMIC_RELAXED);
-        if (block >= ALL_BLOCKS) return false;
-    }
-    self->ring->blocks[place % RING_BLOCKS] = (uint16_t)block;
+    else if (place - self->recycled < RING_BLOCKS && !__atomic_load_n(&self->shared->abandoned, __ATOMIC_RELAXED))
+        block = take_block(true);
+    if (block == NO_BLOCK) return false;
+    self->ring->blocks[place % RING_BLOCKS] = block;
     self->limit += BLOCK_RECORDS;
     return true;
 }
 
 INLINE struct record *next_record(struct thread *self) {
-    if (unlikely(self->written % BLOCK_RECORDS == 0))
-        self->next = self->shared->blocks[self->ring->blocks[self->written / BLOCK_RECORDS % RING_BLOCKS] % ALL_BLOCKS];
+    if (unlikely(self->written % BLOCK_RECORDS == 0)) {
+        void *block = block_at(self->ring->blocks[self->written / BLOCK_RECORDS % RING_BLOCKS]);
+        self->next = block ? block : (void *)self->ring; /* it is damaged already, and the program must not crash */
+    }
     self->written++;
     return self->next++;
 }
@@ -82,18 +88,12 @@ INLINE void put(struct thread *self, uint64_t time, enum record_kind kind, uint3
 
 INLINE void publish(struct thread *self) { __atomic_store_n(&self->ring->written, self->written, __ATOMIC_RELEASE); }
 
-/* Linux builds a thread's CPU clock from its id, which saves the system call for that. */
-static uint32_t thread_id(void) {
-    clockid_t clock;
-    return pthread_getcpuclockid(pthread_self(), &clock) ? 0 : ~(uint32_t)clock >> 3;
-}
-
 /* Stores the begins that wait, if that leaves room for `more` records. */
 INLINE bool store_begins(struct thread *self, uint32_t more) {
     uint32_t thread_records = 2, needed = 2 * self->depth - self->stored + thread_records + more;
     while (unlikely(self->limit - self->written < needed))
         if (!add_block(self)) return false;
-    if (unlikely(!self->announced)) put(self, 0, THREAD_BEGIN, NO_NAME, thread_id());
+    if (unlikely(!self->announced)) put(self, 0, THREAD_BEGIN, NO_NAME, (uint32_t)syscall(SYS_gettid));
     self->announced = true;
     for (struct call *call = &self->calls[self->stored]; call < &self->calls[self->depth]; call++)
         put(self, call->since, REGION_BEGIN, call->name, call->flags);
@@ -111,17 +111,19 @@ static void end_thread(void *unused) {
         self->ring->troubles[DROPPED_VISITS] += self->depth - self->stored;
     if (self->announced) put(self, now(), THREAD_END, NO_NAME, 0);
     publish(self);
-    __atomic_store_n(&taken[self - (struct thread *)all_threads], false, __ATOMIC_RELEASE);
+    __atomic_store_n(&taken[self->index], false, __ATOMIC_RELEASE);
 }
 
 /* The child goes on in the regions that were open, with memory of its own once it calls a marker. */
 static void after_fork(void) {
     struct thread *self = forked = own ? own : forked;
     own = NULL;
-    detach();
+    unmap_shared();
     memset(taken, 0, sizeof taken);
+    for (int index = 0; index < MOST_RINGS; index++)
+        if (all_threads[index]) ((struct thread *)all_threads[index])->ring = NULL;
     if (!self) return;
-    taken[self - (struct thread *)all_threads] = true;
+    taken[self->index] = true;
     for (uint32_t depth = 0; depth < self->depth; depth++) {
         self->calls[depth].since = now();
         self->calls[depth].flags |= INHERITED_FLAG;
@@ -131,38 +133,55 @@ static void after_fork(void) {
 __attribute__((constructor)) static void watch_threads(void) {
     first_cycles = read_cycles_in_order();
     first_nanoseconds = read_nanoseconds();
-    has_key = !pthread_key_create(&ending, end_thread);
-    pthread_atfork(NULL, NULL, after_fork);
+    has_key = pthread_key_create && pthread_setspecific && !pthread_key_create(&ending, end_thread);
+    if (__register_atfork)
+        __register_atfork(NULL, NULL, after_fork, NULL);
+    else if (pthread_atfork)
+        pthread_atfork(NULL, NULL, after_fork);
 }
 
 static struct thread *take_free_thread(void) {
-    for (int index = 0; index < MOST_RINGS; index++)
+    for (uint32_t index = 0; index < MOST_RINGS; index++)
         if (!__atomic_load_n(&taken[index], __ATOMIC_RELAXED) &&
             !__atomic_exchange_n(&taken[index], true, __ATOMIC_ACQUIRE)) {
-            struct thread *self = (struct thread *)all_threads + index;
+            if (!make_private(&all_threads[index], sizeof(struct thread))) {
+                __atomic_store_n(&taken[index], false, __ATOMIC_RELEASE);
+                return NULL;
+            }
+            struct thread *self = all_threads[index];
             if (self->has_tallies) memset(self->tallies, 0, sizeof self->tallies);
             self->depth = self->too_deep = self->has_tallies = 0;
+            self->index = index;
             return self;
         }
     return NULL;
 }
 
-static struct shared *shared_memory(void) { return attach(&all_threads, MOST_RINGS * sizeof(struct thread)); }
-
-static struct thread *start_thread(void) {
-    struct shared *shared = shared_memory();
-    if (!shared) return NULL;
-    struct thread *self = forked ? forked : take_free_thread();
-    if (!self) {
-        __atomic_fetch_add(&shared->markers_without_ring, 1, __ATOMIC_RELAXED);
-        return NULL;
+/* The ring of an earlier thread with that index goes on. A forked child has none yet. */
+static bool give_ring(struct thread *self, struct shared *shared) {
+    uint32_t index = self->index, used = 0;
+    if (!self->ring) {
+        uint16_t block = take_block(false);
+        if (block == NO_BLOCK) return false;
+        self->ring = block_at(block);
+        self->written = self->limit = self->recycled = 0;
+        __atomic_store_n(&shared->ring_blocks[index], block, __ATOMIC_RELEASE);
     }
-    uint32_t index = (uint32_t)(self - (struct thread *)all_threads), used = 0;
     while (used <= index && !__atomic_compare_exchange_n(&shared->rings_used, &used, index + 1, true, __ATOMIC_RELEASE,
                                                          __ATOMIC_RELAXED)) {}
     self->shared = shared;
-    self->ring = &shared->rings[index];
-    if (!self->ring->written) self->written = self->limit = self->recycled = 0; /* they may be a parent's */
+    return true;
+}
+
+static struct thread *start_thread(void) {
+    struct shared *shared = attach();
+    if (!shared) return NULL;
+    struct thread *self = forked ? forked : take_free_thread();
+    if (!self || !give_ring(self, shared)) {
+        if (self && !forked) __atomic_store_n(&taken[self->index], false, __ATOMIC_RELEASE);
+        __atomic_fetch_add(&shared->markers_without_ring, 1, __ATOMIC_RELAXED);
+        return NULL;
+    }
     self->stored = self->announced = self->busy = 0;
     for (uint32_t depth = 0; depth < self->depth; depth++) share_name(shared, self->calls[depth].name);
     if (has_key) pthread_setspecific(ending, self);
@@ -170,7 +189,7 @@ static struct thread *start_thread(void) {
     return own = self;
 }
 
-void prepare_process(void) { shared_memory(); }
+void prepare_process(void) { attach(); }
 
 /* The calling thread, which must be given to `release`. NULL if the marker is to do nothing. */
 INLINE struct thread *acquire(void) {

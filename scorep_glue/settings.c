@@ -7,15 +7,14 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "launchers.h"
+
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 enum { DEFAULT_TIMEOUT_S = 120, LONGEST_TIMEOUT_S = 86400 };
 
 struct settings settings;
 
-/* Slurm's comes last: ranks that mpirun starts inside an allocation all inherit one value of it. */
-static const char *const LOCAL_RANK[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK",
-                                         "PALS_LOCAL_RANKID", "FLUX_TASK_LOCAL_ID", "SLURM_LOCALID"};
 /* With these the helper would load Score-P and this plugin again, or look for another Python's files. */
 static const char *const WITHHELD[] = {"LD_PRELOAD=", "LD_AUDIT=", "SCOREP_", "LO2S_", "PYTHONHOME="};
 static const char *const DECISIVE[] = {"UNCORE_", "UPE_", "LIBPFM_", "LD_LIBRARY_PATH=", "SLURM_JOB_ID="};
@@ -114,9 +113,7 @@ static void read_own_variables(void)
     long seconds = timeout ? strtol(timeout, NULL, 10) : 0;
     settings.timeout_s = seconds < 1 || seconds > LONGEST_TIMEOUT_S ? DEFAULT_TIMEOUT_S : (int)seconds;
 
-    const char *rank = NULL;
-    for (size_t i = 0; i < COUNT(LOCAL_RANK) && !rank; i++)
-        rank = getenv(LOCAL_RANK[i]);
+    const char *rank = rank_on_node();
     settings.launched = rank != NULL;
     settings.first_on_node = !rank || strtol(rank, NULL, 10) == 0;
 }

@@ -55,6 +55,7 @@ def sanitized(plugin):
     """The folder of a library that was built with the sanitizers."""
     python = "python{}.{}".format(*sys.version_info)
     options = ["-shared", "-fPIC", "-fvisibility=hidden", "-D_GNU_SOURCE", f"-DPLUGIN={plugin}"]
+    options.append(f"-I{TESTS.parent}/build/generated")  # launchers.h, from `make dev`
     sources = sorted((TESTS.parent / "scorep_glue").glob("*.c"))
     return compile_c(f"lib{plugin}.so", *SANITIZE, *options, f'-DPYTHON_NAME="{python}"', *sources).parent
 

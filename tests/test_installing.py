@@ -11,7 +11,7 @@ import support
 from engine_support import samples
 from support import TESTS
 
-pytestmark = [pytest.mark.system_wide, pytest.mark.long]
+pytestmark = pytest.mark.system_wide
 
 CHECKOUT = TESTS.parent
 # Optimising three more times would take minutes, and shows nothing more.
@@ -41,7 +41,13 @@ def requirement_for(source, folder):
     return next(folder.glob("*.tar.gz" if source == "sdist" else "*.whl"))
 
 
-@pytest.mark.parametrize("source", ["wheel from the checkout", "wheel from the sdist", "sdist", "git"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "wheel from the checkout",
+        *(pytest.param(each, marks=pytest.mark.long) for each in ("wheel from the sdist", "sdist", "git")),
+    ],
+)
 def test_an_installation_works_by_itself(tmp_path, source):
     requirement = requirement_for(source, tmp_path / "dist")
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
@@ -50,6 +56,7 @@ def test_an_installation_works_by_itself(tmp_path, source):
     run("cc", TESTS / "scorep" / "host.c", "-o", tmp_path / "host", "-ldl", "-pthread")
     shutil.copy(TESTS / "record" / "markers" / "programs" / "cases.c", tmp_path)
     script = """
+        exec 2>&1
         PATH=$PWD/venv/bin:$PATH
         uncore-trace demo -o demo
         uncore-trace record -e page-faults -o real -- true

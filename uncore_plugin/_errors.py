@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 
 class UncoreError(Exception):
@@ -11,6 +12,12 @@ class UncoreError(Exception):
 
 class UsageError(UncoreError, ValueError):
     """A wrong call: an unknown event or metric, a bad value, or input past a limit."""
+
+
+class TraceNotBuilt(UncoreError):
+    """A recording has ended and its journal is whole, but the trace could not be written."""
+
+    journal: Path
 
 
 class UncoreWarning(UserWarning):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 
 _LONGEST_NAME = 120
@@ -16,3 +17,12 @@ def listing(names: Sequence[str], most: int = 20) -> str:
     distinct = list(dict.fromkeys(names))
     shown = (name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..." for name in distinct[:most])
     return ", ".join(shown) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")
+
+
+def digest(text: str) -> str:
+    return f"{zlib.crc32(text.encode(errors='backslashreplace')):08x}"
+
+
+def shortened(text: str, most: int) -> str:
+    """At most so many characters. Texts that differ only further on still differ, by a digest at the end."""
+    return text if len(text) <= most else f"{text[: most - 12]}...#{digest(text)}"

@@ -6,7 +6,8 @@ cdef extern from "layout.h":
     enum:
         LAYOUT_VERSION
         MEMORY_MESSAGE, FAILURE_MESSAGE, PAUSE_MESSAGE, RESUME_MESSAGE
-        MOST_RINGS, DEEPEST, MOST_NAMES, LONGEST_NAME, TEXT_BYTES, BLOCK_RECORDS, RING_BLOCKS, ALL_BLOCKS
+        MOST_RINGS, DEEPEST, MOST_NAMES, LONGEST_NAME, TEXT_BYTES, BLOCK_RECORDS, RING_BLOCKS
+        BLOCK_BYTES, SEGMENT_BLOCKS, SEGMENT_BYTES, MOST_SEGMENTS, NO_BLOCK
         NO_NAME, EMPTY_NAME, SURPLUS_NAME
         THREAD_BEGIN, THREAD_END, REGION_BEGIN, REGION_END, REGION_WORK
         KERNEL_FLAG, INHERITED_FLAG
@@ -32,6 +33,5 @@ cdef extern from "layout.h":
         char program[64]
         char rank[16]
         Name *names
-        char *text
-        Ring *rings
-        Record **blocks
+        uint16_t *ring_blocks
+        uint16_t *text_blocks

@@ -15,21 +15,23 @@ from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, mun
 from uncore_plugin._native cimport marker_layout as layout
 from uncore_plugin._native.marker_clock cimport CycleClock
 from uncore_plugin._native.marker_layout cimport (
-    ALL_BLOCKS, BLOCK_RECORDS, DEEPEST, LONGEST_NAME, MOST_NAMES, MOST_RINGS, RING_BLOCKS, TEXT_BYTES, Record, Ring,
-    Shared,
+    BLOCK_BYTES, BLOCK_RECORDS, DEEPEST, LONGEST_NAME, MOST_NAMES, MOST_RINGS, MOST_SEGMENTS, NO_BLOCK, RING_BLOCKS,
+    SEGMENT_BLOCKS, SEGMENT_BYTES, TEXT_BYTES, Record, Ring, Shared,
 )
 from uncore_plugin._native.system cimport allocate, load32, load64, store32, store64
 from uncore_plugin._native.thread_records cimport (
     ARGUMENT_SHIFT, ENTER_RECORD, LEAVE_RECORD, RECORD_WORDS, WORK_RECORD, WORK_WORDS,
 )
 
+import os
 from collections import Counter
 
 cdef extern from "system.h":
     uint16_t load16 "load_acquire"(uint16_t *address)
 
 LAYOUT_VERSION = layout.LAYOUT_VERSION
-SHARED_BYTES = sizeof(Shared)
+LEAST_SHARED_BYTES = SEGMENT_BYTES
+MOST_SHARED_BYTES = <Py_ssize_t>MOST_SEGMENTS * SEGMENT_BYTES
 LIMITS = {"depth": DEEPEST, "name": LONGEST_NAME, "rings": MOST_RINGS}
 UNNAMED, SURPLUS = "(unnamed)", "(other names)"
 
@@ -76,6 +78,7 @@ class Damaged(Exception):
 @cython.final
 @cython.internal
 cdef class RingState:
+    cdef Ring *ring
     cdef uint64_t read, unread, last_time
     cdef Py_ssize_t thread, depth
     cdef bint damaged
@@ -85,6 +88,9 @@ cdef class RingState:
 @cython.final
 cdef class ProcessRings:
     cdef Shared *shared
+    cdef char *segments[MOST_SEGMENTS]
+    cdef int descriptor
+    cdef Py_ssize_t segments_in_file
     cdef CycleClock clock
     cdef object numbers
     cdef bint in_cycles
@@ -100,11 +106,10 @@ cdef class ProcessRings:
     cdef readonly str program, rank
 
     def __cinit__(self, int descriptor, CycleClock clock, uint64_t earliest, numbers):
-        """The file must be SHARED_BYTES long, and sealed against shrinking."""
-        cdef void *memory = mmap(NULL, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0)
-        if memory == MAP_FAILED:
-            PyErr_SetFromErrno(OSError)
-        self.shared, self.clock, self.earliest, self.numbers = <Shared *>memory, clock, earliest, numbers
+        """The file must be sealed against shrinking, and stay open as long as this object is used."""
+        self.descriptor = descriptor
+        self.segments_in_file = min(os.fstat(descriptor).st_size // SEGMENT_BYTES, <Py_ssize_t>MOST_SEGMENTS)
+        self.shared, self.clock, self.earliest, self.numbers = <Shared *>self.block_at(0), clock, earliest, numbers
         self.in_cycles = load32(&self.shared.in_cycles) != 0
         self.program = decoded(self.shared.program[:sizeof(self.shared.program)])
         self.rank = decoded(self.shared.rank[:sizeof(self.shared.rank)])
@@ -114,24 +119,62 @@ cdef class ProcessRings:
         self.states, self.measures, self.counts, self.examples = [], {}, Counter(), {}
 
     def __dealloc__(self):
+        cdef int index
         if self.shared:
             store32(&self.shared.abandoned, True)
-            munmap(self.shared, sizeof(Shared))
+        for index in range(MOST_SEGMENTS):
+            if self.segments[index]:
+                munmap(self.segments[index], SEGMENT_BYTES)
         free(self.regions)
         free(self.words)
 
+    cdef inline char *block_at(self, uint32_t block) except NULL:
+        cdef Py_ssize_t index = block // SEGMENT_BLOCKS
+        cdef void *mapped
+        if index >= self.segments_in_file:
+            raise Damaged
+        if not self.segments[index]:
+            mapped = mmap(NULL, SEGMENT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, self.descriptor, index * SEGMENT_BYTES)
+            if mapped == MAP_FAILED:
+                PyErr_SetFromErrno(OSError)
+            self.segments[index] = <char *>mapped
+        return self.segments[index] + block % SEGMENT_BLOCKS * BLOCK_BYTES
+
+    cdef uint64_t written_to(self, RingState state, Py_ssize_t index) except? 0:
+        """How many records a ring has had. 0 while its thread is still setting it up."""
+        cdef uint16_t block = load16(&self.shared.ring_blocks[index])
+        if not state.ring and not state.damaged and block != NO_BLOCK:
+            try:
+                state.ring = <Ring *>self.block_at(block)
+            except Damaged:
+                self.give_up(state)
+        return load64(&state.ring.written) if state.ring else 0
+
+    cdef int give_up(self, RingState state) except -1:
+        state.damaged = True
+        self.counts["damaged_rings"] += 1
+        return self.end_thread(state, False)
+
+    cdef inline int take_record(self, RingState state, void *copy) except -1:
+        cdef uint16_t block = load16(&state.ring.blocks[state.read // BLOCK_RECORDS % RING_BLOCKS])
+        cdef uint64_t *source = <uint64_t *>(<Record *>self.block_at(block) + state.read % BLOCK_RECORDS)
+        cdef uint64_t words[2]
+        words[0], words[1] = load64(source), load64(source + 1)
+        memcpy(copy, words, sizeof(words))
+        state.read += 1
+        return 0
+
     def troubles(self):
         """How often each has occurred so far. `examples` then has names for some."""
-        cdef Ring *ring
+        cdef RingState state
         cdef int index
         found = self.counts.copy()
         found["markers_without_ring"] = load64(&self.shared.markers_without_ring)
-        for number in range(len(self.states)):
-            ring = &self.shared.rings[<int>number]
-            if not (<RingState>self.states[number]).damaged:
+        for state in self.states:
+            if state.ring and not state.damaged:
                 for trouble, index in TROUBLES.items():
-                    found[trouble] += load64(&ring.troubles[index])
-                if name := self.text_of(load32(&ring.unmatched_name)):
+                    found[trouble] += load64(&state.ring.troubles[index])
+                if name := self.text_of(load32(&state.ring.unmatched_name)):
                     self.examples["ends_without_begin"] = name
         return +found
 
@@ -144,17 +187,15 @@ cdef class ProcessRings:
             state = RingState()
             state.thread, state.last_time = NO_THREAD, self.earliest
             self.states.append(state)
-        ends = [load64(&self.shared.rings[index].written) for index in range(len(self.states))]
+        ends = [self.written_to(self.states[index], index) for index in range(len(self.states))]
         self.latest = 0
         for index, state in enumerate(self.states):
             if not state.damaged and ends[index] != state.read:
                 self.latest = self.latest or self.clock.note()
                 try:
-                    self.read_ring(&self.shared.rings[index], state, ends[index])
+                    self.read_ring(state.ring, state, ends[index])
                 except Damaged:
-                    state.damaged = True
-                    self.counts["damaged_rings"] += 1
-                    self.end_thread(state, False)
+                    self.give_up(state)
                 state.unread = 0 if state.damaged else ends[index] - state.read
                 self.hand_over(state)
         return self.pieces
@@ -177,7 +218,7 @@ cdef class ProcessRings:
         if written - state.read > RING_BLOCKS * BLOCK_RECORDS:
             raise Damaged
         while state.read < written and self.spare_bytes > 0:
-            take_record(self.shared, ring, state, &record)
+            self.take_record(state, &record)
             if (record.kind == layout.THREAD_BEGIN) != (state.thread == NO_THREAD):
                 raise Damaged
             if record.kind == layout.THREAD_BEGIN:
@@ -191,7 +232,7 @@ cdef class ProcessRings:
             elif record.kind == layout.THREAD_END:
                 self.end_thread(state, True)
             elif record.kind == layout.REGION_WORK and state.read < written:
-                take_record(self.shared, ring, state, work)
+                self.take_record(state, work)
                 self.add_work(state, record.name, record.detail, work[0], work[1])
             else:
                 raise Damaged
@@ -296,7 +337,7 @@ cdef class ProcessRings:
             raise Damaged
         if number == layout.EMPTY_NAME:
             self.counts["empty_names"] = 1
-        elif number == layout.SURPLUS_NAME:
+        elif text is SURPLUS:
             self.counts["surplus_names"] = 1
         elif load32(&self.shared.names[number].length) > LONGEST_NAME:
             self.count("long_names", number)
@@ -310,21 +351,15 @@ cdef class ProcessRings:
             return ""
         cdef uint32_t length = load32(&self.shared.names[number].length)
         cdef uint64_t start = load32(&self.shared.names[number].start), kept = min(length, <uint32_t>LONGEST_NAME)
-        if start + kept > TEXT_BYTES:
+        if start == TEXT_BYTES:
+            return SURPLUS
+        if not length or start > TEXT_BYTES or start % BLOCK_BYTES + kept > BLOCK_BYTES:
             return ""
-        return decoded(self.shared.text[start:start + kept]) + ("..." if length > kept else "")
-
-
-cdef inline int take_record(Shared *shared, Ring *ring, RingState state, void *copy) except -1:
-    cdef uint16_t block = load16(&ring.blocks[state.read // BLOCK_RECORDS % RING_BLOCKS])
-    cdef uint64_t words[2]
-    if block >= ALL_BLOCKS:
-        raise Damaged
-    cdef uint64_t *source = <uint64_t *>&shared.blocks[block][state.read % BLOCK_RECORDS]
-    words[0], words[1] = load64(source), load64(source + 1)
-    memcpy(copy, words, sizeof(words))
-    state.read += 1
-    return 0
+        cdef uint16_t block = load16(&self.shared.text_blocks[start // BLOCK_BYTES])
+        if block == NO_BLOCK or block // SEGMENT_BLOCKS >= self.segments_in_file:
+            return ""
+        cdef char *text = self.block_at(block) + start % BLOCK_BYTES
+        return decoded(text[:kept]) + ("..." if length > kept else "")
 
 
 cdef str decoded(bytes text):

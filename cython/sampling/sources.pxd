@@ -8,6 +8,8 @@ cpdef enum Failure:
     STOPPED
     REPROGRAMMED
     MAY_HAVE_WRAPPED
+    SATURATED
+    DETACHED
 
 cdef struct Tally:
     uint64_t total

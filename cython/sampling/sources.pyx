@@ -10,6 +10,7 @@ from uncore_plugin._native.system cimport allocate, monotonic_ns, raw_read
 
 cdef uint64_t SECOND = 1000000000
 cdef uint64_t SHORTEST_TURN_NS = 500000  # scaling up less than this would turn a few counts into a spike
+cdef uint64_t HIGHEST_48_BITS = (<uint64_t>1 << 48) - 1
 cdef uint64_t COARSEST_CLOCK_NS = 20000000  # where the kernel times events in jiffies
 
 
@@ -61,6 +62,7 @@ cdef class PerfSource(Source):
 
     cdef int descriptor
     cdef bint follows_task, can_tear, has_baseline
+    cdef public bint is_partial  # a part of its task was not counted, so the next reading marks a gap
     cdef bint was_out  # it had no counter between the last two reads
     cdef uint64_t alive_at
     cdef uint64_t held_ns  # the running time of the increment that is held back
@@ -119,7 +121,7 @@ cdef class PerfSource(Source):
             return 0
         cdef uint64_t enabled = self.reading[1] - self.before[1], running = self.reading[2] - self.before[2]
         if enabled or self.follows_task or mode == BASELINE:
-            self.alive_at = now
+            self.alive_at = monotonic_ns()  # `now` may be long ago, if this thread lost its CPU before the read
         if mode == BASELINE:
             for i in range(self.count):
                 self.tallies[i].enabled_ns += self.tallies[i].waiting_ns
@@ -127,7 +129,7 @@ cdef class PerfSource(Source):
                 add(&self.tallies[i], 0)
         elif not self.has_baseline:
             self.fail_all(READ_FAILED, True)
-        elif now - self.alive_at > COARSEST_CLOCK_NS:  # its CPU went offline
+        elif now > self.alive_at + COARSEST_CLOCK_NS:  # its CPU went offline
             self.fail_all(STOPPED, False)
         elif running < enabled // 4 and (running == 0 if mode == LAST else self.awaits_more(enabled, running)):
             # Multiplexed out: its next increment stands for this time too.
@@ -138,6 +140,8 @@ cdef class PerfSource(Source):
         else:
             for i in range(self.count):
                 self.advance(i, enabled, running)
+        if self.is_partial:
+            self.fail_all(DETACHED, True)
         self.reading, self.before = self.before, self.reading
         self.has_baseline, self.was_out, self.held_ns = True, False, 0
         return 0
@@ -165,6 +169,9 @@ cdef class PerfSource(Source):
         elif self.dead[i] or increase >> 46 > enabled // SECOND:
             self.dead[i] = not self.dead[i] or increase == 0
             fail(tally, JUMPED, not self.dead[i])
+        elif self.reading[3 + i] == HIGHEST_48_BITS:
+            # AMD's UMC counters do not wrap, and older kernels do not reset them. No other lands just there.
+            fail(tally, SATURATED, False)
         else:
             add(tally, increase if running >= enabled else <uint64_t>(<double>increase * enabled / running + 0.5))
 

@@ -114,6 +114,7 @@ cdef class StackReader:
         cdef const uint64_t *addresses = NULL
         cdef Py_ssize_t count = 0
         cdef bytes unwound
+        cdef uint64_t with_caller[MOST_FRAMES]
         thread = self.tasks.thread(words[TASK].task.pid, words[TASK].task.tid)
         process = thread.process
         if self.sample_type & PERF_SAMPLE_CALLCHAIN:
@@ -127,6 +128,12 @@ cdef class StackReader:
         if self.sample_type & PERF_SAMPLE_STACK_USER:
             unwound = self.unwind(process, at)
             addresses, count = <const uint64_t *><const char *>unwound, len(unwound) // 8
+        elif self.register_count and count and at[0]:  # the link register, after the registers' ABI
+            with_caller[0], with_caller[1] = addresses[0], process.unwinder.caller_from_register(addresses[0], at[1])
+            if with_caller[1]:
+                count = min(count + 1, <Py_ssize_t>MOST_FRAMES)
+                memcpy(with_caller + 2, addresses + 1, 8 * (count - 2))
+                addresses = with_caller
         cdef bint in_kernel = words.header.misc & PERF_RECORD_MISC_CPUMODE_MASK != PERF_RECORD_MISC_USER
         if not count and not in_kernel:
             addresses, count = &words[IP].whole, 1

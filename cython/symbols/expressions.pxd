@@ -6,9 +6,13 @@ from libc.string cimport memcpy
 from uncore_plugin._native.elfutils cimport Operation
 from uncore_plugin._native.frame_rules cimport FRAME_ADDRESS, REGISTERS
 
+cdef enum:
+    VG = 46
+
 ctypedef struct Registers:
     uint64_t values[REGISTERS + 1]  # and the frame address
     uint64_t known  # a bit for each
+    uint64_t vector_granules  # AArch64's VG, which is the same in every frame. 0 without SVE
 
 ctypedef struct Stack:
     const char *data
@@ -56,6 +60,9 @@ cdef inline bint read_word(const Stack *stack, uint64_t address, uint64_t *word)
 
 
 cdef inline bint read_register(const Registers *registers, uint64_t number, uint64_t offset, uint64_t *sum) noexcept:
+    if number == VG and registers.vector_granules:
+        sum[0] = registers.vector_granules + offset
+        return True
     if number > FRAME_ADDRESS or not registers.known >> number & 1:
         return False
     sum[0] = registers.values[number] + offset

@@ -45,7 +45,7 @@ cdef class StackWalker:
     cdef list mappings  # in order, and none overlap
     cdef uint8_t sampled[REGISTERS]
     cdef int sampled_count, program_counter, stack_pointer, frame_pointer
-    cdef uint64_t preserved, address_mask
+    cdef uint64_t preserved, address_mask, vector_granules
     cdef bint calls_push
 
     def __cinit__(self, architecture):
@@ -60,6 +60,7 @@ cdef class StackWalker:
         self.frame_pointer = architecture.frame_pointer
         self.address_mask = (1 << architecture.address_bits) - 1
         self.calls_push = architecture.calls_push
+        self.vector_granules = architecture.vector_granules
 
     def map(self, uint64_t start, uint64_t end, uint64_t bias, FrameRules rules):
         cdef Mapping old
@@ -85,12 +86,23 @@ cdef class StackWalker:
         cdef int index
         if len(registers) != 8 * self.sampled_count:
             return b""
-        frame.known = 0
+        frame.known, frame.vector_granules = 0, self.vector_granules
         for index in range(self.sampled_count):
             memcpy(&frame.values[self.sampled[index]], <const char *>registers + 8 * index, 8)
             frame.known |= bit(self.sampled[index])
         memory.data, memory.start, memory.size = stack, frame.values[self.stack_pointer], len(stack)
         return (<char *>addresses)[:8 * self.follow(&frame, &memory, addresses)]
+
+    def caller_from_register(self, uint64_t address, uint64_t link_register):
+        """The return address, if the code at `address` still has that in the link register. Otherwise 0."""
+        cdef Mapping mapping = self.mapping_at(address)
+        if mapping is None or mapping.rules is None:
+            return 0
+        cdef Rule *rule = mapping.rules.at(address - mapping.bias)
+        if rule == NULL or not rule.exists or rule.return_is_undefined:
+            return 0
+        is_saved = rule.starts[rule.return_register] != rule.starts[rule.return_register + 1]
+        return 0 if is_saved else link_register & self.address_mask
 
     cdef int follow(self, Registers *frame, const Stack *stack, uint64_t *addresses) except -1:
         cdef int count = 1

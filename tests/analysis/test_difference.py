@@ -63,20 +63,20 @@ def test_two_seeds_pass_and_a_greater_demand_fails_alone(tasks):
 
 def test_rows_by_arithmetic(tmp_path):
     before = run_of(tmp_path / "a", {"same": 5000, "up": 1000, "down": 8000, "gone": 10, "tiny": 1})
-    after = run_of(tmp_path / "b", {"same": 5000, "up": 1500, "down": 2000, "<b>new": 900, "tiny": 2})
+    after = run_of(tmp_path / "b", {"same": 5000, "up": 1500, "down": 2000, "<b>new": 6900, "tiny": 2})
     found = diff(before, after, "--fail-above", "49%", "--html", tmp_path / "page.html", status=3)
     assert [
         [row[key] for key in ("region", "before", "after", "change", "failed")] for row in found["regions"][:5]
     ] == [
+        ["<b>new", None, 6900, None, False],
         ["down", 8000, 2000, -0.75, False],
-        ["<b>new", None, 900, None, False],
         ["up", 1000, 1500, 0.5, True],
         ["gone", 10, None, None, False],
         ["tiny", 1, 2, 1, False],
     ]
-    assert (found["only_before"], found["only_after"]) == (["gone"], ["<b>new"]) and "pass as new" in found["warnings"][
-        0
-    ]
+    assert (found["only_before"], found["only_after"]) == (["gone"], ["<b>new"]) and "only in the total" in found[
+        "warnings"
+    ][0]
     page = (tmp_path / "page.html").read_text()
     assert "&lt;b&gt;new" in page and "<b>new" not in page and "-75.0%" in page
     shown = uncore_trace("diff", before, after, "--fail-above", "50 %").stdout
@@ -119,7 +119,8 @@ def test_record_repeats_and_diff_allows_for_the_spread(tmp_path):
     assert "already holds" in record("a", 3, status=1).stderr
     assert "run 2 of 3 failed" in record("a", 3, "--force", fails_at=5, status=7).stderr
     found = diff(tmp_path / "a", tmp_path / "b")
-    assert found["runs"]["before"] == 2 and "Only 2 of the 3 runs" in str(found["warnings"])
+    assert found["runs"]["before"] == 1 and "Only 1 of the 3 runs" in str(found["warnings"])
+    assert "status 7 in run 2" in found["obstacles"][0]
 
 
 def test_stat_repeats(tmp_path):

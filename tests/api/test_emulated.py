@@ -11,7 +11,7 @@ from api_support import steps_of
 from support import emulated_rate, xeon_vm
 from uncore_plugin import read_trace
 
-pytestmark = [pytest.mark.xeon_vm, pytest.mark.long, pytest.mark.parametrize("backend", ["perf", "direct"])]
+pytestmark = [pytest.mark.xeon_vm, pytest.mark.parametrize("backend", ["perf", "direct"])]
 
 REGION_SECONDS = 2
 BYTES = {

@@ -15,7 +15,7 @@ from servers_support import grace, kunpeng, powercap, xeon
 from support import TESTS, uncore_trace, unpack_sysfs
 from uncore_plugin import UsageError
 from uncore_plugin.doctor.checks import diagnose
-from uncore_plugin.doctor.report import replay, write_report
+from uncore_plugin.doctor.report import packed_report, replay
 from uncore_plugin.events.catalog import list_metrics
 from uncore_plugin.events.inventory import found_boxes
 from uncore_plugin.events.target import Target
@@ -52,7 +52,7 @@ def test_a_replay_shows_what_the_machine_did(tmp_path, make):
     (tmp_path / "root").mkdir()
     target = Target(make(tmp_path / "root").machine)
     findings = diagnose(target)
-    write_report(tmp_path / "report", target.machine, findings)
+    (tmp_path / "report").write_bytes(packed_report(target.machine, findings))
     assert b"secret" not in gzip.decompress((tmp_path / "report").read_bytes())
     with replay(tmp_path / "report") as (machine, recorded):
         assert (seen(Target(machine)), diagnose(Target(machine), recorded)) == (seen(target), findings)
@@ -62,7 +62,7 @@ def test_a_replay_shows_what_the_machine_did(tmp_path, make):
 def test_a_report_names_no_host_and_no_user(tmp_path):
     tree = xeon(tmp_path / "alice", 0x8F).write("proc/sys/kernel/osrelease", "6.8.0-node17")
     tree.write("proc/cpuinfo", "vendor_id : GenuineIntel\nSerial : 4711").write(f"{PMU}/events/odd", "node17!")
-    write_report(tmp_path / "made", tree.machine, diagnose(Target(tree.machine)))
+    (tmp_path / "made").write_bytes(packed_report(tree.machine, diagnose(Target(tree.machine))))
     made = gzip.decompress((tmp_path / "made").read_bytes())
     assert b"6.8.0\n" in made and not any(word in made for word in (b"node17", b"alice", b"4711"))
     here = uncore_trace("doctor", "--report", tmp_path / "here.tar.gz").stdout

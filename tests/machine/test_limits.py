@@ -2,11 +2,12 @@
 
 import json
 import shutil
+import subprocess
 from dataclasses import replace
 
 import pytest
 
-from support import TESTS, uncore_trace
+from support import BIN, ENVIRONMENT, TESTS, uncore_trace
 from uncore_plugin.machine.calibration import calibration_file
 from uncore_plugin.machine.limits import noted_limit
 from uncore_plugin.machine.machine import discover
@@ -86,12 +87,30 @@ def test_an_unusable_calibration_is_said_to_be(machine, old, new, said):
     assert list(noted_limit(machine, 0)) == ["warning"] and said in noted_limit(machine, 0)["warning"]
 
 
+def test_a_disturbed_calibration_is_not_kept(tmp_path, monkeypatch, capsys):
+    from uncore_plugin.cli.main import main
+    from uncore_plugin.doctor import calibrating
+    from uncore_plugin.machine.calibration import Attained
+
+    topology = discover().topology
+    cores = {package: topology.cores(package) for package in topology.packages}
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    for share, status in ((0.5, 1), (0.99, 0)):
+        result = calibrating.Calibration(dict.fromkeys(cores, Attained(1e9, 1e9, 1e9, 1e9)), cores, share)
+        monkeypatch.setattr(calibrating, "calibrate", lambda machine, result=result: result)
+        assert main(["calibrate"]) == status and bool(list(tmp_path.rglob("*.json"))) == (not status)
+    assert "is not kept: other programs took 50%" in capsys.readouterr().err
+
+
 @pytest.mark.long
 @pytest.mark.system_wide
 def test_recordings_carry_what_calibrate_has_measured(tmp_path):
     """Page faults stand in for the memory series."""
     state = {"XDG_STATE_HOME": str(tmp_path)}
-    attained = json.loads(uncore_trace("calibrate", "--json", env=state).stdout)["packages"]["0"]
+    done = subprocess.run([BIN / "uncore-trace", "calibrate", "--json"], env=ENVIRONMENT | state, capture_output=True)
+    if b"other programs took" in done.stderr:
+        pytest.skip("the machine is busy")
+    attained = json.loads(done.stdout)["packages"]["0"]
     uncore_trace("record", "-e", "software/config=2,name=memory_bytes/", "-o", tmp_path / "t", "true", env=state)
     uncore_trace("merge", tmp_path / "t", "-o", tmp_path / "merged")
     limit = json.loads(uncore_trace("report", "--json", tmp_path / "merged").stdout)["limits"][0]

@@ -110,6 +110,6 @@ def test_the_flame_graph_of_a_profile(visit, tmp_path):
     assert page.inner_text("#frame-value").endswith(name) and " ms (" in page.inner_text("#frame-value")
     line = LIVES.read_text().splitlines().index("BUSY(awkward)") + 1
     assert name in page.inner_text("#lines-title") and f"lives.c:{line}" in page.inner_text("#line-table")
-    assert frames["in_parent"].count() == 0 and name in done.stdout
+    assert frames["in_parent"].count() == 0 and name in done.stderr
     page.locator("#region-table tbody tr", has_text=name).click()
     assert page.inner_text("#marked-name") == name and page.inner_text("#marked-note") == ""

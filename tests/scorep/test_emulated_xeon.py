@@ -5,7 +5,7 @@ import pytest
 from scorep_support import INSTALLED, TICKS_PER_S, Run, compile_c, read_with_otf2, scorep_application
 from support import TESTS, emulated_rate, xeon_vm
 
-pytestmark = [pytest.mark.xeon_vm, pytest.mark.long]
+pytestmark = pytest.mark.xeon_vm
 CHANNELS = 0, 1, 4, 5
 CONTROLS = {"memory_read_bytes": 0x304, "memory_write_bytes": 0xC04}
 OLD_NAME = "Package: {} Event: hswep_unc_imc0::UNC_M_CAS_COUNT:RD"
@@ -65,6 +65,7 @@ def test_a_crash_restores_the_registers_and_leaves_a_trace(vm):
     assert vm.leftovers == ""
 
 
+@pytest.mark.long
 def test_rates_and_steps_under_a_real_score_p(tmp_path):
     pages, interval, stray = 50000, 0.01, 200
     script = f"""

@@ -27,9 +27,29 @@ def test_python_gives_a_name_and_a_file(path):
     assert names([0x7EFF, 0x7F0B, 0x8000]) == ["", "", "LFoo;::bar (int)"]
 
 
-def test_later_entries_win(path):
-    path.write_text("0 8 a\n2 2 b\n6 4 c\n3 1 d\n9 1 e\n9 1 f\n5 0 g\n")
-    assert names(range(11)) == [*"aabdaacccf", ""]
+def test_entries_of_unknown_times_that_overlap_are_all_named(path):
+    path.write_text("0 8 a\n2 2 b\n6 4 c\n3 1 d\n5 0 g\n0 1 a\n")
+    assert names(range(11)) == ["a", "a", "a or b", "a or b or d", "a", "a", "a or c", "a or c", "c", "c", ""]
+
+
+def test_a_sample_has_the_name_that_its_address_had_then(path):
+    found, moments = JitMap(PID), []
+    for line in ("", "100 40 first\n", "", "900 8 elsewhere\n", "110 8 second\n", "", ""):
+        with path.open("a") as file:
+            file.write(line)
+        found.poll()
+        moments.append(found.moment_of(0x112))
+    path.unlink()
+    functions = [found.frames(0x112, moment)[0].function for moment in moments]
+    assert functions == [*["first"] * 4, "first or second", "second", "second"] and "reuses addresses" in found.hint
+    assert len(set(moments)) == 4, "each new moment is a new frame, and so a new stack"
+
+
+def test_the_order_of_a_large_maps_addresses_does_not_matter(path):
+    path.write_text("".join(f"{64 * number:x} 40 f{number}\n" for number in reversed(range(100_000))))
+    found = JitMap(PID)
+    assert [found.frames(64 * number + 63)[0].function for number in (0, 77_777)] == ["f0", "f77777"]
+    assert max(len(bucket) for buckets in found._buckets.values() for bucket in buckets.values()) == 2
 
 
 def test_a_growing_file_is_followed_and_bad_lines_are_skipped(path):

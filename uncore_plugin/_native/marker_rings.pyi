@@ -5,7 +5,8 @@ from typing import Protocol
 from uncore_plugin._native.marker_clock import CycleClock
 
 LAYOUT_VERSION: int
-SHARED_BYTES: int
+LEAST_SHARED_BYTES: int
+MOST_SHARED_BYTES: int
 LIMITS: dict[str, int]
 UNNAMED: str
 SURPLUS: str

@@ -11,6 +11,8 @@ class Failure(IntEnum):
     STOPPED = 4
     REPROGRAMMED = 5
     MAY_HAVE_WRAPPED = 6
+    SATURATED = 7
+    DETACHED = 8
 
 class Source:
     @property
@@ -20,6 +22,7 @@ class Source:
     def state(self, index: int) -> tuple[Failure, int, int]: ...
 
 class PerfSource(Source):
+    is_partial: bool
     def __init__(self, descriptor: int, count: int, follows_task: bool, can_tear: bool) -> None: ...
 
 class FileSource(Source):

@@ -17,6 +17,7 @@ from uncore_plugin.analysis.metrics import addable
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.analysis.series import SeriesData
 from uncore_plugin.trace.format.addresses import AddressProfile
+from uncore_plugin.trace.format.run import Run
 from uncore_plugin.trace.read.contexts import Context
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.reader import Events, Samples
@@ -68,6 +69,7 @@ class TraceData:
     properties: Mapping[str, Any]
     """Our own, decoded and without their prefix."""
     notes: tuple[str, ...]
+    run: Run | None = None
 
     @property
     def infos(self) -> list[SeriesInfo]:

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._words import listing
-from uncore_plugin.analysis.repeats import Figure, Runs
+from uncore_plugin.analysis.comparability import obstacles
+from uncore_plugin.analysis.repeats import SAMPLING_DEVIATIONS, Figure, Runs
 from uncore_plugin.analysis.summary import as_dict
+from uncore_plugin.trace.format.run import Run
 
 TIME = "time"
+_SIDES = ("before", "after")
 _SPREADS = 2
 _BY_CHANCE = 0.005
 _NEGLIGIBLE = 0.002
-"""Of a series' total. Less growth than this fails nothing, however small the region was."""
+"""Of a series' total. Less growth than this fails no region, and a smaller fall of the total is none."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,7 +43,12 @@ class Change:
 @dataclass(frozen=True, kw_only=True)
 class Difference:
     runs: tuple[int, int]
+    descriptions: tuple[Run | None, Run | None]
     simulated: bool
+    obstacles: Sequence[str]
+    """Why the runs cannot be compared."""
+    extent: str = ""
+    """Which part of the runs is compared. Empty if they are whole."""
     totals: Sequence[Change]
     """The duration first."""
     regions: Sequence[Change]
@@ -49,10 +57,6 @@ class Difference:
     warnings: Sequence[str]
     least_seconds: float
     """A sampled function with less time may be missing on one side by chance."""
-
-    @property
-    def failures(self) -> list[Change]:
-        return [each for each in (*self.totals, *self.regions) if each.failed]
 
     def only(self, side: str) -> list[str]:
         """The regions that only `before`, or only `after`, has."""
@@ -63,10 +67,12 @@ class Difference:
     def as_json(self) -> dict[str, Any]:
         return {
             "simulated": self.simulated,
-            "runs": dict(zip(("before", "after"), self.runs, strict=True)),
+            "runs": dict(zip(_SIDES, self.runs, strict=True)),
+            "run": {side: run and run.as_json() for side, run in zip(_SIDES, self.descriptions, strict=True)},
+            "obstacles": list(self.obstacles),
             **{table: list(map(as_dict, getattr(self, table))) for table in ("totals", "regions", "times")},
-            **{f"only_{side}": self.only(side) for side in ("before", "after")},
-            "warnings": list(self.warnings),
+            **{f"only_{side}": self.only(side) for side in _SIDES},
+            "warnings": [*self.obstacles, *self.warnings],
         }
 
 
@@ -104,31 +110,42 @@ def _size(change: Change) -> float:
     return abs((change.after or 0) - (change.before or 0))
 
 
-def _refuse_unrelated(before: Runs, after: Runs, names: Sequence[str]) -> None:
+def _refuse_unrelated(before: Runs, after: Runs, names: Sequence[str], is_gate: bool) -> None:
+    """The gate can judge the totals of runs whose regions all have new names."""
+
     def both(kind: str, first: Sequence[str], second: Sequence[str]) -> UncoreError:
         sides = (listing(each, 5) or "none" for each in (first, second))
         return UncoreError(
             f"cannot compare the runs: they have no {kind} in common. One has {', the other '.join(sides)}."
         )
 
-    if not names and (before.units or after.units or not (before.times and after.times)):
+    if not names and (is_gate or before.units or after.units or not (before.times and after.times)):
         raise both("counter", *([f"{name} ({unit})" for name, unit in each.units.items()] for each in (before, after)))
-    if before.times and after.times and not before.times.keys() & after.times.keys():
+    if not is_gate and before.times and after.times and not before.times.keys() & after.times.keys():
         raise both("region", list(before.times), list(after.times))
 
 
+def _has_fallen(total: Change) -> bool:
+    assert total.before is not None and total.after is not None
+    return total.before - total.after > max(total.margin or 0, _NEGLIGIBLE * total.before)
+
+
+def _time_change(region: str, before: Runs, after: Runs, least_s: float) -> Change:
+    """A function that only one run's samples have hit gets a margin too: `least_s`, which chance can give or take."""
+    change = _change((region, TIME, "s"), before.times.get(region), after.times.get(region), None)
+    return replace(change, margin=least_s) if change.margin is None and least_s else change
+
+
 def compare(before: Runs, after: Runs, fail_above: float | None) -> Difference:
-    """Without regions on both sides, the totals are judged in their place."""
+    """Each total is judged. So is each region, unless the total of its series has fallen: then work has only moved."""
     names = [name for name, unit in before.units.items() if after.units.get(name) == unit]
-    _refuse_unrelated(before, after, names)
+    _refuse_unrelated(before, after, names, is_gate=fail_above is not None)
     by_region = bool(before.times and after.times)
-    totals = [_change((None, TIME, "s"), before.duration, after.duration, None)]
-    totals += [
-        _change(
-            (None, name, before.units[name]), before.totals[name], after.totals[name], None if by_region else fail_above
-        )
+    totals = {
+        name: _change((None, name, before.units[name]), before.totals[name], after.totals[name], fail_above)
         for name in names
-    ]
+    }
+    limits = {name: None if _has_fallen(total) else fail_above for name, total in totals.items()}
     scale = {name: max(before.totals[name].mean, after.totals[name].mean) or 1 for name in names}
     nothing = Figure(0, None, 0, 0, None)
     regions = [
@@ -136,45 +153,46 @@ def compare(before: Runs, after: Runs, fail_above: float | None) -> Difference:
             (region, name, before.units[name]),
             before.regions.get((region, name), nothing if region is None else None),
             after.regions.get((region, name), nothing if region is None else None),
-            limit=fail_above,
+            limit=limits[name],
             least=_NEGLIGIBLE * scale[name],
         )
         for region, name in {**before.regions, **after.regions}
         if by_region and name in scale
     ]
+    period_s = max(before.sample_period_s, after.sample_period_s)
+    by_chance_s = SAMPLING_DEVIATIONS**2 * period_s  # n samples are that many deviations from none if n is its square
     times = [
-        _change((region, TIME, "s"), before.times.get(region), after.times.get(region), None)
-        for region in {**before.times, **after.times}
-        if by_region
+        _time_change(region, before, after, by_chance_s) for region in {**before.times, **after.times} if by_region
     ]
     return Difference(
         runs=(before.count, after.count),
+        descriptions=(before.run, after.run),
         simulated=before.simulated or after.simulated,
-        totals=totals,
+        obstacles=list(obstacles(before, after, names)),
+        totals=[_change((None, TIME, "s"), before.duration, after.duration, None), *totals.values()],
         regions=sorted(regions, key=lambda each: -_size(each) / scale[each.series]),
         times=sorted(times, key=lambda each: -_size(each)),
-        least_seconds=_BY_CHANCE * sum(each.mean for each in before.times.values()) * before.sampled,
-        warnings=[*_cautions(before, after, names), *_undecided(regions, scale, fail_above)],
+        least_seconds=period_s and max(by_chance_s, _BY_CHANCE * sum(each.mean for each in before.times.values())),
+        warnings=[*_cautions(before, after, names), *_undecided(regions, scale, limits)],
     )
 
 
 def _cautions(before: Runs, after: Runs, names: Sequence[str]) -> Iterator[str]:
-    if before.simulated != after.simulated:
-        yield "One of the runs is simulated, and the other is not."
+    programs = [runs.run.program for runs in (before, after) if runs.run and runs.run.program]
+    if len(set(programs)) > 1:
+        yield "The runs are of different programs: {} and {}.".format(*programs)
     if lone := [name for name in (*before.units, *after.units) if name not in names]:
         yield f"Left out, as only one of the runs has counted them in that unit: {listing(lone)}."
     if bool(before.times) != bool(after.times):
         yield "Only one of the runs has regions, so the totals alone are compared."
-    if gaps := [name for name in (*before.incomplete, *after.incomplete) if name in names]:
-        yield f"Some readings failed, so these may seem to have changed when they have not: {listing(gaps)}."
 
 
-def _undecided(regions: Sequence[Change], scale: dict[str, float], fail_above: float | None) -> Iterator[str]:
+def _undecided(regions: Sequence[Change], scale: dict[str, float], limits: dict[str, float | None]) -> Iterator[str]:
     grown = [
         each.region
         for each in regions
         if each.region is not None and not each.failed and _size(each) > 10 * _NEGLIGIBLE * scale[each.series]
-        if fail_above is not None and (each.before is None or (each.change or 0) > fail_above)
+        if (limit := limits[each.series]) is not None and (each.before is None or (each.change or 0) > limit)
     ]
     if grown:
-        yield f"These grew by over {fail_above:.0%}, but pass as new or within their margin: {listing(grown, 8)}."
+        yield f"These are new, or grew within their margin, so they count only in the total: {listing(grown, 8)}."

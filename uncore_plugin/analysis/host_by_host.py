@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from uncore_plugin._errors import UsageError
+from uncore_plugin._words import listing
 from uncore_plugin.analysis.data import TraceData, by_host, natural, span_of
 from uncore_plugin.analysis.joining import HostSummary, Joiner
 from uncore_plugin.analysis.loading import Loader, load
@@ -16,7 +17,9 @@ from uncore_plugin.analysis.results import Results
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.analysis.summary import Summary
 from uncore_plugin.analysis.workers import Workers, on_all_cores
-from uncore_plugin.trace.read.files import traces_in
+from uncore_plugin.trace.format.run import Run, joined_run
+from uncore_plugin.trace.read.files import about_others, traces_in
+from uncore_plugin.trace.read.notes import about_jobs, have_a_common_moment
 from uncore_plugin.trace.read.reader import Progress, TraceReader, no_progress
 
 
@@ -41,7 +44,7 @@ def summarize(
 ) -> Callable[[], Summary]:
     """Does the work, and returns what finishes the summary. That is for the worker that has got the results."""
     if folders := traces_in(path):
-        return _of_folders(path, sorted(folders, key=lambda each: natural(each.name)), part, asking, progress, workers)
+        return summarize_nodes(path, folders, part, asking, progress, workers)
     with TraceReader(path) as archive:
         loader = Loader(archive, part)
         if len(loader.locations) > 1 and loader.hosts_are_apart:
@@ -84,21 +87,28 @@ class _Node(NamedTuple):
     hosts: Sequence[HostSummary]
     date_ns: int | None
     simulated: bool
+    run: Run | None
 
 
-def _of_folders(
-    path: Path, folders: Sequence[Path], part: Part, asking: Asking, progress: Progress, workers: Workers
+def summarize_nodes(
+    path: Path,
+    folders: Sequence[Path],
+    part: Part,
+    asking: Asking,
+    progress: Progress = no_progress,
+    workers: Workers = on_all_cores,
 ) -> Callable[[], Summary]:
-    """A time window is taken from each trace's own start."""
+    """As `summarize`, for the nodes' traces in `path`. A time window is taken from each trace's own start."""
+    folders = sorted(folders, key=lambda each: natural(str(each)))
 
     def work(number: int) -> _Node:
         data = load(folders[number], part)
         found = [asking.results(each).host_summary for each in by_host(data)]
-        return _Node(
-            [replace(each, warnings=[*data.notes, *each.warnings]) for each in found], data.date_ns, data.simulated
-        )
+        hosts = [replace(each, warnings=[*data.notes, *each.warnings]) for each in found]
+        return _Node(hosts, data.date_ns, data.simulated, data.run)
 
     joiner, seen, dates, simulated = asking.joiner(), dict[str, Path](), list[int](), False
+    runs, spans = list[tuple[str, Run | None]](), list[tuple[float, float]]()
     for done, (node, folder) in enumerate(zip(workers(work, len(folders)), folders, strict=False), 1):
         progress("Nodes", done / len(folders))
         dates += [] if dates or node.date_ns is None else [node.date_ns]
@@ -110,11 +120,22 @@ def _of_folders(
                     f"{seen[each.host]} and {folder} are both of the host {each.host}. Name one, or join traces of one "
                     "run with `uncore-trace merge`."
                 )
-            joiner.add(replace(each, span=each.span and (each.span[0] + shift, each.span[1] + shift)))
+            span = each.span and (each.span[0] + shift, each.span[1] + shift)
+            joiner.add(replace(each, span=span))
+            spans += [span] if span and not part.is_window else []
+        runs.append((node.hosts[0].host if len(node.hosts) == 1 else "", node.run))
 
     def finish() -> Summary:
         with TraceReader(folders[0]) as archive:
             empty = Loader(archive, part).empty
-        return joiner.summary(replace(empty, path=path, simulated=simulated, properties={}, span=joiner.span or (0, 0)))
+        jobs = sorted({run.job for _, run in runs if run and run.job})
+        if len(jobs) > 1 and not have_a_common_moment(spans):
+            raise UsageError(
+                f"{path} holds traces of different jobs, which ran at different times: {listing(jobs, 5)}. "
+                "Give each job a folder of its own. To add them up all the same, use `uncore-trace merge`."
+            )
+        notes = (*about_others(path), *about_jobs(spans, [run for _, run in runs]))
+        whole = replace(empty, path=path, simulated=simulated, properties={}, notes=notes, run=joined_run(runs))
+        return joiner.summary(replace(whole, span=joiner.span or (0, 0)))
 
     return finish

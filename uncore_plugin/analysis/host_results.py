@@ -129,6 +129,7 @@ class HostResults:
             metrics=[metric for binding in self.bindings for metric in region_metrics(binding, found.series)],
             paths=list(found.paths.values()),
             work=work,
+            period_s=regions.period_s,
             findings=findings,
             warnings=[*found.notes, *about_work, *cautions.about_foreign_bursts(foreign)],
         )

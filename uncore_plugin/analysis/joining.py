@@ -47,6 +47,8 @@ class RegionResults:
     work: Sequence[RegionWork]
     findings: Sequence[Finding]
     warnings: Sequence[str]
+    period_s: float
+    """Of the samples. 0 for marked regions."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +81,7 @@ class _Regions:
         self.metrics: list[RegionMetric] = []
         self.paths: dict[str, CallPath] = {}
         self.work: list[RegionWork] = []
+        self.period_s = 0.0
 
     def add(self, found: RegionResults, averaged: Container[str]) -> None:
         if self._added and not self._added % _HOSTS_AT_ONCE:
@@ -97,6 +100,7 @@ class _Regions:
         self.times += found.times
         self.paths |= {path.region: path for path in found.paths}
         self.work += found.work
+        self.period_s = max(self.period_s, found.period_s)
 
     def rankings(self, series: Sequence[SeriesSummary]) -> list[Ranking]:
         return rank_regions(self._to_rank, series, self._hosts)
@@ -205,6 +209,8 @@ class Joiner:
             findings=list(self._joined_findings()),
             roofline=roofline_of(rankings, first.times, work),
             work=work,
+            run=whole.run,
+            sample_period_s=first.period_s,
             function_rankings=function_rankings,
             function_times=second.times,
         )

@@ -17,6 +17,7 @@ from uncore_plugin.analysis.totals import Sums, summarize
 from uncore_plugin.plan.model import Plan
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Status
 from uncore_plugin.trace.format.header import lanes_of
+from uncore_plugin.trace.format.ticks import about_missed_ticks
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 
@@ -138,4 +139,7 @@ class LiveTotals:
         infos, all_sums = self._series([lane.whole() for lane in self._lanes])
         summary = self._summary(infos, all_sums)
         about_peak = about_limits(infos, summary.limits, self._peak) if self._peak else ()
-        return replace(summary, warnings=[*status.warnings, *summary.warnings, *about_peak])
+        about_ticks = about_missed_ticks(status.missed_ticks, status.ticks)
+        return replace(
+            summary, run=status.run, warnings=[*status.warnings, *summary.warnings, *about_ticks, *about_peak]
+        )

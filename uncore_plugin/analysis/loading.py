@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -22,7 +21,7 @@ from uncore_plugin.trace.format.addresses import load_profile
 from uncore_plugin.trace.format.members import Role
 from uncore_plugin.trace.read.contexts import Context, read_contexts, read_periods
 from uncore_plugin.trace.read.definitions import Location
-from uncore_plugin.trace.read.notes import about_archive
+from uncore_plugin.trace.read.notes import about_archive, run_of
 from uncore_plugin.trace.read.reader import Events, Progress, Samples, TraceReader, no_progress
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
@@ -66,6 +65,7 @@ class Loader:
             date_ns=archive.definitions.realtime_ns,
             properties=MappingProxyType(archive.own_properties()),
             notes=(),
+            run=run_of(archive),
         )
         """What the definitions say."""
 
@@ -113,7 +113,7 @@ class Loader:
         """Adds what is about the whole trace, once all of it was read."""
         archive, addresses = self._archive, load_profile(self._archive.anchor.parent)
         notes = [*about_archive(archive), *(addresses.warnings if addresses else ())]
-        windowed = math.isfinite(self._part.start) or math.isfinite(self._part.end)
+        windowed = self._part.is_window
         if addresses and windowed:
             notes.append("The address profile has no times, so it covers the whole recording and not only the window.")
         if has_work and windowed:

@@ -5,36 +5,48 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from uncore_plugin.analysis.host_by_host import Asking, summarize
+from uncore_plugin.analysis.host_by_host import Asking, summarize, summarize_nodes
 from uncore_plugin.analysis.repeats import Runs, runs_of
 from uncore_plugin.analysis.selection import Part
 from uncore_plugin.trace.format.draft import ANCHOR
-from uncore_plugin.trace.format.repetition import ONE_OF_SEVERAL, PROPERTY, Repetition
+from uncore_plugin.trace.format.repetition import MOST_RUNS, ONE_OF_SEVERAL, PROPERTY, Repetition
 from uncore_plugin.trace.read.files import traces_in
 from uncore_plugin.trace.read.reader import Progress, TraceReader, no_progress
 
 
-def _later_runs(path: Path) -> tuple[list[Path], int]:
-    """Those that are there, and how many runs there should be."""
-    if traces_in(path):
-        return [], 1
+def _runs_at(path: Path) -> tuple[dict[int, Path], int]:
+    """The runs of one trace that are there, by number, and how many there should be."""
     with TraceReader(path) as trace:
         first, folder = Repetition.parse(trace.own_property(PROPERTY)), trace.anchor.parent
+    found = {1: path}
     if not first or first.run > 1:
-        return [], 1
-    found = []
+        return found, 1
     for expected in (first._replace(run=run) for run in range(2, first.runs + 1)):
-        if (anchor := expected.folder(folder) / ANCHOR).exists():
-            with TraceReader(anchor) as trace:
-                found += [anchor] * (Repetition.parse(trace.own_property(PROPERTY)) == expected)
+        if (expected.folder(folder) / ANCHOR).exists():
+            with TraceReader(expected.folder(folder)) as trace:
+                if Repetition.parse(trace.own_property(PROPERTY)) == expected:
+                    found[expected.run] = expected.folder(folder)
     return found, first.runs
 
 
-def read_runs(path: Path, part: Part, by: str | None, progress: Progress = no_progress) -> tuple[Runs, list[str]]:
-    """Also gives warnings. One trace is in memory at a time."""
-    later, expected = _later_runs(path)
-    summaries = [replace(summarize(each, part, Asking(by=by), progress)(), regions=()) for each in (path, *later)]
-    warnings = [each for summary in summaries for each in summary.warnings if not each.startswith(ONE_OF_SEVERAL)]
-    if len(summaries) < expected:
-        warnings.append(f"Only {len(summaries)} of the {expected} runs are there.")
-    return runs_of(summaries), list(dict.fromkeys(warnings))
+def read_runs(
+    path: Path, part: Part, by: str | None, progress: Progress = no_progress, most: int = MOST_RUNS
+) -> tuple[Runs, list[str]]:
+    """Also gives warnings. One trace is in memory at a time. In a folder of nodes, a run counts if all have it."""
+    nodes, asking = traces_in(path), Asking(by=by)
+    found = [_runs_at(each) for each in nodes or [path]]
+    expected = max(count for _, count in found)
+    summaries = []
+    for number in range(1, min(expected, most) + 1):
+        if all(number in runs for runs, _ in found):
+            traces = [runs[number] for runs, _ in found]
+            if nodes:
+                finish = summarize_nodes(path, traces, part, asking, progress)
+            else:
+                finish = summarize(traces[0], part, asking, progress)
+            summaries.append(replace(finish(), regions=()))
+    runs = runs_of(summaries)
+    warnings = [each for summary in summaries for each in summary.warnings if ONE_OF_SEVERAL not in each]
+    if runs.count < expected:
+        warnings.append(f"Only {runs.count} of the {expected} runs are used: the others are missing, or failed.")
+    return runs, list(dict.fromkeys(warnings))

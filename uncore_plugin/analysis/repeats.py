@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 from typing import Any, NamedTuple, TypeVar
@@ -11,11 +12,14 @@ from typing import Any, NamedTuple, TypeVar
 from uncore_plugin.analysis.ranking import total_times
 from uncore_plugin.analysis.summary import Summary
 from uncore_plugin.analysis.totals import ratio
+from uncore_plugin.trace.format.run import Run
 
 Key = tuple[str | None, str]
 """A region, and a series."""
 _Key = TypeVar("_Key")
 _Row = TypeVar("_Row")
+SAMPLING_DEVIATIONS = 3
+"""A profile has hundreds of functions, and at two deviations one in twenty would seem to have changed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +45,8 @@ class Runs:
 
     count: int
     simulated: bool
-    sampled: bool
+    sample_period_s: float
+    """0 unless the regions come from call-stack samples."""
     units: Mapping[str, str]
     duration: Figure
     totals: Mapping[str, Figure]
@@ -49,6 +54,14 @@ class Runs:
     times: Mapping[str, Figure]
     """Each region's exclusive seconds, summed over threads."""
     incomplete: Sequence[str]
+    uncounted: Sequence[str]
+    """The counters that were selected, but have no total in some run."""
+    of_command: Set[str]
+    """The counters that followed a command or its threads. The others counted whole packages."""
+    hosts: Sequence[str]
+    run: Run | None
+    failures: Sequence[str]
+    """How the runs that failed did, as sentences. These are among the runs only if no other is."""
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
@@ -82,8 +95,26 @@ def _totals(summary: Summary) -> dict[str, _Value]:
     return {name: _Value(total, rate=ratio(total, summary.duration_s)) for name, total in sums.items()}
 
 
+def _time(seconds: float, period_s: float) -> _Value:
+    """A sampled time is n periods, and n varies by sqrt(n) as a Poisson count does. Upwards, n + 1 is taken."""
+    below, above = (SAMPLING_DEVIATIONS * math.sqrt(each * period_s) for each in (seconds, seconds + period_s))
+    return _Value(seconds, max(0, seconds - below), seconds + above)
+
+
+def _failures(summaries: Sequence[Summary]) -> list[str]:
+    return [
+        each.run.headline + f" in run {number}" * (len(summaries) > 1)
+        for number, each in enumerate(summaries, 1)
+        if each.run and each.run.failure
+    ]
+
+
 def runs_of(summaries: Sequence[Summary]) -> Runs:
     """A series is left out unless every run has counted it."""
+    failures = _failures(summaries)
+    summaries = [each for each in summaries if not (each.run and each.run.failure)] or summaries
+    first = summaries[0]
+    counters = [each for summary in summaries for each in summary.series if each.kind == "counter"]
     totals = list(map(_totals, summaries))
     names = [name for name in totals[0] if all(name in each for each in totals)]
     regions = [
@@ -96,17 +127,25 @@ def runs_of(summaries: Sequence[Summary]) -> Runs:
         }
         for summary in summaries
     ]
-    times = [{each.region: _Value(each.exclusive_s) for each in total_times(s.region_times)} for s in summaries]
+    times = [
+        {each.region: _time(each.exclusive_s, summary.sample_period_s) for each in total_times(summary.region_times)}
+        for summary in summaries
+    ]
     return Runs(
         count=len(summaries),
         simulated=any(summary.simulated for summary in summaries),
-        sampled=summaries[0].by in ("function", "line", "module"),
-        units={each.name: each.unit for each in summaries[0].series if each.name in names},
+        sample_period_s=first.sample_period_s,
+        units={each.name: each.unit for each in first.series if each.name in names},
         duration=_figure([_Value(summary.duration_s) for summary in summaries]),
         totals=_figures([{name: each[name] for name in names} for each in totals]),
         regions=_figures(regions),
         times=_figures(times),
         incomplete=[each.name for summary in summaries for each in summary.series if each.incomplete],
+        uncounted=[each.name for each in counters if each.total is None and each.name not in names],
+        of_command={each.name for each in counters if each.package is None},
+        hosts=list(dict.fromkeys([row.host for row in first.series] + [row.host for row in first.region_times])),
+        run=first.run,
+        failures=failures,
     )
 
 
@@ -126,6 +165,7 @@ def mean_summary(summaries: Sequence[Summary]) -> Summary:
         limits=[means(rows, "mean_rate", "share") for rows in zip(*(each.limits for each in summaries), strict=False)],
         warnings=list(dict.fromkeys(warning for each in summaries for warning in each.warnings)),
         duration_s=fmean(each.duration_s for each in summaries),
+        run=summaries[0].run,
     )
 
 

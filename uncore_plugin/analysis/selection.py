@@ -40,6 +40,11 @@ class Part:
                 raise UsageError(f"unknown mode {mode!r} for {pattern}. The choices: {', '.join(MODES)}.")
             self.modes[pattern] = MODES[mode.strip().lower()]
 
+    @property
+    def is_window(self) -> bool:
+        """Whether it leaves out some of the time."""
+        return math.isfinite(self.start) or math.isfinite(self.end)
+
     def check(self, archive: TraceReader) -> None:
         """Refuse a pattern that names nothing in the trace."""
         known = {(info.name, info.package, info.box) for info in (*archive.members, *archive.announced)}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from uncore_plugin.analysis.ranking import Ranking
+    from uncore_plugin.trace.format.run import Run
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,6 +214,10 @@ class Summary:
     """None if none were looked for."""
     roofline: Sequence[RooflinePoint] = ()
     work: Sequence[RegionWork] = ()
+    run: Run | None = None
+    """None if the trace does not say what ran."""
+    sample_period_s: float = 0.0
+    """What one call-stack sample stands for, if the rows of `regions` come from samples."""
 
     def as_json(self) -> dict[str, Any]:
         tables = ("series", "metrics", "regions", "region_metrics", "region_times", "nodes")
@@ -224,6 +229,7 @@ class Summary:
         return {
             "simulated": self.simulated,
             "duration_s": self.duration_s,
+            **({"run": self.run.as_json()} if self.run else {}),
             **{table: [as_dict(row) for row in getattr(self, table)] for table in (*tables, *optional)},
             **({"by": self.by, "attribution": "fitted" if self.fitted else "equal"} if self.regions else {}),
             **({} if self.findings is None else {"findings": list(map(as_dict, self.findings))}),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import weakref
@@ -22,6 +23,7 @@ from uncore_plugin.api.decorators import decorate
 from uncore_plugin.api.reading import Reading, count_of
 from uncore_plugin.api.setup import Duration, Names, empty_setup, make_setup, names_of, nanoseconds_of, request_of, tell
 from uncore_plugin.record.job.confinement import Confinement
+from uncore_plugin.record.job.launchers import batch_job_id
 from uncore_plugin.record.producers.addresses import AUTO, AddressProducer
 from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.producers.regions import RegionProducer
@@ -30,6 +32,7 @@ from uncore_plugin.record.recording import Recording
 from uncore_plugin.record.storage import Output
 from uncore_plugin.trace.format.chunks import ABSENT
 from uncore_plugin.trace.format.folder import expand_output
+from uncore_plugin.trace.format.run import Run
 
 if TYPE_CHECKING:
     from uncore_plugin.api.trace import Trace
@@ -110,7 +113,9 @@ class Session:
         return self if self._cleanup else self.start()
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        tell(self._close())
+        has_failed = error is not None and not (isinstance(error, SystemExit) and not error.code)
+        ending = "interrupted" if isinstance(error, KeyboardInterrupt) else "exception" if has_failed else "stopped"
+        tell(self._close(ending))
 
     def __repr__(self) -> str:
         state = "not started" if not self._recording else "closed" if not self._cleanup else "running"
@@ -137,6 +142,7 @@ class Session:
                 producers.append(UnregisteredThreads(self._threads.ever_registered, missing))
             recording = Recording(self._setup.plan, producers, Output(self._folder, self._force))
             recording.warn_of(Confinement(self._setup.plan, os.environ).warnings)
+            recording.run = self._description()
             recording.start(self._starts_paused)
             self._recording = recording
             cleanup.callback(recording.stop)
@@ -247,7 +253,19 @@ class Session:
 
     def _schedule(self) -> list[tuple[float, Callable[[], None]]]:
         steps: list[tuple[float, Callable[[], None]]] = [(self._delay, self.resume)] if self._delay else []
-        return steps if self._duration is None else [*steps, (self._delay + self._duration, self.close)]
+        if self._duration is not None:
+            steps.append((self._delay + self._duration, lambda: tell(self._close(cut=True))))
+        return steps
+
+    def _description(self) -> Run:
+        scopes = ["node"] * bool(self._setup.plan.lanes) + ["process"] * bool(self._setup.thread_members)
+        script = sys.argv[0] if sys.argv and not sys.argv[0].startswith("-") else ""
+        return Run(
+            program=os.path.basename(script or sys.executable),
+            counted=" and ".join(scopes),
+            delayed=self._delay > 0,
+            job=batch_job_id(os.environ),
+        )
 
     def _temporary_folder(self) -> Path:
         try:
@@ -259,7 +277,7 @@ class Session:
         weakref.finalize(self, _remove, folder, self._pid)
         return folder
 
-    def _close(self) -> list[str]:
+    def _close(self, ending: str = "stopped", *, cut: bool = False) -> list[str]:
         """Returns the warnings that the user has not had yet."""
         if self._is_copy:
             return []
@@ -267,6 +285,7 @@ class Session:
             cleanup, self._cleanup = self._cleanup, None
             if not (cleanup and self._recording):
                 return []
+            self._recording.run = replace(self._description(), ending=ending, cut=cut)
             cleanup.close()
             found = [*self._recording.stop().warnings, *self._threads.warnings()]
         found += self._addresses.warnings() if self._addresses else []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -31,9 +31,13 @@ class Marking:
     """`job` is the one to run: its command knows the way to the recorder."""
 
     def __init__(self, job: Job, purpose: str, *, asked: bool) -> None:
-        """Unless markers were `asked` for, it is no fault if there are none, or if they cannot be had."""
+        """Unless markers were `asked` for, it is no fault if there are none, or if they cannot be had.
+
+        Nor is a library then preloaded into a command that shows no need for it.
+        """
         from uncore_plugin.record.job.election import meeting_name
         from uncore_plugin.record.job.launchers import find_launch
+        from uncore_plugin.record.producers.markers.detection import needs_preload
         from uncore_plugin.record.producers.markers.environment import marker_environment
 
         if job.processes:
@@ -47,7 +51,10 @@ class Marking:
             else f"uncore-trace-{os.urandom(16).hex()}"
         )
         self._asked = asked
-        variables, self._notes = marker_environment(self._address, job.words[0], job.caller, os.environ)
+        self._preloads = asked or needs_preload(job.words, job.caller)
+        variables, self._notes = marker_environment(
+            self._address, job.words[0], job.caller, os.environ, preload=self._preloads
+        )
         self.job = replace(job, variables=variables)
 
     def recording(
@@ -63,3 +70,9 @@ class Marking:
         markers.set_paused = lambda paused: recording.pause() if paused else recording.resume()
         recording.warn_of(lambda: self._notes)
         return recording
+
+    def about_libraries(self, paths: Iterable[str]) -> Iterator[str]:
+        """A warning if the command, which has mapped these files, should have had the library after all."""
+        from uncore_plugin.record.producers.markers.detection import about_missed
+
+        return about_missed(() if self._preloads else paths)

@@ -25,7 +25,7 @@ _REFUSED = {
     "--all-user --all-kernel": "Add :u or :k to each core or software event.",
     "-x --field-separator": "Use stat --format csv for intervals, stat --json for totals, or record and then export.",
     "-j --json-output": "Use stat --json, or --format jsonl for intervals. Their keys are not perf's.",
-    "--append --log-fd": "stat prints to standard output: redirect that.",
+    "--append --log-fd": "Use stat -o FILE, or -o /dev/stderr or -o - and redirect that.",
     "--timeout --interval-count": "Use --duration, which stops the counting and lets a command run on.",
     "--table --pre --post -S --sync": "Do that in the shell, around uncore-trace.",
     "-d --detailed --topdown --td-level -T --transaction --smi-cost --iostat": (

@@ -88,10 +88,14 @@ def progress_bar(quiet: bool = False) -> Iterator[Callable[[str, float], None]]:
 
 
 def output_path(template: str, force: bool, replaceable: bytes = b"") -> Path:
-    """A file that starts with `replaceable` is an earlier output of the same kind, and needs no `force`."""
     from uncore_plugin.trace.format.folder import expand_output
 
-    path = expand_output(template)
+    check_output(path := expand_output(template), force, replaceable)
+    return path
+
+
+def check_output(path: Path, force: bool, replaceable: bytes = b"") -> None:
+    """A file that starts with `replaceable` is an earlier output of the same kind, and needs no `force`."""
     try:
         if path.is_dir():
             raise UsageError(f"cannot write {path}: it is a folder. Name a file.")
@@ -101,7 +105,6 @@ def output_path(template: str, force: bool, replaceable: bytes = b"") -> Path:
                     raise UncoreError(f"{path} exists. Choose another name, or overwrite it with --force.")
     except OSError as error:
         raise UncoreError(f"cannot write {path}: {reason(error)}.") from error
-    return path
 
 
 @contextmanager

@@ -6,6 +6,8 @@ import io
 import os
 import select
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 from uncore_plugin._errors import UncoreError, reason
@@ -75,3 +77,12 @@ def tell(message: str) -> None:
 
         message = "\n".join(map(printable, message.split("\n")))
     print(f"uncore-trace: {message}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def told_not_raised() -> Iterator[None]:
+    """For what follows a command. A failure there is told, and the exit status stays the command's."""
+    try:
+        yield
+    except UncoreError as error:
+        tell(str(error))

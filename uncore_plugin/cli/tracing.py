@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from uncore_plugin._errors import UsageError
+from uncore_plugin._errors import TraceNotBuilt, UsageError
 from uncore_plugin.cli.marking import Marking, add_marker_argument, can_take_markers
 from uncore_plugin.cli.measuring import job_from
 from uncore_plugin.cli.options import add_output, add_selection, request_from
@@ -19,6 +19,7 @@ from uncore_plugin.cli.streams import tell
 from uncore_plugin.record.job.launchers import default_output
 from uncore_plugin.record.stacks.settings import StackSettings
 from uncore_plugin.trace.format.repetition import Repetition
+from uncore_plugin.trace.format.ticks import missed_share
 
 if TYPE_CHECKING:
     from uncore_plugin.plan.model import Plan
@@ -36,7 +37,7 @@ def add_tracing_arguments(parser: argparse.ArgumentParser, *, interval: str, cal
     add = parser.add_argument
     add("-I", "--interval", default=interval, metavar="TIME", help="us, ms or s (default: %(default)s)")
     add("--spin", action="store_true", help="busy-wait for ticks: takes a CPU on each package")
-    add_marker_argument(parser, "collect the regions that the command marks, as profile always does")
+    add_marker_argument(parser, "collect the regions that the command marks, also where profile sees no sign of them")
     add("-g", dest="stacks", action="store_true", help="sample call stacks, for figures by function and line")
     add(
         "--call-graph", metavar="fp|dwarf",
@@ -148,9 +149,18 @@ class Tracing:
         if self._stacks:
             from uncore_plugin.record.producers.stacks import StackProducer
 
-            producers.append(StackProducer(plan.machine, self._stacks, target))
+            producers.append(stacks := StackProducer(plan.machine, self._stacks, target))
         output = Output(self._absolute, arguments.force, self.job.caller, self._properties)
-        return self._marking.recording(plan, producers, output) if self._marking else Recording(plan, producers, output)
+        if not (marking := self._marking):
+            return Recording(plan, producers, output)
+        recording = marking.recording(plan, producers, output)
+        if self._stacks:
+            recording.warn_of(lambda: marking.about_libraries(stacks.mapped_files))
+        return recording
+
+    def salvage(self, recording: Recording, failure: TraceNotBuilt) -> None:
+        """The journal stays in the trace's folder, as the failure says."""
+        self.has_begun = True
 
     def conclude(self, recording: Recording, status: Status) -> None:
         self.has_begun = True
@@ -160,9 +170,9 @@ class Tracing:
         for lane, shares in zip(self._counters.layouts, status.coverage, strict=True):
             for member in (member for member, share in zip(lane.members, shares, strict=True) if share == 0):
                 tell(f"{member.otf2_name} was not counted: it never got a counter.")
-        losses = [f"{status.missed_ticks} ticks missed"] if status.missed_ticks else []
-        losses += [f"{status.dropped_samples} samples dropped"] if status.dropped_samples else []
-        remark = f" ({' and '.join(losses)}, which leaves the totals right)" if losses else ""
+        losses = [missed_share(status.missed_ticks, status.ticks)] if status.missed_ticks else []
+        losses += [f"{status.dropped_samples:,} samples dropped"] if status.dropped_samples else []
+        remark = f" ({'; '.join(losses)}: the totals are right, but coarser in time)" if losses else ""
         folder = recording.folder if recording.folder and recording.folder != self._absolute else self.folder
         self.written = folder
         stacks = " and the call stacks" if self._stacks else ""

@@ -12,40 +12,33 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin.cli.printing import STDOUT_NAMES, Printer
 from uncore_plugin.cli.reading import add_force, add_peak, peak_from
 from uncore_plugin.cli.streams import tell
+from uncore_plugin.record.caller import sudo_caller
 
 if TYPE_CHECKING:
     from uncore_plugin.analysis.live import Interval, LiveTotals
-    from uncore_plugin.analysis.summary import Summary
     from uncore_plugin.plan.model import Plan
     from uncore_plugin.report.monitoring.feed import Feed
     from uncore_plugin.trace.format.chunks import Status
 
 _FORMATS = ("jsonl", "csv", "prometheus")
-_STDOUT = ("-", "/dev/stdout")
 
 
 def add_watching_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("intervals").add_argument
     add("-I", "--interval", metavar="TIME", help="also show every interval, such as 1s; live on a terminal")
     add("--format", type=str.lower, choices=_FORMATS, help="write each interval when it ends (default for -I: 1s)")
-    add("-o", "--output", metavar="FILE", help="the file for --format; knows {HOSTNAME} and {DATE}")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="the file for --format, or else for the tables or the JSON; knows {HOSTNAME} and {DATE}",
+    )
     add("--listen", metavar="[HOST:]PORT", help="serve the latest interval to Prometheus (default host: 127.0.0.1)")
     add_force(parser)
     add_peak(parser)
-
-
-def print_summary(summary: Summary, title: str, top: int = 10) -> None:
-    from uncore_plugin.report.terminal.render import render, show
-
-    show(render(summary, title, top))
-    sys.stdout.flush()
-
-
-def _print_interval(interval: Interval) -> None:
-    print_summary(interval.summary, f"The interval up to {interval.elapsed_s:.3f} s")
-    print(flush=True)
 
 
 def _address(text: str) -> tuple[str, int]:
@@ -65,9 +58,14 @@ class Watching:
         self.peak = peak_from(arguments)
         self.interval: str = arguments.interval or ("1s" if self._is_fed else "100ms")
         self.wants_intervals = self._is_fed or bool(arguments.interval and not arguments.json)
-        self.takes_stdout = arguments.format in ("jsonl", "csv") and arguments.output in (None, *_STDOUT)
+        self.takes_stdout = arguments.format in ("jsonl", "csv") and arguments.output in (None, *STDOUT_NAMES)
         self.destinations = repr((arguments.format, arguments.output, self._address))
         self._check()
+        self.printer = Printer(
+            None if arguments.format else arguments.output, as_json=arguments.json, has_command=bool(arguments.command)
+        )
+        self.prints_totals = not (self.takes_stdout and self.printer.stream is sys.stdout)
+        self._owner = None if arguments.as_root else sudo_caller()
         self._outputs = ExitStack()
         self._feed: Feed | None = None
         self._notes: Sequence[str] = ()
@@ -75,31 +73,27 @@ class Watching:
 
     def _check(self) -> None:
         arguments = self._arguments
-        if arguments.output is not None and not arguments.format:
-            raise UsageError(
-                "-o needs --format jsonl, csv or prometheus. The totals go to standard output: redirect that. "
-                "record -o writes a trace."
-            )
         if arguments.output == "":
             raise UsageError("the name after -o is empty.")
-        to_stdout = arguments.output in _STDOUT or not (arguments.output or self._address)
+        to_stdout = arguments.output in STDOUT_NAMES or not (arguments.output or self._address)
         if arguments.format == "prometheus" and to_stdout:
             raise UsageError("--format prometheus needs -o FILE, which it keeps replacing, or --listen PORT.")
         if self._is_fed and arguments.repeat > 1:
             raise UsageError("--format and --listen follow one run. Leave out -r, or use --json for the runs' spread.")
-        if self.takes_stdout and (flag := "--json" if arguments.json else "-m" if arguments.markers else ""):
-            raise UsageError(f"{flag} and --format would both write to standard output. Give --format a file with -o.")
+        if self.takes_stdout and arguments.json:
+            raise UsageError("--json and --format would both write to standard output. Give --format a file with -o.")
 
     def start(self, plan: Plan, period_ns: int = 0) -> LiveTotals:
         from uncore_plugin.analysis.live import LiveTotals
 
         self._consumers, self._notes = [], plan.notes
+        self.printer.open(self._arguments.force, self._owner)
         if self._address:
             from uncore_plugin.report.monitoring.server import Server
 
             server = self._outputs.enter_context(Server(*self._address))
             self._consumers.append(server.put)
-        if self.takes_stdout or self._arguments.output:
+        if self.takes_stdout or (self._arguments.format and self._arguments.output):
             self._feed = self._open_feed()
             self._outputs.callback(self._feed.close)
             self._consumers.append(self._feed.put)
@@ -117,30 +111,35 @@ class Watching:
             self._report_losses(self._feed)  # which ends the recording, as nothing more can come of it
 
     def _open_feed(self) -> Feed:
-        from uncore_plugin.record.caller import sudo_caller
         from uncore_plugin.report.monitoring.feed import Feed
         from uncore_plugin.report.monitoring.lines import FORMATS, LineFile
         from uncore_plugin.trace.format.folder import expand_output
 
         arguments = self._arguments
         path: Path | None = None if self.takes_stdout else expand_output(arguments.output).absolute()
-        owner = None if arguments.as_root else sudo_caller()
         if path and arguments.format == "prometheus":
             from uncore_plugin.report.monitoring.prometheus import TextFile
 
-            return Feed(TextFile(path, arguments.force), owner, tell)
-        return Feed(LineFile(FORMATS[arguments.format], path, arguments.force), owner, tell)
+            return Feed(TextFile(path, arguments.force), self._owner, tell)
+        return Feed(LineFile(FORMATS[arguments.format], path, arguments.force), self._owner, tell)
+
+    def _print_interval(self, interval: Interval) -> None:
+        from uncore_plugin.report.terminal.render import render
+
+        self.printer.tables(render(interval.summary, f"The interval up to {interval.elapsed_s:.3f} s"))
+        self.printer.text("\n")
 
     def _open_display(self) -> Callable[[Interval], None]:
-        if not sys.stdout.isatty():
-            return _print_interval
+        terminal = self.printer.stream
+        if not terminal or not terminal.isatty():
+            return self._print_interval
         from uncore_plugin.record.job.launchers import rank_in_job
         from uncore_plugin.report.terminal.screen import Screen, can_redraw
 
         beside_command = bool(self._arguments.command)
-        if not can_redraw(beside_command=beside_command, is_rank=bool(rank_in_job(os.environ))):
-            return _print_interval
-        screen = Screen(beside_command=beside_command)
+        if not can_redraw(terminal, beside_command=beside_command, is_rank=bool(rank_in_job(os.environ))):
+            return self._print_interval
+        screen = Screen(terminal, beside_command=beside_command)
         self._outputs.callback(screen.close)
         return screen.put
 
@@ -152,7 +151,7 @@ class Watching:
                 consumer(rest)
         self.close()
         yield
-        for warning in status.warnings if self.takes_stdout else ():
+        for warning in () if self.prints_totals else status.warnings:
             if warning not in self._notes:
                 tell(warning)
         if self._feed:

@@ -37,7 +37,16 @@ class Replay(NamedTuple):
     """Those about the process that wrote the report, which the machine's files do not give."""
 
 
-def write_report(path: Path, machine: Machine, findings: Iterable[Finding]) -> None:
+def is_report(path: Path) -> bool:
+    """Whether the file is an earlier report, which a new one may replace."""
+    try:
+        _findings(dict(_members(_unpacked(path))).get(_MANIFEST, b""))
+    except UncoreError:
+        return False
+    return True
+
+
+def packed_report(machine: Machine, findings: Iterable[Finding]) -> bytes:
     files = snapshot(machine)
     odd = sorted(name for name, content in files.items() if not has_its_form(name, content))
     manifest = {
@@ -53,10 +62,7 @@ def write_report(path: Path, machine: Machine, findings: Iterable[Finding]) -> N
             header = tarfile.TarInfo(name)  # it has no owner and no date
             header.size = len(content)
             archive.addfile(header, io.BytesIO(content))
-    try:
-        path.write_bytes(gzip.compress(packed.getvalue(), mtime=0))
-    except OSError as error:
-        raise UncoreError(f"cannot write the report to {path}: {reason(error)}.") from error
+    return gzip.compress(packed.getvalue(), mtime=0)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from uncore_plugin.analysis.live import LiveTotals
 from uncore_plugin.doctor.checks import NOTE, OK, PROBLEM, Finding
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
+from uncore_plugin.record.counters.tasks import with_permitted_events
 from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.recording import Recording
 from uncore_plugin.record.target import Target
@@ -32,7 +33,7 @@ def try_counting(request: Request, names: Sequence[str], command_only: bool) -> 
             events=(*request.events, *(item for item in items if not is_metric(item))),
             follow=("core", "cpu") if command_only else ("core",),
         )
-        plan = make_plan(request)
+        plan = with_permitted_events(make_plan(request))
         totals = LiveTotals(plan, None)
         counters = CounterProducer(plan, Target(running={os.getpid(): (os.getpid(),)}))
         recording = Recording(plan, [counters], sinks=[totals])

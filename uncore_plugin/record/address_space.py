@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -44,10 +46,20 @@ class AddressSpace(Generic[T]):
         return first < last
 
 
-def code_of(pid: int) -> Iterator[Mapping[bytes]]:
-    """What the process has mapped as code now, by path. Raises OSError."""
-    for line in Path(f"/proc/{pid}/maps").read_bytes().splitlines():
-        span, rights, offset, _device, _inode, *path = line.split(maxsplit=5)
+def live_task(pid: int) -> int:
+    """A thread under which /proc shows the process's memory and files. The first one does not, once it has ended."""
+    with suppress(OSError):
+        if not os.path.lexists(f"/proc/{pid}/root/."):
+            return next(
+                (int(tid) for tid in os.listdir(f"/proc/{pid}/task") if os.path.lexists(f"/proc/{tid}/root/.")), pid
+            )
+    return pid
+
+
+def code_of(pid: int) -> Iterator[tuple[Mapping[bytes], bytes]]:
+    """What the process has mapped as code now, by path, each with its device and inode. Raises OSError."""
+    for line in Path(f"/proc/{live_task(pid)}/maps").read_bytes().splitlines():
+        span, rights, offset, device, inode, *path = line.split(maxsplit=5)
         if b"x" in rights:
             start, end = (int(bound, 16) for bound in span.split(b"-"))
-            yield Mapping(start, end, int(offset, 16), b"".join(path))
+            yield Mapping(start, end, int(offset, 16), b"".join(path)), device + b" " + inode

@@ -6,12 +6,11 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from uncore_plugin._native.system import use_files_as
 from uncore_plugin.record.producers.producer import Producer
 from uncore_plugin.record.storage import Output, Storage
 from uncore_plugin.trace.format.chunks import Chunk, Header, Sink, Status
@@ -25,14 +24,14 @@ class Pump:
         producers: Sequence[Producer],
         header: Header,
         *,
-        notes: Callable[[], Iterable[str]],
+        known: Callable[[], Status],
         output: Output | None,
         sinks: Sequence[Sink],
     ) -> None:
-        """Returns when the output is ready."""
+        """Returns when the output is ready. `known` gives what is known before the producers are asked."""
         self._producers = producers
         self._drained = list(producers)
-        self._notes = notes
+        self._known = known
         self._sinks = list(sinks)
         self._storage: Storage | None = None
         self._period = min([producer.drain_period_s for producer in producers] + [_SINK_PERIOD_S for _ in sinks])
@@ -54,8 +53,8 @@ class Pump:
             with suppress(OSError):  # a launcher's binding to one core is meant for the application
                 os.sched_setaffinity(0, range(os.cpu_count() or 1))
             if output:
-                if owner := output.owner:
-                    use_files_as(owner.user, owner.group, owner.groups)
+                if output.owner:
+                    output.owner.write_files()
                 self._storage = Storage(output, header)
                 self._sinks.insert(0, self._storage)
             self._ready.set()
@@ -115,9 +114,12 @@ class Pump:
         self._losses.append(f"The recording went on without its {type(part).__name__}, which failed: {error!r}")
 
     def current_status(self) -> Status:
-        status = Status(warnings=(*self._notes(), *self._losses))
+        status = self._known()
+        status = replace(status, warnings=(*status.warnings, *self._losses))
         if storage := self._storage:
-            status = Status(dropped_samples=storage.dropped_samples, warnings=(*status.warnings, *storage.warnings))
+            status = replace(
+                status, dropped_samples=storage.dropped_samples, warnings=(*status.warnings, *storage.warnings)
+            )
         for producer in self._producers:
             status = producer.amend(status)
         return status

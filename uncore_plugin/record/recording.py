@@ -15,6 +15,7 @@ from uncore_plugin.record.pump import Pump
 from uncore_plugin.record.storage import Output
 from uncore_plugin.trace.format.chunks import Sink, Status
 from uncore_plugin.trace.format.header import header_of
+from uncore_plugin.trace.format.run import Run
 
 _recordings: WeakSet[Recording] = WeakSet()
 
@@ -26,6 +27,8 @@ class Recording:
         self, plan: Plan, producers: Sequence[Producer], output: Output | None = None, *, sinks: Sequence[Sink] = ()
     ) -> None:
         self.plan = plan
+        self.run: Run | None = None
+        """What is being recorded. Its owner sets it before `start`, and again with the ending before `stop`."""
         self._producers = producers
         self._output = output
         self._sinks = sinks
@@ -41,8 +44,9 @@ class Recording:
         """Every status has the warnings that `check` gives at that moment. Any thread may call it."""
         self._checks.append(check)
 
-    def _notes(self) -> list[str]:
-        return [*self.plan.notes, *(warning for check in self._checks for warning in check())]
+    def _known(self) -> Status:
+        warnings = (*self.plan.notes, *(warning for check in self._checks for warning in check()))
+        return Status(warnings=warnings, run=self.run)
 
     @property
     def folder(self) -> Path | None:
@@ -60,8 +64,9 @@ class Recording:
         with self._lock, ExitStack() as cleanup:
             for producer in self._producers:
                 producer.open(cleanup)
-            header = header_of(self.plan, self._output.properties if self._output else {})
-            self._pump = Pump(self._producers, header, notes=self._notes, output=self._output, sinks=self._sinks)
+            properties = self._output.properties if self._output else {}
+            header = header_of(self.plan, {**properties, **(self.run.properties if self.run else {})})
+            self._pump = Pump(self._producers, header, known=self._known, output=self._output, sinks=self._sinks)
             try:
                 for producer in self._producers:
                     producer.start(paused)

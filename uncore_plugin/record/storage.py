@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from uncore_plugin._errors import UncoreError, reason
+from uncore_plugin._errors import TraceNotBuilt, UncoreError, reason
 from uncore_plugin.record.caller import Caller
 from uncore_plugin.record.recovery import build_trace
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Header
@@ -145,11 +145,13 @@ class Storage:
                     self._finish(properties)
                     return
             except (UncoreError, OSError) as error:
-                if self._journal.find():
-                    raise UncoreError(
+                if kept := self._journal.find():
+                    failure = TraceNotBuilt(
                         f"{self._explain(error)}{self._about_earlier}\nThe samples are safe in {journal}. "
                         f"Make room, then run: uncore-trace recover {shlex.quote(str(self.folder))}"
-                    ) from error
+                    )
+                    failure.journal = kept
+                    raise failure from error
             self._rescue(properties)
 
     def _follow(self, folder: Path) -> None:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin.machine.sysfs import read_optional
+from uncore_plugin.record.address_space import live_task
+from uncore_plugin.record.witness import Witness
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,10 @@ class Target:
     """The command's number in its job, if a launcher started it."""
     other_ranks: Mapping[int, str] = field(default_factory=dict)
     """By process, the node's other ranks in which the counters that follow the command count too."""
+    barred: Sequence[int] = ()
+    """Descendants of `running` that this user may not follow."""
+    witness: Witness | None = None
+    """Of `command`, if anything counts or samples in it."""
 
 
 def birth_of(pid: int) -> str | None:
@@ -44,3 +52,35 @@ def threads_of(processes: Iterable[int]) -> dict[int, tuple[int, ...]]:
             raise UncoreError(f"cannot attach to {pid}: it is a thread of process {leader}. Use -p {leader}.")
         found[pid] = tuple(threads)
     return found
+
+
+def with_descendants(running: Mapping[int, tuple[int, ...]]) -> tuple[dict[int, tuple[int, ...]], list[int]]:
+    """Adds the threads of what those processes have started so far, but for this process and its own children.
+
+    Also gives the descendants that are left out, as this user may not look into them.
+    """
+    children = defaultdict(list)
+    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+        if fields := (read_optional(Path(f"/proc/{pid}/stat")) or "").rpartition(")")[2].split():
+            children[int(fields[1])].append(pid)
+    found, barred, waiting = dict(running), [], list(running)
+    while waiting:
+        for child in children.pop(waiting.pop(), ()):
+            if child == os.getpid() or child in found:
+                continue
+            waiting.append(child)
+            try:
+                os.readlink(f"/proc/{live_task(child)}/exe")
+                found |= threads_of([child])
+            except PermissionError:
+                barred.append(child)
+            except (OSError, UncoreError):  # it has ended
+                continue
+    return found, barred
+
+
+def program_of(pid: int) -> str:
+    """The file name of the program that a process runs. The kernel's short name for it, if that may not be read."""
+    with suppress(OSError):
+        return os.path.basename(os.readlink(f"/proc/{live_task(pid)}/exe").removesuffix(" (deleted)"))
+    return read_optional(Path(f"/proc/{pid}/comm")) or ""

@@ -20,7 +20,8 @@ def _figure(value: float | None, spread: float | None, unit: str) -> str:
 
 def _remark(change: Change) -> str:
     if change.before is None or change.after is None:
-        return "only after" if change.before is None else "only before"
+        is_chance = change.margin and (change.before or change.after or 0) <= change.margin
+        return ("only after" if change.before is None else "only before") + ", within the margin" * bool(is_chance)
     if change.failed:
         return "FAILED"
     return "within the margin" if change.margin and abs(change.after - change.before) <= change.margin else ""
@@ -45,13 +46,24 @@ def _table(title: str, first: str, changes: Sequence[Change], top: int) -> Table
 
 def difference_tables(difference: Difference, top: int) -> Iterator[Table]:
     means = "means of {} and {} runs".format(*difference.runs) * (difference.runs != (1, 1))
-    yield _table(", ".join(filter(None, ["The whole run", means])), "series", difference.totals, len(difference.totals))
+    is_whole = not difference.extent and not any(run and (run.cut or run.delayed) for run in difference.descriptions)
+    title = ", ".join(filter(None, ["The whole run" if is_whole else "Totals of the part", means]))
+    yield _table(title, "series", difference.totals, len(difference.totals))
     by_series = defaultdict(list)
     for each in difference.regions:
         by_series[each.series].append(each)
     for name, changes in by_series.items():
         yield _table(f"Regions by the change in {name}", "region", changes, top)
     yield _table("Regions by the change in time, summed over threads", "region", difference.times, top)
+
+
+def preamble(difference: Difference) -> list[str]:
+    """What stands above the tables: why they may mislead, what ran, and which part of it they cover."""
+    lines = [f"These runs cannot be compared. {each}" for each in difference.obstacles]
+    before, after = (run.sentences() if run else "" for run in difference.descriptions)
+    labelled = {"Both": before} if before == after else {"Before": before, "After": after}
+    lines += [f"{label}: {sentences}" for label, sentences in labelled.items() if sentences]
+    return [*lines, *filter(None, [difference.extent])]
 
 
 def lone_regions(difference: Difference) -> list[str]:

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin.plan.model import Plan
+from uncore_plugin.record.job.launchers import batch_job_id
 from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.recording import Recording
 from uncore_plugin.record.storage import Output
@@ -31,6 +32,7 @@ from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Header, Status
 from uncore_plugin.trace.format.draft import remove_archive
 from uncore_plugin.trace.format.folder import claim_folder, expand_name, expand_output
 from uncore_plugin.trace.format.journal import JOURNAL, parse_journal
+from uncore_plugin.trace.format.run import Run
 
 _SCRATCH = "uncore-trace-{HOSTNAME}-{DATE}-"
 _GRACE_S = 2.0
@@ -54,7 +56,7 @@ def record(settings: Settings, chosen: HostMetrics, request: Frame, channel: soc
         answer(channel, [*(message(FrameKind.FAILURE, problem) for problem in problems), collector.journal_frame()])
         collector.serve(channel, signals)
     except Gone:
-        collector.stop()
+        collector.stop("unfinished")
         with contextlib.suppress(OSError):
             text = f"the application ended without its samples. They are a trace of their own: {collector.folder}"
             print("\n".join([f"uncore-trace: {text}", *collector.failures]), file=sys.stderr, flush=True)
@@ -83,6 +85,7 @@ class _Collector:
         self.failures: list[str] = []
         try:
             self._recording = Recording(plan, [CounterProducer(plan)], Output(self.folder))
+            self._recording.run = Run(counted="node", job=batch_job_id(os.environ))
             self._recording.start()
         except UncoreError:
             if not self._asked_for:
@@ -95,8 +98,9 @@ class _Collector:
     def journal_frame(self) -> Frame:
         return Frame(FrameKind.JOURNAL, payload=os.fsencode(self.folder), descriptor=self._journal)
 
-    def stop(self) -> Status:
+    def stop(self, ending: str = "stopped") -> Status:
         if self._status is None:
+            self._recording.run = self._recording.run and replace(self._recording.run, ending=ending)
             try:
                 self._status = self._recording.stop()
             except UncoreError as error:
@@ -115,7 +119,7 @@ class _Collector:
                     return
                 answer(channel, self._collect(request))
             elif ready:
-                self.stop()
+                self.stop("interrupted")
                 if not select.select([channel], [], [], _GRACE_S)[0]:
                     return  # the application runs on, and its library fetches the journal and says so
                 self.failures.append("the helper was ended by a signal. The series end where it stopped.")

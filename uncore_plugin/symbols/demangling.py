@@ -1,12 +1,13 @@
 """Linkers' names to those that the programmer wrote."""
 
-import ctypes
 import re
 from bisect import bisect_left
 from collections.abc import Iterable
-from functools import cache
+from functools import lru_cache
 
+from uncore_plugin._words import digest, shortened
 from uncore_plugin.symbols.files import as_text
+from uncore_plugin.symbols.itanium import LONGEST_SIGNATURE, signature_of
 
 _LONGEST_PARAMETERS = 40
 _CLONE = (
@@ -32,7 +33,7 @@ class Demangler:
     def function(self, symbol: bytes, *, is_fortran: bool) -> str:
         """A clone gets its function's name. An OpenMP body gets that and its suffix."""
         if (symbol, is_fortran) not in self._known:
-            self._known[symbol, is_fortran] = self._demangle(as_text(symbol), is_fortran)
+            self._known[symbol, is_fortran] = shortened(self._demangle(as_text(symbol), is_fortran), LONGEST_SIGNATURE)
         return self._known[symbol, is_fortran]
 
     def _demangle(self, symbol: str, is_fortran: bool) -> str:
@@ -67,9 +68,12 @@ def _fortran(symbol: str, is_fortran: bool) -> str:
     return symbol[:-1] if is_fortran and _EXTERNAL_PROCEDURE.fullmatch(symbol) else symbol
 
 
+@lru_cache(maxsize=256)  # neighbours are asked for again and again
 def _name_and_parameters(mangled: str) -> tuple[str, str]:
     """The qualified name has no return type."""
-    signature = re.sub(r"\[abi:\w+\]", "", _signature(mangled))
+    if (demangled := signature_of(mangled.encode())) is None:
+        return _outline(mangled), ""
+    signature = re.sub(r"\[abi:\w+\]", "", as_text(demangled))
     masked = _NOT_STRUCTURE.sub(lambda found: "_" * len(found[0]), signature)
     end = masked.rfind(")") + 1
     if not end or "::" in masked[end:]:
@@ -96,29 +100,12 @@ def _name_and_parameters(mangled: str) -> tuple[str, str]:
     return signature[start:parameters_at], signature[parameters_at:end]
 
 
-def _signature(mangled: str) -> str:
-    runtime = _cxx_runtime()
-    found = runtime["__cxa_demangle"] if runtime else None
-    if not found:
-        return mangled
-    found.restype = ctypes.c_void_p
-    if not (text := found(mangled.encode(), None, None, None)):
-        return mangled
-    signature = as_text(ctypes.string_at(text))
-    _c_runtime().free(ctypes.c_void_p(text))
-    return signature
-
-
-@cache
-def _c_runtime() -> ctypes.CDLL:
-    return ctypes.CDLL(None)
-
-
-@cache
-def _cxx_runtime() -> ctypes.CDLL | None:
-    for name in ("libstdc++.so.6", "libc++abi.so.1"):
-        try:
-            return ctypes.CDLL(name)
-        except OSError:
-            continue
-    return None
+def _outline(mangled: str) -> str:
+    """For a name that is too long to spell out: its first parts, and a digest that tells it from its like."""
+    parts, rest = [], re.sub(r"^_ZZ?(?:N[KVRO]*)?L?", "", mangled)
+    if rest.startswith("St"):
+        parts, rest = ["std"], rest[2:]
+    while length := re.match(r"[1-9][0-9]{0,3}", rest):
+        end = length.end() + int(length[0])
+        parts, rest = [*parts, rest[length.end() : end]], rest[end:]
+    return f"{'::'.join(parts)}<...>#{digest(mangled)}"

@@ -5,11 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
+from typing import NamedTuple
 
+from uncore_plugin.symbols.jit import ANY_MOMENT, Moment
 from uncore_plugin.symbols.modules import Frame, JitMap, Module
 
 Names = Module | JitMap
 _JIT_MAP = re.compile(r"/tmp/perf-(\d+)\.map")
+
+
+class Place(NamedTuple):
+    module: int
+    offset: int
+    moment: Moment = ANY_MOMENT
+    """For generated code, which can change."""
 
 
 def jit_path(pid: int) -> str:
@@ -32,13 +41,15 @@ def unnamed(path: str) -> str:
 
 
 def name_places(
-    places: Iterable[tuple[int, int]], modules: Mapping[int, Names | None]
+    places: Iterable[Place], modules: Mapping[int, Names | None]
 ) -> tuple[list[list[Frame]], dict[int, str]]:
     """For each module and offset, its function and what is inlined there. And by module, why names are lacking."""
     names, hints = [], {}
-    for number, offset in places:
+    for number, offset, moment in places:
         module = modules[number]
-        names.append(module.frames(offset) if module else [])
-        if isinstance(module, Module) and module.hint:
+        names.append(
+            module.frames(offset, moment) if isinstance(module, JitMap) else module.frames(offset) if module else []
+        )
+        if module and module.hint:
             hints[number] = module.hint
     return names, hints

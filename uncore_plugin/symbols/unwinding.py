@@ -20,6 +20,17 @@ class Architecture(NamedTuple):
     preserved: tuple[int, ...]  # by a function, for its caller
     address_bits: int  # the others may hold a signature
     calls_push: bool  # the return address, so that a frame record is at the top of its frame
+    link_register: int | None = None  # where a call leaves the return address, if it does not push it
+    vector_granules: int = 0  # the SVE registers' length in 8 bytes, by which frames that spill them are sized
+
+
+def _vector_granules() -> int:
+    """Of this process, and so of a program that has not chosen another length. Old kernels do not sample it."""
+    import ctypes
+
+    get_vector_length, length_mask = 51, 0xFFFF
+    length: int = ctypes.CDLL(None).prctl(get_vector_length, 0, 0, 0, 0)
+    return (max(length, 0) & length_mask) // 8
 
 
 _ARCHITECTURES = {
@@ -42,11 +53,14 @@ _ARCHITECTURES = {
         preserved=tuple(range(19, 30)),
         address_bits=48,
         calls_push=False,
+        link_register=30,
+        vector_granules=_vector_granules() if os.uname().machine == "aarch64" else 0,
     ),
 }
 _ARCHITECTURE = _ARCHITECTURES.get(os.uname().machine)
 
 REGISTER_MASK: int = _ARCHITECTURE.mask if _ARCHITECTURE else 0
+LINK_REGISTER = _ARCHITECTURE.link_register if _ARCHITECTURE else None
 
 
 class Unwinder:
@@ -76,6 +90,10 @@ class Unwinder:
         child = Unwinder()
         child._walker = self._walker.copy()
         return child
+
+    def caller_from_register(self, address: int, link_register: int) -> int:
+        """A leaf function makes no frame record, so frame pointers skip its caller. This gives that, or else 0."""
+        return self._walker.caller_from_register(address, link_register)
 
     def unwind(self, registers: bytes, stack: bytes) -> bytes:
         """Native 64-bit words: the sampled address, then return addresses outwards. Empty without registers.

@@ -3,6 +3,7 @@
 import os
 import select
 import struct
+import threading
 from array import array
 
 import pytest
@@ -115,3 +116,32 @@ def test_perf_counters_are_read_between_samples(monkeypatch):
     finally:
         recording.stop()
         os.close(ours), os.close(theirs)
+
+
+def test_a_counter_that_has_saturated_is_a_gap_and_no_zero():
+    """As AMD's UMC does after five days at the peak."""
+    day, top = 86400 * 10**9, 2**48 - 1
+    readings = [(5 * day, 5 * day, top - 500), (6 * day, 6 * day, top), (7 * day, 7 * day, top)]
+    assert totals(readings, [1] * 3)[:2] == ([top - 500, None, None], True)
+
+
+def test_a_reader_that_was_held_up_does_not_take_the_counter_for_stopped():
+    """The first read takes 60 ms. Its repetition comes within one tick of the kernel's clock, so no time has passed."""
+    ours, theirs = os.pipe2(os.O_DIRECT)
+    source = PerfSource(ours, 1, False, False)
+    sampler = Sampler([SamplerThread([source], [[(0, 0)]], 2**60, 2**60, 16, False)])
+
+    def feed(enabled, count):
+        for _ in range(count):
+            os.write(theirs, struct.pack("4Q", 1, enabled, enabled, 5))
+
+    feed(0, 8)
+    sampler.start(False)
+    while select.select([ours], [], [], 0)[0]:
+        os.read(ours, 32)
+    late = threading.Timer(0.06, feed, (60 * MS, 8))
+    late.start()
+    sampler.stop()
+    late.join()
+    os.close(ours), os.close(theirs)
+    assert source.flawless

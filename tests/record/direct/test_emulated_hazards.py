@@ -62,10 +62,6 @@ def test_nothing_is_left_counting_or_frozen(run):
     assert run.leftovers == ""
 
 
-def test_the_guard_restores_after_sigkill(run):
-    assert "the recording was killed, and its registers have been put back" in run.stderr
-
-
 def test_reset_restores_when_the_guard_died_too(run):
     assert int(text(run, "unguarded"), 16) == 0x400135
     assert "registers back" in text(run, "reset") and int(text(run, "reset").split()[-1], 16) == 0

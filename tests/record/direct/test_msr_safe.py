@@ -102,3 +102,14 @@ def test_a_list_that_cannot_be_merged_gives_no_output(tmp_path, site, words):
 def test_a_list_without_the_sites_entries_says_so():
     done = uncore_trace(*CLOCK)
     assert "would remove them" in done.stderr and "would remove them" in done.stdout.splitlines()[-1]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_counters_that_likwids_lock_reserves_for_another_user_are_refused(record, tmp_path):
+    lock = tmp_path / "var/run/likwid.lock"
+    lock.parent.mkdir(parents=True)
+    lock.touch()
+    os.chown(lock, 4242, 4242)
+    assert "reserved for user 4242" in record().stderr and not (tmp_path / "trace").exists()
+    os.chown(lock, 0, 0)
+    assert record().returncode == 0

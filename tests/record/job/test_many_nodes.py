@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from engine_support import properties, samples
+from engine_support import properties, samples, wait_for
 from support import ENVIRONMENT, mpirun, needs, uncore_trace
 from uncore_plugin.record.job.launchers import default_output, find_launch
 
@@ -131,3 +131,36 @@ def test_the_commands_own_events_count_in_every_rank_that_is_measured(tmp_path, 
     done = run_ranks(tmp_path, "-n", str(measured), *stat, *[":", "-n", "1", "true"] * (3 - measured))
     assert ("counted in 2 ranks only" in done.stderr) == (measured == 2), done.stderr
     assert json.loads(done.stdout)["series"][0]["total"] == pytest.approx(measured * 30000, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        "FLUX_JOB_ID=f{job} FLUX_JOB_SIZE=3 FLUX_JOB_NNODES=1 FLUX_TASK_RANK={rank} FLUX_TASK_LOCAL_ID={rank}",
+        "MPIRUN_ID={job} MV2_COMM_WORLD_SIZE=3 MV2_COMM_WORLD_LOCAL_SIZE=3 MV2_COMM_WORLD_RANK={rank}",
+        "MPIRUN_ID={job} MVP_COMM_WORLD_SIZE=3 MVP_COMM_WORLD_LOCAL_SIZE=3 MVP_COMM_WORLD_RANK={rank}",
+    ],
+)
+def test_every_rank_of_flux_and_mvapich_runs_and_one_that_fails_is_noted(tmp_path, variables):
+    """They run inside a step of Slurm's, whose variables they inherit."""
+    record = "uncore-trace record -e page-faults:u --command-only -o t -- sh -c"
+    ranks = [
+        subprocess.Popen(
+            f"{variables.format(job=os.getpid(), rank=rank)} exec {record} '>ran{rank}; exit {5 * (rank == 2)}'",
+            shell=True,
+            cwd=tmp_path,
+            env={**ENVIRONMENT, "SLURM_STEP_NUM_TASKS": "1", "SLURM_PROCID": "0"},
+        )
+        for rank in range(3)
+    ]
+    wait_for((tmp_path / "t" / "traces.otf2").exists)  # the ranks are not collected before, so /proc has their status
+    assert [rank.wait() for rank in ranks] == [0, 0, 5] and len(list(tmp_path.glob("ran*"))) == 3
+    run = json.loads(properties(tmp_path / "t")["RUN"])
+    assert (run["ending"], run["status"]) == ("exit", 5)
+
+
+@pytest.mark.parametrize(("size", "nodes", "ranks"), [(4, 1, 4), (5, 2, None)])
+def test_flux_tells_a_nodes_ranks_only_for_one_node(size, nodes, ranks):
+    environment = {"FLUX_JOB_ID": "f1", "FLUX_JOB_SIZE": str(size), "FLUX_JOB_NNODES": str(nodes)}
+    assert find_launch(environment).local_ranks == ranks
+    assert default_output(environment) == "uncore-trace-{DATE}-f1" + "-{HOSTNAME}" * (nodes > 1)

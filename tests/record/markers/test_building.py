@@ -15,12 +15,17 @@ TEAM = ["+sweep +row -row +row -row -sweep"] * 3
 
 
 @pytest.mark.parametrize("name", ["libuncore_trace.so", "libuncore_trace_preload.so"])
-def test_the_libraries_need_only_libc_and_replace_none_of_it(name):
+def test_the_libraries_need_no_version_of_libc(name):
     library = f"{config('--prefix')[0]}/lib/{name}"
     needed = re.findall(r"NEEDED +(\S+)", subprocess.check_output(["objdump", "-p", library], text=True))
-    assert "libc.so.6" in needed and all(re.match(r"libc\.|libpthread\.|ld-linux", each) for each in needed)
+    assert needed == ["libc.so.6"]
+    assert "Version References" not in subprocess.check_output(["objdump", "-p", library], text=True)
     symbols = subprocess.check_output(["nm", "-Dj", "--defined-only", library], text=True).split()
-    assert [each for each in symbols if not each.startswith(("uncore_", "likwid_marker", "kokkosp_"))] == []
+    allowed = (
+        "uncore_",
+        *["likwid_marker", "perfmon_", "kokkosp_", "dlsym@", "GLIBC_", "__asan_default"] * ("preload" in name),
+    )
+    assert [each for each in symbols if not each.startswith(allowed)] == []
 
 
 def test_config_needs_a_flag():
@@ -73,7 +78,9 @@ def test_the_manuals_example_runs_and_the_page_names_every_call(tmp_path):
     page = (TESTS.parent / "docs" / "markers.md").read_text()
     (tmp_path / "app.c").write_text(re.search(r"```c\n(.*?)```", page, re.DOTALL)[1])
     script = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("-M memory", "--simulate haswell-ep")
-    printed = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=ENVIRONMENT, text=True)
+    printed = subprocess.check_output(
+        ["sh", "-ec", script], cwd=tmp_path, env=ENVIRONMENT, text=True, stderr=subprocess.STDOUT
+    )
     assert re.search(r"scale +209.7 M cells +memory reads plus writes .* 24 B ", printed)
     header = (TESTS.parent / "markers" / "include" / "uncore_trace.h").read_text()
     assert [call for call in re.findall(r"\buncore_\w+\(", header) if call not in page] == []

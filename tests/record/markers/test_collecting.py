@@ -56,13 +56,14 @@ def test_without_the_flag_nothing_is_collected(cases, tmp_path):
 
 
 @needs("strace")
-def test_markers_after_the_first_make_no_system_call(cases, tmp_path):
+def test_markers_after_the_first_make_no_system_call_but_for_more_memory(cases, tmp_path):
     script = f"strace -o few {cases} many 1; strace -o many {cases} many 200000"
     record(tmp_path, "sh", "-ec", script, cwd=tmp_path)
     few, many = (Counter(re.findall(r"^\w+", (tmp_path / name).read_text(), re.M)) for name in ("few", "many"))
     if many["clock_gettime"]:
         pytest.skip("this machine's clock takes a system call")
-    assert few == many and few["memfd_create"] == 1
+    mebibytes = 200000 * 32 // 2**20 + 1
+    assert many - few <= Counter(mremap=mebibytes, munmap=mebibytes) and few["memfd_create"] == 1
     assert calls_of(tmp_path / "t") == {"hot": 200001}
 
 
@@ -135,7 +136,7 @@ print("ran")
 def test_stat_prints_the_regions_and_keeps_no_file(cases, tmp_path):
     options = {"cwd": tmp_path, "env": {"TMPDIR": str(tmp_path)}}
     script = f"{cases} work; sleep 0.2; exit 3"
-    printed = uncore_trace("stat", "-m", *SIMULATE, "-I", "100ms", "--", "sh", "-c", script, status=3, **options).stdout
+    printed = uncore_trace("stat", "-m", *SIMULATE, "-I", "100ms", "--", "sh", "-c", script, status=3, **options).stderr
     seconds = float(re.search(r"totals of ([\d.]+) s", printed)[1])
     assert 1 <= printed.count("The interval up to") <= seconds / 0.1 + 1
     assert re.search(r"Regions by memory reads plus writes.*\n.*\n(.*\n)?  solve +5 ", printed)
@@ -145,7 +146,7 @@ def test_stat_prints_the_regions_and_keeps_no_file(cases, tmp_path):
 
 
 def test_profile_collects_markers_unasked(cases, tmp_path):
-    printed = uncore_trace("profile", *FAULTS, "-o", tmp_path, "--", cases, "work").stdout
+    printed = uncore_trace("profile", *FAULTS, "-o", tmp_path, "--", cases, "work").stderr
     assert calls_of(tmp_path) == {"solve": 5}
     assert "Counts per unit of work" in printed and "Counts per unit of work" in (tmp_path / "report.html").read_text()
 
@@ -154,7 +155,7 @@ def test_a_program_without_markers_gets_a_warning_only_if_they_were_asked_for(tm
     script = "ls /proc/$$/fd; grep -c memfd /proc/$$/maps; echo $LD_PRELOAD"
     own = {"env": {"LD_PRELOAD": "libm.so.6"}}
     done = uncore_trace("profile", *FAULTS, "-o", tmp_path / "p", "--", "sh", "-c", script, **own)
-    assert re.match(r"0\n1\n2\n0\n\S+:libm.so.6\n", done.stdout)
+    assert re.match(r"0\n1\n2\n0\nlibm.so.6\n", done.stdout)
     assert "marker" not in (done.stdout + done.stderr).replace(str(tmp_path), "").partition("libm.so.6")[2]
     assert "called no marker" in record(tmp_path, "true").stderr
 
@@ -166,9 +167,9 @@ def test_a_program_of_another_architecture_gets_no_preloaded_library(tmp_path):
         header = bytearray(own.read(64))
     header[4] ^= 3  # 32 bits for 64
     (tmp_path / "other").write_bytes(header)
-    variables, notes = marker_environment("name", str(tmp_path / "other"), None, {})
+    variables, notes = marker_environment("name", str(tmp_path / "other"), None, {}, preload=True)
     assert variables == {"UNCORE_TRACE_MARKERS": "name"} and "another architecture" in notes[0]
-    assert "LD_PRELOAD" in marker_environment("name", sys.executable, None, {}).variables
+    assert "LD_PRELOAD" in marker_environment("name", sys.executable, None, {}, preload=True).variables
 
 
 @pytest.mark.parametrize("command", ["record", "stat"])

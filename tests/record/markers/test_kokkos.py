@@ -6,7 +6,8 @@ import pytest
 from pytest import approx
 
 from markers_support import KOKKOS, build, calls_of, config, estimates_of, record, warnings_of
-from support import needs
+from stacks_support import OWN_FAULTS
+from support import needs, uncore_trace
 from uncore_plugin import read_trace
 
 
@@ -18,6 +19,8 @@ def test_kernels_regions_and_sections_appear_by_their_labels(tmp_path):
     calls = calls_of(tmp_path / "t")
     wanted = {"step": 1, "fill": 3, "section": 1, "Kokkos::deep_copy": 1, "add": 1, "prefix": 1}
     assert {name: calls.get(name) for name in wanted} == wanted and warnings_of(tmp_path / "t") == []
+    uncore_trace("profile", *OWN_FAULTS, "-o", tmp_path / "unasked", "--", program)
+    assert calls_of(tmp_path / "unasked") == calls
 
 
 def test_another_tool_keeps_its_place(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 
 import pytest
 from pytest import approx
@@ -10,6 +11,7 @@ from pytest import approx
 from api_support import events_of
 from markers_support import build, calls_of, record, steps_of_threads, warnings_of
 from scenarios import misplaced, summed
+from stacks_support import OWN_FAULTS
 from support import TESTS, needs, uncore_trace
 from uncore_plugin import read_trace
 
@@ -65,17 +67,48 @@ def test_fortran(tmp_path):
 @pytest.mark.long
 @pytest.mark.system_wide
 def test_calls_of_two_milliseconds_get_their_page_faults(tmp_path):
-    """All CPUs count, and both threads need one to themselves. So the first run that nothing disturbed is judged."""
+    """Both threads need a CPU to themselves. So the first run that the kernel's own statistics show to be undisturbed
+    is judged: the threads got their CPU time, and the machine had few page faults but theirs."""
     program = build(tmp_path, "cc", TESTS / "faults.c", "-O2", *LIKWID)
     seconds, call_ms, threads = 4, 2, 2
+    faults = "awk '/^pgfault/ {print $2}' /proc/vmstat"
     for seed in range(5):
-        events = ("-e", "page-faults", "-I", "1ms")
-        truth = json.loads(record(tmp_path / str(seed), program, seconds, call_ms, seed, events=events).stdout)
-        report = read_trace(tmp_path / str(seed) / "t").report()
-        calls = sum(row["calls"] for row in report["region_times"])
-        faults = sum(series["total"] for series in report["series"])
-        assert calls > 0
-        if faults < 1.02 * sum(truth.values()) and calls > 0.92 * threads * seconds * 1000 / call_ms:
+        script = f"{faults}; TIMEFORMAT='%U %S'; {{ time {program} {seconds} {call_ms} {seed}; }} 2>&1; {faults}"
+        done = record(tmp_path / str(seed), "bash", "-c", script, events=("-e", "page-faults", "-I", "1ms"))
+        before, truth, times, after = done.stdout.splitlines()
+        truth, cpu_seconds = json.loads(truth), sum(map(float, times.split()))
+        if int(after) - int(before) < 1.02 * sum(truth.values()) and cpu_seconds > 0.94 * threads * seconds:
+            report = read_trace(tmp_path / str(seed) / "t").report()
+            assert sum(row["calls"] for row in report["region_times"]) > 0.85 * threads * seconds * 1000 / call_ms
             assert misplaced(truth, summed(report["regions"], "estimate")) <= 0.03
             return
     pytest.skip("other programs disturbed every run")
+
+
+def test_a_program_that_opens_likwid_at_run_time_and_asks_for_its_events(tmp_path):
+    script = tmp_path / "app.py"
+    script.write_text("""if True:
+        import ctypes
+        likwid = ctypes.CDLL("liblikwid.so.5")
+        likwid.likwid_markerInit()
+        likwid.likwid_markerStartRegion(b"solve")
+        likwid.likwid_markerStopRegion(b"solve")
+        print(likwid.perfmon_getNumberOfEvents(likwid.perfmon_getIdOfActiveGroup()), likwid.topology_init())
+    """)
+    done = uncore_trace("profile", *OWN_FAULTS, "-o", tmp_path / "t", "--", sys.executable, script)
+    assert done.stdout == "0 0\n" and calls_of(tmp_path / "t") == {"solve": 1} and "initialized" not in done.stderr
+
+
+def test_writing_likwids_file_succeeds(tmp_path):
+    call = (
+        "import ctypes; own = ctypes.CDLL(None); print(own.likwid_markerWriteFile(b'x')); own.likwid_markerwritefile_"
+    )
+    assert record(tmp_path, sys.executable, "-c", call).stdout == "0\n"
+
+
+def test_profile_finds_likwid_behind_a_script_and_says_where_it_could_not(program, tmp_path):
+    (tmp_path / "job.sh").write_text(f'#!/bin/sh\nenv X=1 "{program}" >/dev/null\n')
+    uncore_trace("profile", *OWN_FAULTS, "-o", tmp_path / "found", "--", "sh", tmp_path / "job.sh")
+    assert calls_of(tmp_path / "found") == {"a": 2, "b": 2}
+    done = uncore_trace("profile", *OWN_FAULTS, "-o", tmp_path / "hidden", "--", "sh", "-c", f"{str(program)[:-1]}?")
+    assert "loaded liblikwid" in done.stderr and "Add -m" in done.stderr

@@ -19,7 +19,8 @@ from engine_support import started, wait_for
 from markers_support import SIMULATE, calls_of, record, steps_of_threads, warnings_of
 from support import uncore_trace
 from uncore_plugin import UncoreError, read_trace
-from uncore_plugin._native.marker_rings import LAYOUT_VERSION, SHARED_BYTES
+from uncore_plugin._native.marker_rings import LAYOUT_VERSION
+from uncore_plugin._native.marker_rings import LEAST_SHARED_BYTES as SHARED_BYTES
 from uncore_plugin.record.producers.markers.producer import MarkerProducer
 from uncore_plugin.trace.format.chunks import Status
 
@@ -193,3 +194,28 @@ def test_without_its_socket_only_a_recording_that_asked_for_markers_fails(addres
         assert warning.startswith("Marked regions are left out: cannot listen")
         with pytest.raises(UncoreError, match="cannot listen for markers"), ExitStack() as cleanup:
             MarkerProducer(address, [], asked=True).open(cleanup)
+
+
+def test_a_process_pays_for_the_threads_that_it_has(cases, tmp_path):
+    alone = subprocess.check_output([cases, "footprint"], text=True)
+    bare = subprocess.check_output(["grep", "VmSize", "/proc/self/status"], text=True)
+    recorded = record(tmp_path, cases, "footprint").stdout
+    bare_kb, alone_kb, recorded_kb = (int(text.split()[1]) for text in (bare, alone, recorded))
+    assert recorded_kb - alone_kb < 2048 and alone_kb - bare_kb < 2048
+
+
+def test_the_memory_grows_with_threads_and_names(cases, tmp_path):
+    record(tmp_path, "sh", "-c", f"{cases} crowd 300 && {cases} many_names 3000")
+    names = {f"{number:0{1 + number % 900}}": 1 for number in range(3000)}
+    assert calls_of(tmp_path / "t") == {"held": 300, **names} and warnings_of(tmp_path / "t") == []
+
+
+def test_when_the_memory_cannot_grow_the_rest_is_dropped_and_counted(cases, tmp_path):
+    record(tmp_path, "bash", "-c", f"ulimit -f 1024 && {cases} crowd 100")
+    assert 5 < calls_of(tmp_path / "t")["held"] < 100 and "memory ran out" in str(warnings_of(tmp_path / "t"))
+
+
+def test_a_region_ends_with_its_process_or_its_exec(cases, tmp_path):
+    record(tmp_path, cases, "outlived")
+    lengths = {row["region"]: row["inclusive_s"] for row in read_trace(tmp_path / "t").report()["region_times"]}
+    assert lengths.keys() == {"zombie", "exec"} and all(0.05 <= length < 1 for length in lengths.values())

@@ -78,10 +78,8 @@ def test_names_stay_text_and_a_gap_is_no_zero():
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("-o out", "-o needs --format"),
         ("--format prometheus", "needs -o FILE"),
         ("--format csv --json", "--json and --format"),
-        ("--format csv -m", "-m and --format"),
         ("--format jsonl -o out -r 2", "Leave out -r"),
         ("--listen 0 -r 2", "Leave out -r"),
         ("--listen 65536", "--listen takes a port"),

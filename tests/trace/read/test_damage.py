@@ -5,9 +5,10 @@ import shutil
 import subprocess
 import sys
 
+import otf2
 import pytest
 
-from analysis_support import making
+from analysis_support import making, report
 from support import SHARED_DATA, uncore_trace
 from uncore_plugin import UncoreError, read_trace
 from uncore_plugin.trace.format.journal import JOURNAL
@@ -126,3 +127,15 @@ def test_a_newer_format_is_refused(tmp_path):
         maker.series("x", [(0, 0)], about="[uncore-trace:2 {}]")
     with pytest.raises(UncoreError, match="Upgrade uncore-trace"):
         read_trace(tmp_path)
+
+
+def test_another_tools_trace_may_overstate_its_events(tmp_path):
+    """APEX gives every location the number of its regions."""
+    with otf2.writer.open(str(tmp_path / "t"), timer_resolution=1) as trace:
+        group = trace.definitions.location_group("process", system_tree_parent=trace.definitions.system_tree_node("n"))
+        thread, task = trace.event_writer("thread", group=group), trace.definitions.region("task")
+        thread.enter(0, task)
+        thread.leave(1, task)
+        next(iter(trace.definitions.locations))._number_of_events_written = 9
+    assert "# Events: 9," in subprocess.check_output(["otf2-print", "-G", tmp_path / "t/traces.otf2"], text=True)
+    assert report(tmp_path / "t")["region_times"][0]["exclusive_s"] == 1

@@ -19,7 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from uncore_plugin._native.system import use_files_as
     from uncore_plugin._native.timed_loops import instruction_set
     from uncore_plugin._units import quantity
     from uncore_plugin.doctor.calibrating import calibrate
@@ -53,9 +52,12 @@ def run(arguments: argparse.Namespace) -> int:
                 f"package {package}.\nCalibrate in a job that has the whole node, or give report --peak."
             )
     if result.cpu_share < _UNDISTURBED:
-        tell(f"other programs took {1 - result.cpu_share:.0%} of the cores, so this is too low. Repeat it when idle.")
+        raise UncoreError(
+            f"this is not the machine's limit, and is not kept: other programs took {1 - result.cpu_share:.0%} of the "
+            "cores' time.\nCalibrate when the node is idle, or give report --peak."
+        )
     if caller := sudo_caller():
-        use_files_as(caller.user, caller.group, caller.groups)
+        caller.write_files()
     with writing(path := calibration_file(machine)) as out:
         out.write(f"{stored}\n".encode())
     tell(f"wrote {path}")

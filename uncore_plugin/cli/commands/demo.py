@@ -21,9 +21,10 @@ def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin.report.html.page import write_html
     from uncore_plugin.report.terminal.render import render, show
     from uncore_plugin.trace.format.folder import expand_output
+    from uncore_plugin.trace.format.page import PAGE, SIGNATURE
 
     folder = expand_output(arguments.output)
-    page = output_path(str(folder / "report.html"), arguments.force)
+    page = output_path(str(folder / PAGE), arguments.force, SIGNATURE)
     tell("recording a made-up stencil solver on a simulated two-socket Haswell-EP")
     record_workload(folder, arguments.force)
     results = Results(load(folder, Part()))

@@ -6,7 +6,7 @@ import argparse
 import json
 import re
 
-from uncore_plugin._errors import UsageError
+from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin._words import listing
 from uncore_plugin.cli.reading import add_force, add_part, input_path, output_path, part_from, progress_bar, writing
 from uncore_plugin.cli.streams import tell
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("before", type=input_path, metavar="A", help="the trace before the change, with its repetitions")
     add("after", type=input_path, metavar="B", help="the trace after it")
-    add("--fail-above", metavar="PERCENT", help=f"exit with {FAILED} if a region grew by more, such as 15%%")
+    add("--fail-above", metavar="PERCENT", help=f"exit with {FAILED} if a total or a region grew by more, such as 15%%")
     add("--json", action="store_true", help="print every figure as JSON")
     add("--html", metavar="FILE", help="also write one offline page")
     add("--top", type=int, default=10, metavar="N", help="regions in each table (default: 10)")
@@ -38,11 +38,13 @@ def _share(text: str | None) -> float | None:
 def run(arguments: argparse.Namespace) -> int:
     from dataclasses import replace
 
-    from uncore_plugin._units import SIMULATED
+    from uncore_plugin._units import SIMULATED, printable
     from uncore_plugin.analysis.difference import compare
     from uncore_plugin.analysis.repeated_traces import read_runs
-    from uncore_plugin.report.changes import difference_tables, lone_regions
+    from uncore_plugin.report.changes import difference_tables, lone_regions, preamble
+    from uncore_plugin.report.extent import extent
     from uncore_plugin.report.html.difference import SIGNATURE, write_difference
+    from uncore_plugin.report.tables import NO_REGION
     from uncore_plugin.report.terminal.render import render_tables, show
 
     if arguments.top < 1:
@@ -56,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         f"In {'both' if note in of_before and note in of_after else paths[note in of_after]}: {note}"
         for note in dict.fromkeys([*of_before, *of_after])
     ]
-    difference = replace(difference, warnings=[*difference.warnings, *notes])
+    difference = replace(difference, warnings=[*difference.warnings, *notes], extent=extent(part) * part.is_window)
     if page:
         with writing(page) as out:
             write_difference(difference, "{} to {}".format(*paths), out)
@@ -65,7 +67,13 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps(difference.as_json(), indent=2))
     else:
         warnings = [*[SIMULATED] * difference.simulated, *lone_regions(difference), *difference.warnings]
+        if lines := preamble(difference):
+            print(*map(printable, lines), "", sep="\n")
         show(render_tables(difference_tables(difference, arguments.top), warnings))
-    if failures := [f"{each.region or 'the whole run'} in {each.series}" for each in difference.failures]:
+    if fail_above is not None and difference.obstacles:
+        raise UncoreError("\n".join(["--fail-above gives no verdict on these runs.", *difference.obstacles]))
+    failures = [f"the total of {each.series}" for each in difference.totals if each.failed]
+    failures += [f"{each.region or NO_REGION} in {each.series}" for each in difference.regions if each.failed]
+    if failures:
         tell(f"grew by more than {arguments.fail_above}: {listing(failures)}.")
     return FAILED if failures else 0

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.cli.options import add_event_dir, add_selection, request_from
+from uncore_plugin.cli.reading import add_force, check_output, writing
 from uncore_plugin.cli.replaying import add_replay
 from uncore_plugin.cli.streams import tell
 from uncore_plugin.doctor.checks import PROBLEM, Finding, diagnose
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SELECTION",
         help="exit with 1 unless this can be counted: the flags of stat, such as -M memory, or plain names",
     )
+    add_force(parser)
     add_replay(parser)
     add_event_dir(parser.add_argument)
 
@@ -56,9 +58,11 @@ def run(arguments: argparse.Namespace) -> int:
     findings = diagnose(Target(machine, arguments.event_dir))
     _print(findings, arguments.json)
     if arguments.report:
-        from uncore_plugin.doctor.report import write_report
+        from uncore_plugin.doctor.report import is_report, packed_report
 
-        write_report(arguments.report, machine, findings)
+        check_output(arguments.report, arguments.force or (arguments.report.is_file() and is_report(arguments.report)))
+        with writing(arguments.report) as out:
+            out.write(packed_report(machine, findings))
         tell(f"wrote {arguments.report}. `tar -tzf` lists it, and list, encode and doctor take it with --replay.")
     if arguments.self_test:
         from uncore_plugin.doctor.self_test import run_self_test

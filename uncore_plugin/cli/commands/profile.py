@@ -5,14 +5,16 @@ from __future__ import annotations
 import argparse
 import io
 import signal
+import sys
 from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.cli.measuring import add_run_arguments
+from uncore_plugin.cli.reading import check_output, output_path
 from uncore_plugin.cli.streams import tell
 from uncore_plugin.cli.tracing import Tracing, add_tracing_arguments, tracing_from
+from uncore_plugin.trace.format.page import PAGE, SIGNATURE
 
-PAGE = "report.html"
 _WAY_TO_TRY = "To try it without an uncore, count page faults: uncore-trace profile -e page-faults -- COMMAND"
 
 
@@ -33,7 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.call_graph = _best_call_graph()
     tracing = tracing_from(arguments, any_markers=True)
     tracing.tells_warnings = False  # the report has them
-    page = None if arguments.html is None else _page_at(arguments.html, arguments.force)
+    page = None if arguments.html is None else output_path(arguments.html, arguments.force, SIGNATURE)
+    check_output(page or tracing.folder / PAGE, arguments.force, SIGNATURE)
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:
         status = run_job(tracing.job, tracing)
@@ -64,15 +67,7 @@ def _best_call_graph() -> str:
     return "dwarf"
 
 
-def _page_at(template: str, force: bool) -> Path:
-    from uncore_plugin.cli.reading import output_path
-    from uncore_plugin.report.html.page import SIGNATURE
-
-    return output_path(template, force, SIGNATURE)
-
-
 def _report(tracing: Tracing, folder: Path, page: Path | None, arguments: argparse.Namespace) -> None:
-    from uncore_plugin._native.system import use_files_as
     from uncore_plugin.analysis.loading import load
     from uncore_plugin.analysis.results import Results
     from uncore_plugin.analysis.selection import Part
@@ -83,12 +78,13 @@ def _report(tracing: Tracing, folder: Path, page: Path | None, arguments: argpar
     with progress_bar() as progress:
         results = Results(load(folder, Part(), progress), progress, every_row=False)
         summary = results.summary
-    show(render(summary, str(results.data.path), arguments.top))
+    show(render(summary, str(results.data.path), arguments.top), sys.stderr if tracing.job.words else sys.stdout)
     content = io.BytesIO()
     write_html(results, content)
     page = page or folder / PAGE
-    if owner := tracing.job.caller:
-        use_files_as(owner.user, owner.group, owner.groups)
+    if tracing.job.caller:
+        tracing.job.caller.write_files()
+    check_output(page, arguments.force, SIGNATURE)  # the command may have written one
     with writing(page) as out:
         out.write(content.getvalue())
     tell(f"wrote {page}")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from pathlib import Path
 
-from uncore_plugin._errors import UncoreError
 from uncore_plugin.cli.measuring import add_repeat, add_run_arguments, runs_from
-from uncore_plugin.cli.streams import tell
+from uncore_plugin.cli.streams import told_not_raised
 from uncore_plugin.cli.tracing import add_tracing_arguments, tracing_from
 
 
@@ -23,20 +23,19 @@ def run(arguments: argparse.Namespace) -> int:
     tracing, runs = tracing_from(arguments), runs_from(arguments)
     if runs == 1:
         return run_job(tracing.job, tracing)
-    repeated = tracing.repeated(runs)
-    status = repeat_job(tracing.job, repeated)
-    if not status and all(each.written for each in repeated):
-        _tell_spread(repeated[0].written or tracing.folder)
-    return status
+    repeated, finished = tracing.repeated(runs), list[None]()
+    try:
+        return repeat_job(tracing.job, repeated, lambda: finished.append(None))
+    finally:
+        if len(finished) > 1 and all(each.written for each in repeated[: len(finished)]):
+            with told_not_raised():
+                _tell_spread(repeated[0].written or tracing.folder, len(finished))
 
 
-def _tell_spread(folder: Path) -> None:
+def _tell_spread(folder: Path, finished: int) -> None:
     from uncore_plugin.analysis.repeated_traces import read_runs
     from uncore_plugin.analysis.selection import Part
     from uncore_plugin.report.changes import spread_table
     from uncore_plugin.report.terminal.render import render_tables, show
 
-    try:
-        show(render_tables([spread_table(read_runs(folder, Part(), None)[0], top=5)]), stderr=True)
-    except UncoreError as error:
-        tell(str(error))  # the exit status stays the command's
+    show(render_tables([spread_table(read_runs(folder, Part(), None, most=finished)[0], top=5)]), sys.stderr)

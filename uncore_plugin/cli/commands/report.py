@@ -107,7 +107,8 @@ def _with_page(arguments: argparse.Namespace, part: Part, asking: Asking, progre
     from tempfile import TemporaryDirectory
 
     from uncore_plugin.analysis.loading import load
-    from uncore_plugin.report.html.page import SIGNATURE, write_html
+    from uncore_plugin.report.html.page import write_html
+    from uncore_plugin.trace.format.page import SIGNATURE
     from uncore_plugin.trace.merge.merge import merge
     from uncore_plugin.trace.read.files import traces_in
 

@@ -63,6 +63,14 @@ def _open_counter(counter: PerfCounter, pid: int, cpu: int, leader: int, *, inhe
     return perf_event_open(attributes, pid, cpu, leader)
 
 
+def open_witness(command: int) -> int:
+    """The descriptor for a `Witness` of the process `command`. Raises OSError."""
+    software, page_faults = 1, 2
+    flags = _DISABLED | _INHERIT | _EXCLUDE_KERNEL | _EXCLUDE_HYPERVISOR | _ENABLE_ON_EXEC
+    attributes = _ATTRIBUTES.pack(software, _ATTRIBUTES.size, page_faults, 0, 0, _READ_FORMAT, flags, 0, 0, 0, 0)
+    return perf_event_open(attributes, command, -1, -1)
+
+
 def open_members(
     group: PerfGroup, cleanup: ExitStack, root: Path, command: int = 0, thread: int = 0, *, inherit: bool = False
 ) -> list[list[tuple[PerfCounter, int]]]:

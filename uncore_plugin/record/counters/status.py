@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from uncore_plugin._native.sources import Failure
 from uncore_plugin.record.counters.wiring import WiredLane
@@ -15,6 +16,8 @@ _FAILURES = {
     Failure.STOPPED: "stopped counting, as when a CPU goes offline",
     Failure.REPROGRAMMED: "was reprogrammed by another tool, up to a second before that was noticed",
     Failure.MAY_HAVE_WRAPPED: "was not read for so long that it may have wrapped",
+    Failure.SATURATED: "has reached its highest value, where this kernel leaves it until counting starts anew",
+    Failure.DETACHED: "ran a program that may not be counted",
 }
 _FULL_COVERAGE = 0.9999
 _MOST_WARNINGS = 40
@@ -31,7 +34,16 @@ def status_of(layouts: Sequence[LaneLayout], lanes: Sequence[WiredLane], so_far:
     if len(warnings) > _MOST_WARNINGS:
         warnings[_MOST_WARNINGS:] = [f"{len(warnings) - _MOST_WARNINGS} more series have warnings like these."]
     dropped = so_far.dropped_samples + sum(lane.native.dropped for lane in lanes)
-    return Status(sum(lane.native.missed for lane in lanes), dropped, tuple(coverage), tuple(warnings))
+    missed = sum(lane.native.missed for lane in lanes)
+    taken = sum(lane.native.samples + lane.native.dropped for lane in lanes)
+    return replace(
+        so_far,
+        missed_ticks=missed,
+        ticks=missed + taken if missed else 0,  # a status that stays the same need not be stored again
+        dropped_samples=dropped,
+        coverage=tuple(coverage),
+        warnings=tuple(warnings),
+    )
 
 
 def _findings(layout: LaneLayout, lane: WiredLane) -> Iterator[tuple[float, str]]:

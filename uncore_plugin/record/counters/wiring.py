@@ -126,6 +126,13 @@ class Wiring:
         if self._direct:
             self._direct.set_counting(counting)
 
+    def mark_command_incomplete(self) -> None:
+        """The series that follow the command get a gap at their next reading."""
+        for lane in self.lanes:
+            for source in lane.sources if lane.planned.package is None else ():
+                if isinstance(source, PerfSource):
+                    source.is_partial = True
+
     def pin_threads(self) -> None:
         """Each to a CPU of its package. Where a cpuset allows none, the kernel fetches the counts from there."""
         everywhere = list(self._plan.machine.topology.places)

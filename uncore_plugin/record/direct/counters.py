@@ -2,18 +2,38 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.sources import RegisterSource
 from uncore_plugin.machine.boxes import MSR, Box, register_map
 from uncore_plugin.machine.topology import Package
 from uncore_plugin.plan.model import Lane, Plan
+from uncore_plugin.record.caller import sudo_caller
 from uncore_plugin.record.direct import programming
 from uncore_plugin.record.direct.bus import Bus, open_bus
 from uncore_plugin.record.direct.programming import Write
 from uncore_plugin.record.direct.restoring import RegisterLock, restore
 from uncore_plugin.record.direct.simulator import Simulator
+
+_LIKWID_LOCK = "var/run/likwid.lock"
+
+
+def _refuse_if_lent_out(root: Path) -> None:
+    """Sites pass the counters between their monitoring and a job by the owner of LIKWID's lock file."""
+    try:
+        owner = (root / _LIKWID_LOCK).stat().st_uid
+    except OSError:
+        return
+    caller = sudo_caller()
+    if owner not in (os.getuid(), caller.user if caller else None):
+        raise UncoreError(
+            f"the counters are reserved for user {owner}, who owns /{_LIKWID_LOCK}: probably the site's monitoring.\n"
+            "Ask for the counters in your job (often --constraint=hwperf), use the perf back end, or take them anyway "
+            "with --force-counters."
+        )
 
 
 class DirectCounters:
@@ -23,6 +43,8 @@ class DirectCounters:
         assert chip is not None, "a plan has boxes only on a chip with a register table"
         self._plan, self._chip = plan, chip
         self._lanes = {lane.package: lane for lane in plan.lanes if lane.boxes and lane.package is not None}
+        if not (plan.machine.simulated or plan.request.force_counters):
+            _refuse_if_lent_out(plan.machine.root)
         register_lock = None if plan.machine.simulated else RegisterLock(plan.machine, cleanup)
         self._buses = {package: self._open(package, lane, cleanup) for package, lane in self._lanes.items()}
         if not plan.request.force_counters:

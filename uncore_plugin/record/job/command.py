@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import errno
 import os
+import resource
 import shutil
 import signal
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from uncore_plugin._errors import reason
 from uncore_plugin.record.caller import Caller
@@ -66,18 +67,49 @@ def become(
         os._exit(status)
 
 
+class Inheritance(NamedTuple):
+    """What a command inherits, where that is no longer what this process has. An earlier run changes these."""
+
+    blocked_signals: Set[int | signal.Signals]
+    open_files: tuple[int, int]
+    standard_input: int = 0
+
+    @classmethod
+    def current(cls) -> Inheritance:
+        return cls(signal.pthread_sigmask(signal.SIG_BLOCK, ()), resource.getrlimit(resource.RLIMIT_NOFILE))
+
+    def restore(self) -> None:
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self.blocked_signals)
+        resource.setrlimit(resource.RLIMIT_NOFILE, self.open_files)
+        if self.standard_input:
+            os.dup2(self.standard_input, 0)
+
+
 class Command:
     """So it gets the caller's limits, signal mask and affinity, and none of our descriptors."""
 
-    def __init__(self, words: Sequence[str], caller: Caller | None, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, words: Sequence[str], caller: Caller | None, variables: Mapping[str, str], inherited: Inheritance
+    ) -> None:
         hold, self._release = os.pipe()
-        self.status: int | None = None
+        self.code: int | None = None
+        """Once it has ended: its exit status, or the signal that killed it with a minus sign."""
+        self.cpu_seconds = (0.0, 0.0)
+        """Once it has ended: in user mode and in the kernel, with the children that it waited for."""
         self.pid = os.fork()
         if self.pid == 0:
             os.close(self._release)
+            inherited.restore()
             become(words, caller, variables, hold)
         os.close(hold)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, the exit status is lost
+
+    @property
+    def status(self) -> int | None:
+        """As a shell gives it."""
+        return self.code if self.code is None or self.code >= 0 else 128 - self.code
 
     def release(self) -> None:
         with suppress(BrokenPipeError):
@@ -94,9 +126,8 @@ class Command:
                 os.kill(self.pid, number)
 
     def has_ended(self) -> bool:
-        if self.status is None:
-            pid, status = os.waitpid(self.pid, os.WNOHANG)
+        if self.code is None:
+            pid, status, usage = os.wait4(self.pid, os.WNOHANG)
             if pid:
-                code = os.waitstatus_to_exitcode(status)
-                self.status = code if code >= 0 else 128 - code
-        return self.status is not None
+                self.code, self.cpu_seconds = os.waitstatus_to_exitcode(status), (usage.ru_utime, usage.ru_stime)
+        return self.code is not None

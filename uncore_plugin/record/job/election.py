@@ -5,18 +5,19 @@ from __future__ import annotations
 import errno
 import hashlib
 import os
+import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin.record.job.confinement import cpus_of
-from uncore_plugin.record.job.launchers import Launch
+from uncore_plugin.record.job.launchers import Launch, flux_tasks_alive
+from uncore_plugin.record.job.ranks import Rank
 from uncore_plugin.record.peers import peer_of
-from uncore_plugin.record.target import birth_of
 
 GRACE_SECONDS = 10
 """How long after its start a collector waits for ranks that have not shown up."""
@@ -41,19 +42,32 @@ class Collector:
 
     def __init__(self, listener: socket.socket, launch: Launch) -> None:
         self._listener, self._verdict = listener, b""
-        self._ranks: list[tuple[int, str | None]] = []
+        self._ranks: list[Rank] = []
         self._gathered: list[_Arrival] = []
+        self.has_gathered_all = False
         self._cpus = os.sched_getaffinity(0)
-        self._expected = launch.local_ranks - 1 if launch.local_ranks else None
+        self._launch = launch
         self._patience_ends = time.monotonic() + GRACE_SECONDS
+
+    def _are_all(self, arrived: Sequence[str]) -> bool:
+        """Whether the node has no other ranks than this one and those that have arrived."""
+        if self._launch.local_ranks:
+            return len(arrived) >= self._launch.local_ranks - 1
+        alive = flux_tasks_alive(os.environ)
+        return alive is not None and alive <= {self._launch.rank, *arrived}
+
+    @property
+    def _is_complete(self) -> bool:
+        return self._are_all([rank.number for rank in self._ranks])
 
     def gather(self) -> dict[int, str]:
         """Before `announce`, the other ranks' numbers by their process. None of them has run its command yet."""
         end = time.monotonic() + GATHERING_SECONDS
-        while len(self._gathered) < (self._expected or 0) and (left := end - time.monotonic()) > 0:
+        while not self._are_all([each.rank for each in self._gathered]) and (left := end - time.monotonic()) > 0:
             self._listener.settimeout(left)
             self._gathered += filter(None, [self._next_arrival()])
         self._listener.settimeout(None)
+        self.has_gathered_all = self._are_all([each.rank for each in self._gathered])
         return {each.pid: each.rank for each in self._gathered}
 
     def announce(self, failure_status: int = 0, on_rank: Callable[[int, str], None] | None = None) -> None:
@@ -79,22 +93,28 @@ class Collector:
         while True:
             if arrival := self._gathered.pop(0) if self._gathered else self._next_arrival():
                 with suppress(OSError), arrival.connection as connection:
-                    birth = birth_of(arrival.pid)
+                    rank = Rank(arrival.pid, arrival.rank)
                     if self._on_rank:
                         self._on_rank(arrival.pid, arrival.rank)
                     self._cpus = self._cpus | cpus_of(arrival.pid)
                     connection.send(self._verdict, socket.MSG_NOSIGNAL)
-                    self._ranks.append((arrival.pid, birth))
+                    self._ranks.append(rank)
 
     def cpus(self) -> set[int] | None:
         """Where the node's ranks may run, once all have shown up."""
-        return self._cpus if self._expected is not None and len(self._ranks) >= self._expected else None
+        return self._cpus if self._is_complete else None
 
     def all_have_ended(self) -> bool:
-        complete = self._expected is not None and len(self._ranks) >= self._expected
-        if not complete and time.monotonic() < self._patience_ends:
+        if time.monotonic() < self._patience_ends and not self._is_complete:
             return False
-        return self._verdict != _GO or all(birth is None or birth_of(pid) != birth for pid, birth in self._ranks)
+        ended = [rank.has_ended() for rank in self._ranks]  # each is asked, as it may be there for a moment only
+        return self._verdict != _GO or all(ended)
+
+    def failed_rank(self) -> tuple[str, int] | None:
+        """The number and the exit code of another rank that is known to have failed by itself."""
+        ended_by_launcher = (-signal.SIGTERM, -signal.SIGINT)
+        codes = ((rank.number, rank.code) for rank in self._ranks)
+        return next(((number, code) for number, code in codes if code and code not in ended_by_launcher), None)
 
 
 def meeting_name(launch: Launch, purpose: str) -> str:

@@ -27,6 +27,12 @@ def block_signals() -> set[signal.Signals]:
     return signals
 
 
+def pending_interruption(signals: set[signal.Signals]) -> int:
+    """Takes a blocked signal that asks for the end, and returns its number. 0 if there is none."""
+    received = signal.sigtimedwait(signals & {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}, 0)
+    return received.si_signo if received else 0
+
+
 @dataclass
 class Supervisor:
     recording: Recording

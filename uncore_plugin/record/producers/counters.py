@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 
 from uncore_plugin._native.sampler import Sampler
 from uncore_plugin.plan.model import Plan
@@ -74,7 +75,12 @@ class CounterProducer(Producer):
         return min([_LONGEST_WAIT_S, *(lane.ring_ns / 4e9 for lane in self._wiring.lanes)])
 
     def amend(self, status: Status) -> Status:
-        return status_of(self.layouts, self._wiring.lanes, status)
+        status = status_of(self.layouts, self._wiring.lanes, status)
+        if self._target.witness and self._target.witness.saw_nothing:
+            lanes = zip(self.layouts, status.coverage, strict=True)
+            coverage = tuple((0.0,) * len(shares) if lane.package is None else shares for lane, shares in lanes)
+            return replace(status, coverage=coverage)
+        return status
 
     def leave_to_parent(self) -> None:
         self._lock = threading.RLock()
@@ -89,4 +95,6 @@ class CounterProducer(Producer):
     def _stop(self) -> None:
         with self._lock:
             self.stopwatch.hold()
+            if (witness := self._target.witness) and witness.unseen_s and not witness.saw_nothing:
+                self._wiring.mark_command_incomplete()
             self._opened.stop()

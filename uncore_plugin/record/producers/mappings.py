@@ -28,7 +28,7 @@ class Mappings:
 
     def load_own(self) -> None:
         """Add what this process has mapped now: the kernel tells only of what sampled threads map later."""
-        for code in code_of(os.getpid()):
+        for code, _ in code_of(os.getpid()):
             self._spaces[os.getpid()].add(Mapping(code.start, code.end, code.offset, _module(code.module)))
 
     def apply(self, kind: int, misc: int, body: bytes) -> None:

@@ -23,11 +23,13 @@ from uncore_plugin.record.stacks.rings import Rings
 from uncore_plugin.record.stacks.settings import StackSettings
 from uncore_plugin.record.stacks.tasks import Tasks
 from uncore_plugin.record.target import Target
-from uncore_plugin.symbols.unwinding import Unwinder
+from uncore_plugin.symbols.unwinding import LINK_REGISTER, Unwinder
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Status
 
 MOST_NODES = 2_000_000
 _LONGEST_WAIT_S = 0.1
+_JIT_WAIT_S = 0.01
+"""Where generated code replaces other code, the samples of one such wait cannot be told apart."""
 _SETTLING_NS = 1_000_000
 """A record is in its ring a moment after the time that it carries."""
 
@@ -43,16 +45,21 @@ class StackProducer(Producer):
         """Checks the settings, and keeps nothing open."""
         if settings.stack_bytes:
             Unwinder()
+        elif LINK_REGISTER:
+            with suppress(UncoreError):  # only a function's unwind table says whether that register holds its caller
+                Unwinder()
+                settings = settings._replace(link_register=LINK_REGISTER)
         self._rings = Rings(machine, settings)
         self._settings = settings
         self._target = target
         self._places = PlaceTable()
-        self._tasks = Tasks(self._places, unwinds=settings.stack_bytes > 0)
+        self._tasks = Tasks(self._places, unwinds=settings.registers != 0)
         self._reader = StackReader(self._tasks, settings.sample_type, settings.registers, MOST_NODES)
         self._lock = threading.Lock()
         self._switches: deque[tuple[int, bool]] = deque()
         self._ending = threading.Event()
-        self._has_ended = False
+        self._longest_wait_s = _LONGEST_WAIT_S
+        self._has_ended = self._is_over = False
         self._failure: Exception | None = None
         self._left_out: list[str] = []
         self._unsaid: dict[str, Any] = {
@@ -110,7 +117,7 @@ class StackProducer(Producer):
         with suppress(OSError):  # a launcher's binding to one core is meant for the application
             os.sched_setaffinity(0, range(os.cpu_count() or 1))
         try:
-            while not self._ending.wait(min(_LONGEST_WAIT_S, self._rings.capacity_s / 4)):
+            while not self._ending.wait(min(self._longest_wait_s, self._rings.capacity_s / 4)):
                 self._read(time.monotonic_ns() - _SETTLING_NS)
             self._read(time.monotonic_ns())
         except Exception as error:  # raised again by `drain`
@@ -118,6 +125,7 @@ class StackProducer(Producer):
 
     def _read(self, until: int) -> None:
         with self._lock:
+            self._longest_wait_s = _JIT_WAIT_S if self._tasks.poll_generated_code() else _LONGEST_WAIT_S
             while self._switches and self._switches[0][0] <= until:
                 moment, paused = self._switches.popleft()
                 self._reader.read(self._rings.rings, moment)
@@ -128,7 +136,7 @@ class StackProducer(Producer):
         self._rings.stop()
         self._ending.set()
         reading.join()
-        self._has_ended = True
+        self._has_ended = self._is_over = True
 
     def drain(self) -> Iterator[Chunk]:
         """Definitions go ahead of the samples that use them."""
@@ -151,6 +159,10 @@ class StackProducer(Producer):
             self._places.close()
 
     @property
+    def mapped_files(self) -> list[str]:
+        return list(self._places.paths)
+
+    @property
     def drain_period_s(self) -> float:
         return 0.4
 
@@ -158,6 +170,9 @@ class StackProducer(Producer):
         return replace(status, warnings=(*status.warnings, *self._left_out, *self._warnings()))
 
     def _warnings(self) -> Iterator[str]:
+        is_explained = self._target.witness and (self._target.witness.saw_nothing or self._target.witness.unseen_s)
+        if self._is_over and not (self._reader.samples or self._rings.lost or is_explained):
+            yield "No call stack was sampled: the program ran too briefly, or only waited."
         if lost := self._rings.lost:
             yield (
                 f"{lost:,} of {lost + self._reader.samples:,} call-stack samples were lost to a full buffer, so some "

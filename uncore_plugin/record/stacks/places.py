@@ -7,20 +7,30 @@ import resource
 from contextlib import suppress
 from typing import Any
 
+from uncore_plugin.record.address_space import live_task
+from uncore_plugin.symbols.jit import ANY_MOMENT, Moment
 from uncore_plugin.symbols.modules import JitMap, Module
-from uncore_plugin.symbols.sampled import Names, jit_path, name_places
+from uncore_plugin.symbols.sampled import Names, Place, jit_path, name_places
 
 _DELETED = " (deleted)"
 _MOST_OPEN = 4000
 _DESCRIPTORS_EACH = 3
 
 
-def _where_for_us(pid: int, path: str) -> str:
-    """A process in a container has its own mounts. And while it lives, its program can be opened without a name."""
-    with suppress(OSError):
-        if os.readlink(f"/proc/{pid}/exe") == path + _DELETED:
-            return f"/proc/{pid}/exe"
-    return inside if os.path.isfile(inside := f"/proc/{pid}/root{path}") else path
+def _where_for_us(pid: int, path: str, span: str) -> str | None:
+    """A process in a container has its own mounts. And while it lives, a deleted file can be opened through /proc:
+    its program by its user, and a library by root. None if that fails, as another file may have the name by now."""
+    process = f"/proc/{live_task(pid)}"
+    if not path.endswith(_DELETED):
+        with suppress(OSError):
+            if os.readlink(f"{process}/exe") == path + _DELETED:
+                return f"{process}/exe"
+        return inside if os.path.isfile(inside := f"{process}/root{path}") else path
+    for link in (f"{process}/exe", f"{process}/map_files/{span}"):
+        with suppress(OSError):
+            if os.readlink(link) == path and os.path.isfile(link):
+                return link
+    return None
 
 
 class PlaceTable:
@@ -29,7 +39,8 @@ class PlaceTable:
     def __init__(self) -> None:
         self._numbers: dict[object, int] = {}
         self._modules: dict[int, Names | None] = {}
-        self._frames: dict[tuple[int, int], int] = {}
+        self._frames: dict[Place, int] = {}
+        self.paths: list[str] = []
         self._news: dict[str, list[Any]] = {"modules": [], "frames": []}
         self._hints: dict[int, str] = {}
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -37,36 +48,48 @@ class PlaceTable:
         resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
         self._room = min(_MOST_OPEN, allowed // 2 // _DESCRIPTORS_EACH)
 
-    def file(self, pid: int, path: str, build_id: bytes = b"", inode: bytes = b"") -> int:
-        """`path` may also be one of the kernel's names in brackets."""
+    def file(self, pid: int, path: str, build_id: bytes = b"", inode: bytes = b"", span: str = "") -> int:
+        """`path` may also be one of the kernel's names in brackets. `span` is the mapping's, as /proc names it."""
         key = path, build_id, inode
         if key not in self._numbers:
-            path, module = path.removesuffix(_DELETED), None
-            if self._room > 0:
+            found_at, path, module = _where_for_us(pid, path, span), path.removesuffix(_DELETED), None
+            if not found_at and not build_id:
+                self._hints[len(self._numbers)] = (
+                    f"{path} is unnamed: it was deleted or rebuilt after the process had loaded it. Attach as root."
+                )
+            elif self._room > 0:
                 self._room -= 1
-                module = Module(path, build_id, found_at=_where_for_us(pid, path))
+                module = Module(path, build_id, found_at=found_at)
             else:
                 self._hints[len(self._numbers)] = f"{path} is unnamed: too many other files were mapped before it."
             self._add(key, path, module.build_id if module else build_id, module)
         return self._numbers[key]
 
-    def generated_code(self, pid: int) -> int:
+    def generated_code(self, pid: int) -> JitMap:
         if pid not in self._numbers:
-            self._add(pid, jit_path(pid), b"", JitMap(pid))
-        return self._numbers[pid]
+            self._add(pid, jit_path(pid), b"", jit_map := JitMap(pid))
+            jit_map.poll()
+        found = self._modules[self._numbers[pid]]
+        assert isinstance(found, JitMap)
+        return found
+
+    def generated_frame(self, pid: int, address: int) -> int:
+        moment = self.generated_code(pid).moment_of(address)
+        return self.frame(self._numbers[pid], address, moment)
 
     def _add(self, key: object, path: str, build_id: bytes, module: Names | None) -> None:
         self._modules[self._numbers.setdefault(key, len(self._numbers))] = module
+        self.paths.append(path)
         self._news["modules"].append((path, build_id.hex()))
 
     def module(self, number: int) -> Names | None:
         return self._modules[number]
 
-    def frame(self, module: int, offset: int) -> int:
-        if (module, offset) not in self._frames:
-            self._frames[module, offset] = len(self._frames)
+    def frame(self, module: int, offset: int, moment: Moment = ANY_MOMENT) -> int:
+        if (place := Place(module, offset, moment)) not in self._frames:
+            self._frames[place] = len(self._frames)
             self._news["frames"].append((module, offset))
-        return self._frames[module, offset]
+        return self._frames[place]
 
     def take_news(self) -> dict[str, Any]:
         news, self._news = self._news, {"modules": [], "frames": []}

@@ -15,10 +15,12 @@ class StackSettings(NamedTuple):
     stack_bytes: int = 0
     """How much of the stack is copied and unwound. With 0, the kernel follows frame pointers."""
     branches: bool = False
+    link_register: int | None = None
+    """Its number, where it is sampled beside the frame pointers."""
 
     @property
     def sample_type(self) -> int:
-        stack = _REGS_USER | _STACK_USER if self.stack_bytes else _CALLCHAIN
+        stack = _REGS_USER | _STACK_USER if self.stack_bytes else _CALLCHAIN | _REGS_USER * bool(self.link_register)
         return _IP | _TID | _TIME | stack | _BRANCH_STACK * self.branches
 
     @property
@@ -29,7 +31,7 @@ class StackSettings(NamedTuple):
     def registers(self) -> int:
         from uncore_plugin.symbols.unwinding import REGISTER_MASK
 
-        return REGISTER_MASK if self.stack_bytes else 0
+        return REGISTER_MASK if self.stack_bytes else 1 << self.link_register if self.link_register else 0
 
     @property
     def sample_bytes(self) -> int:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from uncore_plugin.record.address_space import AddressSpace, Mapping, code_of
 from uncore_plugin.record.stacks.places import PlaceTable
-from uncore_plugin.symbols.modules import Module
+from uncore_plugin.symbols.modules import JitMap, Module
 from uncore_plugin.symbols.unwinding import Unwinder
 
 _COMM, _EXIT, _FORK, _MMAP2 = 3, 4, 7, 10
@@ -39,21 +39,32 @@ class Process:
         """None is code that is in no file."""
         self.frames: dict[int, int] = {}
         """By address, what `frame_at` has found."""
+        self.jit_map: JitMap | None = None
+        self._generated: list[int] = []
+        """The addresses of generated code among `frames`."""
         self._places = places
+
+    def poll_generated_code(self) -> None:
+        if self.jit_map and self.jit_map.poll():
+            while self._generated:
+                self.frames.pop(self._generated.pop(), None)
 
     def frame_at(self, address: int) -> int:
         """-1 outside all code."""
         if not (found := self.space.at(address)):
             return -1
         if found.module is None:
-            self.frames[address] = self._places.frame(self._places.generated_code(self.pid), address)
+            self.frames[address] = self._places.generated_frame(self.pid, address)
+            self.jit_map = self._places.generated_code(self.pid)
+            self._generated.append(address)
         else:
             self.frames[address] = self._places.frame(found.module, address - found.start + found.offset)
         return self.frames[address]
 
     def map(self, code: Mapping[bytes], build_id: bytes = b"", inode: bytes = b"") -> None:
         path = _text(code.module)
-        number = self._places.file(self.pid, path, build_id, inode) if path and not path.startswith(_NO_FILE) else None
+        is_file, span = path and not path.startswith(_NO_FILE), f"{code.start:x}-{code.end:x}"
+        number = self._places.file(self.pid, path, build_id, inode, span) if is_file else None
         if self.space.add(Mapping(code.start, code.end, code.offset, number)):
             self.frames = {}
         if self.unwinder:
@@ -98,8 +109,14 @@ class Tasks:
                 name = _text(Path(f"/proc/{pid}/task/{tid}/comm").read_bytes().removesuffix(b"\n"))
                 self._rename(self.thread(pid, tid), name)
         with suppress(OSError):
-            for code in code_of(pid):
-                self._process(pid).map(code)
+            for code, inode in code_of(pid):
+                self._process(pid).map(code, inode=inode)
+
+    def poll_generated_code(self) -> bool:
+        """For before each batch of samples. Returns whether any process names its generated code."""
+        for process in self._processes.values():
+            process.poll_generated_code()
+        return any(process.jit_map and process.jit_map.has_entries for process in self._processes.values())
 
     def _process(self, pid: int) -> Process:
         if pid not in self._processes:

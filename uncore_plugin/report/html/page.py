@@ -25,8 +25,8 @@ from uncore_plugin.report.html.roofline import roofline_section
 from uncore_plugin.report.implied_units import with_implied_units
 from uncore_plugin.report.roofline import roofline_table
 from uncore_plugin.report.work import work_table
+from uncore_plugin.trace.format.page import SIGNATURE
 
-SIGNATURE = b"<!doctype html>\n<!-- uncore-trace report -->\n"
 _SCRIPTS = (
     *TABLE_SCRIPTS,
     *("data.js", "numbers.js", "axis.js", "tracks.js", "lines.js", "heat.js", "timeline.js", "tooltip.js"),
@@ -97,11 +97,12 @@ def write_html(results: Results, out: BinaryIO) -> None:
     data = chart_data(results, region_sets) | region_data(results, region_sets) | {"flame": flame_data(results)}
     script = assets(*_SCRIPTS)
     notes = [*summary.warnings, *filter(None, [summary.extras.get("time_axis", {}).get("statement")])]
+    name, headline = results.data.path.resolve().parent.name, summary.run and summary.run.headline
     page = assets("report.html").format(
-        title=text(results.data.path.resolve().parent.name),
+        title=text(f"{headline}: {name}" if headline else name),
         facts=" \N{MIDDLE DOT} ".join(map(text, filter(None, _facts(results)))),
         simulated=f"<p class=simulated>{SIMULATED}</p>" if summary.simulated else "",
-        extent=text(extent(results.data.part)),
+        extent=text(f"{summary.run.sentences() if summary.run else ''} {extent(results.data.part)}".strip()),
         cards="".join(_cards(results)),
         findings="".join(f"<li>{text(each.text)}</li>" for each in summary.findings or ()),
         roofline=roofline_section(summary),

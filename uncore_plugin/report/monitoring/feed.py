@@ -8,7 +8,6 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Protocol
 
 from uncore_plugin._errors import UncoreError, reason
-from uncore_plugin._native.system import use_files_as
 from uncore_plugin._words import counted
 from uncore_plugin.analysis.live import Interval
 from uncore_plugin.report.handover import Handover
@@ -63,7 +62,7 @@ class Feed:
     def _run(self, owner: Caller | None) -> None:
         try:
             if owner:
-                use_files_as(owner.user, owner.group, owner.groups)
+                owner.write_files()
             self._destination.open()
         except BaseException as error:  # raised again in the thread that waits for this one
             self._failure = error

@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-import errno
 import json
 import math
-import os
-import select
-import stat
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from uncore_plugin._errors import UncoreError
 from uncore_plugin.analysis.live import Interval
 from uncore_plugin.report.export.cells import cell
+from uncore_plugin.report.output_file import OutputFile
 
 _COLUMNS = (
     "time", "elapsed_s", "interval_s", "host", "package", "box", "kind", "name", "unit", "value", "rate", "total",
     "counted_fraction", "incomplete", "simulated",
 )  # fmt: skip
-_STDOUT = 1
 
 
 def _finite(value: float | None) -> float | None:
@@ -88,72 +82,12 @@ class Format(NamedTuple):
 FORMATS = {"jsonl": Format("", _json_line), "csv": Format(",".join(_COLUMNS) + "\n", _csv_rows)}
 
 
-class LineFile:
-    """No path is standard output. A file that exists is emptied only when there is something to write."""
-
+class LineFile(OutputFile):
     backlog_bytes = 4 << 20
 
     def __init__(self, form: Format, path: Path | None, force: bool) -> None:
-        self.name = str(path or "standard output")
-        self.can_recover = False
+        super().__init__(path, force, form.header.encode())
         self._format = form
-        self._path = path
-        self._force = force
-        self._descriptor = None if path else _STDOUT
-        self._created = False
-        self._length = 0
 
     def encode(self, interval: Interval) -> bytes:
         return self._format.lines(interval).encode(errors="backslashreplace")
-
-    def open(self) -> None:
-        if not (path := self._path):
-            return
-        if not path.parent.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-            self._created = self.can_recover = True
-            return
-        except FileExistsError:
-            if path.is_file() and not self._force:
-                raise UncoreError(f"{path} exists. Choose another name, or overwrite it with --force.") from None
-        try:
-            self._descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
-            self.can_recover = stat.S_ISREG(os.fstat(self._descriptor).st_mode)
-        except OSError as error:
-            if error.errno != errno.ENXIO or not path.is_fifo():  # a named pipe may get its reader later
-                raise
-
-    def write(self, data: bytes) -> None:
-        if self._descriptor is None:
-            self._descriptor = os.open(self.name, os.O_WRONLY)
-        if not self.can_recover:
-            self._send(self._descriptor, data if self._length else self._format.header.encode() + data)
-            self._length += len(data)
-            return
-        if not self._length:
-            os.ftruncate(self._descriptor, 0)
-        start = os.lseek(self._descriptor, 0, os.SEEK_END)  # it may have been emptied, as logrotate does
-        try:
-            self._send(self._descriptor, data if start else self._format.header.encode() + data)
-        except OSError:
-            os.ftruncate(self._descriptor, start)  # a full disk must not leave half a line
-            raise
-        self._length += len(data)
-
-    def _send(self, descriptor: int, data: bytes) -> None:
-        while data:
-            try:
-                data = data[os.write(descriptor, data) :]
-            except BlockingIOError:
-                waiting = select.poll()
-                waiting.register(descriptor, select.POLLOUT)
-                waiting.poll()
-
-    def close(self) -> None:
-        with suppress(OSError):
-            if self._path and self._descriptor is not None:
-                os.close(self._descriptor)
-            if self._path and self._created and not self._length:
-                self._path.unlink()

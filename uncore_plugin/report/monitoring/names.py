@@ -14,6 +14,7 @@ _UNITS = {
     "s": ("seconds", 1), "ms": ("seconds", 1e-3), "us": ("seconds", 1e-6), "ns": ("seconds", 1e-9),
 }  # fmt: skip
 _PLAIN = re.compile(r"[a-z][a-z0-9]*(?:[_-][a-z0-9]+)*")
+_CLOCK = re.compile(r"(?:cpu|task)[-_]clock(?::\w+)?", re.IGNORECASE)
 _AGAINST_THE_RULES = re.compile(
     # Abbreviated units and the names of types
     r"(?:^|_)(?:[mun]?s|sec|[kmgtp]?b|[mhd]|counter|gauge|histogram|summary|untyped)(?:_|$)"
@@ -30,8 +31,14 @@ class Name(NamedTuple):
     factor: float
 
 
+def unit_of(name: str, unit: str) -> str:
+    """The kernel's two clocks are events like any other to us, and each event is a nanosecond."""
+    return "ns" if unit == "events" and _CLOCK.fullmatch(name) else unit
+
+
 def own_name(name: str, unit: str) -> Name | None:
     """Without `_total`. None if no name can be made of it that follows the rules."""
+    unit = unit_of(name, unit)
     if not _PLAIN.fullmatch(name) or unit not in _UNITS:
         return None
     name, (base, factor) = name.replace("-", "_").removeprefix("uncore_"), _UNITS[unit]

@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, Metric, generate_latest
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.analysis import summary
 from uncore_plugin.analysis.live import Interval
-from uncore_plugin.report.monitoring.names import own_name
+from uncore_plugin.report.monitoring.names import own_name, unit_of
 
 _TIME = "uncore_last_sample_timestamp_seconds"
 _SIGNATURE = f"# HELP {_TIME} ".encode()
@@ -53,7 +53,9 @@ class _Families:
             about = f"{row.name}, {'since the start' if kind == 'counter' else 'over the latest interval'}."
             self.add(own.text, kind, None if value is None else value * own.factor, _place(row), about)
         else:
-            labels = {"name": row.name, "unit": row.unit, **_place(row)}
+            is_clock = unit_of(row.name, row.unit) != row.unit
+            value = value / 1e9 if value and is_clock else value
+            labels = {"name": row.name, "unit": "s" if is_clock else row.unit, **_place(row)}
             self.add(_COUNTERS if kind == "counter" else _GAUGES, kind, value, labels)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import TextIO
 
 from rich.cells import cell_len
 from rich.console import Console, Group
@@ -109,6 +110,8 @@ def _lines_of(found: Iterable[tables.Table], warnings: Sequence[str]) -> list[Te
 def render(summary: Summary, title: str = "", top: int = 10) -> Group:
     """What rich prints, or shows live."""
     lines = [Text(printable(title), "bold")] if title else []
+    if summary.run and (sentences := summary.run.sentences()):
+        lines.append(Text(printable(sentences), "bold red" if summary.run.failure else ""))
     if summary.simulated:
         lines.append(Text(SIMULATED, "bold magenta"))
     if statement := summary.extras.get("time_axis", {}).get("statement"):
@@ -125,11 +128,13 @@ def render_tables(found: Iterable[tables.Table], warnings: Sequence[str] = ()) -
     return Group(Text("\n").join(_lines_of(found, warnings)[1:]))
 
 
-def show(renderable: Group, *, stderr: bool = False) -> None:
-    console = Console(stderr=stderr, highlight=False)
+def show(renderable: Group, stream: TextIO | None = None) -> None:
+    """By default on standard output."""
+    console = Console(file=stream, highlight=False)
     with console.capture() as capture:
         console.print(renderable, soft_wrap=True)
     console.file.write(capture.get().encode(console.encoding, "replace").decode(console.encoding))
+    console.file.flush()
 
 
 def as_text(renderable: Group) -> str:

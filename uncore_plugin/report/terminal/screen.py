@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TextIO
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -17,26 +17,25 @@ from uncore_plugin.analysis.live import Interval
 from uncore_plugin.report.handover import Handover
 from uncore_plugin.report.terminal.live import Frame, History
 
-_STDOUT = 1
 _FRAME_S = 0.05
 _COMMAND_LINES = 6
 """The fewest that a command keeps for its own output."""
 _SAVE, _RESTORE, _DOWN, _SCROLL_ALL, _ERASE_BELOW = "\x1b7", "\x1b8", "\x1bD", "\x1b[r", "\x1b[J"
 
 
-def _is_in_foreground() -> bool | None:
-    """None if standard output is not this process's controlling terminal."""
+def _is_in_foreground(terminal: TextIO) -> bool | None:
+    """None if it is not this process's controlling terminal."""
     try:
-        return os.tcgetpgrp(_STDOUT) == os.getpgrp()
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     except OSError:
         return None
 
 
-def can_redraw(*, beside_command: bool, is_rank: bool) -> bool:
-    """Given a terminal. One that a launcher lends to a rank only passes the text on, with that of other nodes."""
-    if Console().is_dumb_terminal or (is_rank and _is_in_foreground() is None):
+def can_redraw(terminal: TextIO, *, beside_command: bool, is_rank: bool) -> bool:
+    """A terminal that a launcher lends to a rank only passes the text on, with that of other nodes."""
+    if Console(file=terminal).is_dumb_terminal or (is_rank and _is_in_foreground(terminal) is None):
         return False
-    return not beside_command or os.get_terminal_size(_STDOUT).lines >= 2 * _COMMAND_LINES
+    return not beside_command or os.get_terminal_size(terminal.fileno()).lines >= 2 * _COMMAND_LINES
 
 
 class _InPlace:
@@ -77,7 +76,7 @@ class _AtTheBottom:
         self._console.file.flush()
 
     def draw(self, frame: Callable[[int], Frame]) -> None:
-        width, height = os.get_terminal_size(_STDOUT)
+        width, height = os.get_terminal_size(self._console.file.fileno())
         if height <= _COMMAND_LINES:
             return self.erase()
         lines = frame(width).lines(height - _COMMAND_LINES)
@@ -93,9 +92,10 @@ class _AtTheBottom:
 
 
 class Screen:
-    def __init__(self, *, beside_command: bool) -> None:
-        console = Console(highlight=False)
-        sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    def __init__(self, terminal: TextIO, *, beside_command: bool) -> None:
+        console = Console(file=terminal, highlight=False)
+        terminal.reconfigure(errors="replace")  # type: ignore[attr-defined]
+        self._terminal = terminal
         self._ascii_only = console.options.ascii_only
         self._area = _AtTheBottom(console) if beside_command else _InPlace(console)
         self._history = History()
@@ -112,7 +112,7 @@ class Screen:
         with suppress(UncoreError, OSError):  # the terminal has gone
             try:
                 for frame in self._frames:
-                    if _is_in_foreground() is not False:
+                    if _is_in_foreground(self._terminal) is not False:
                         self._area.draw(frame)
                     self._closing.wait(_FRAME_S)
             finally:

@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import NamedTuple, Protocol
 
 from uncore_plugin.trace.format.members import Member
+from uncore_plugin.trace.format.run import Run
 
 ABSENT = 2**64 - 1
 """In a row, in place of a value that could not be read."""
@@ -20,7 +21,7 @@ class ChunkKind(IntEnum):
     ROWS = 1
     """Samples of lane `index`. A row is 64-bit words: time, flags, a value a member, then a gap bit a member."""
     STATUS = 2
-    """JSON: missed and dropped ticks, coverage and warnings so far. It replaces the one before."""
+    """JSON: missed and dropped ticks, coverage, warnings and the run's state so far. It replaces the one before."""
     THREAD_DEFINITIONS = 3
     """JSON: threads and regions that later chunks refer to."""
     THREAD_EVENTS = 4
@@ -79,12 +80,21 @@ class Status:
     coverage: tuple[tuple[float, ...], ...] = ()
     """By lane and member: the share of the time in which it had a counter."""
     warnings: tuple[str, ...] = ()
+    ticks: int = 0
+    """Those that were due, missed or not, summed over the lanes. 0 as long as none was missed."""
+    run: Run | None = None
 
     def to_chunk(self) -> Chunk:
-        return Chunk(ChunkKind.STATUS, 0, json.dumps(vars(self)).encode())
+        return Chunk(ChunkKind.STATUS, 0, json.dumps(vars(self) | {"run": self.run and self.run.as_json()}).encode())
 
     @classmethod
     def from_chunk(cls, chunk: Chunk) -> Status:
         fields = json.loads(chunk.payload)
-        coverage = tuple(map(tuple, fields["coverage"]))
-        return cls(fields["missed_ticks"], fields["dropped_samples"], coverage, tuple(fields["warnings"]))
+        return cls(
+            fields["missed_ticks"],
+            fields["dropped_samples"],
+            tuple(map(tuple, fields["coverage"])),
+            tuple(fields["warnings"]),
+            fields.get("ticks", 0),
+            Run.parse(fields.get("run")),
+        )

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from uncore_plugin._errors import UncoreError
+from uncore_plugin.trace.format.page import remove_page
 
 ANCHOR = "traces.otf2"
 _EVENTS = "traces"
@@ -77,6 +78,8 @@ def event_files(folder: Path) -> list[Path]:
 
 def remove_archive(folder: Path) -> None:
     files = event_files(folder)
+    if any(os.path.lexists(folder / name) for name in ARCHIVE_PARTS):
+        remove_page(folder)
     for path in (folder / name for name in ARCHIVE_PARTS):
         if path.name == _EVENTS and path.is_dir() and not path.is_symlink():
             for file in files:

@@ -17,13 +17,15 @@ from uncore_plugin.trace.format.branches import FILE_NAME as BRANCHES
 from uncore_plugin.trace.format.draft import discard_draft, install, new_draft
 from uncore_plugin.trace.format.folder import check_folder, claim_folder, remove_journals
 from uncore_plugin.trace.format.members import FORMAT_VERSION
+from uncore_plugin.trace.format.run import Run, joined_run
 from uncore_plugin.trace.merge.alignment import Base, Placement, Timing, among_themselves, describe, timing_of
 from uncore_plugin.trace.merge.archive import MergedArchive
 from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX, UNDEFINED_64
-from uncore_plugin.trace.read.files import about_folder, find_anchor, traces_in
+from uncore_plugin.trace.read.files import about_folder, about_others, find_anchor, traces_in
+from uncore_plugin.trace.read.notes import about_jobs, run_of
 from uncore_plugin.trace.read.reader import Progress, TraceReader, no_progress
 
-_SUMMED = ("MISSED_TICKS", "DROPPED_SAMPLES")
+_SUMMED = ("MISSED_TICKS", "TICKS", "DROPPED_SAMPLES")
 _TRUE_IF_ANY = ("SIMULATED", "RECOVERED")
 _KEPT_IF_EQUAL = ("BACKEND", "INTERVAL_NS", "FREEZE")
 _OF_THE_WHOLE = ("FORMAT_VERSION", "WARNINGS", "TIME_AXIS")
@@ -50,6 +52,7 @@ class _Survey:
     properties: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
     hosts_by_warning: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     notes: list[str] = field(default_factory=list)
+    runs: list[tuple[str, Run | None]] = field(default_factory=list)
 
     def add(self, trace: TraceReader) -> None:
         locations = trace.definitions.locations.values()
@@ -59,6 +62,7 @@ class _Survey:
         if _is_recording(trace):
             self.timings.append(timing_of(trace))
             self.hosts.update(hosts)
+            self.runs.append((hosts[0] if len(hosts) == 1 else "", run_of(trace)))
         elif self.base:
             raise UsageError(
                 f"cannot merge {self.base} and {trace.anchor}: neither is a recording of uncore-trace alone. "
@@ -95,6 +99,7 @@ class _Survey:
             values = [value for value in self.properties[name] if value is not None]
             if values and values.count(values[0]) == len(values):
                 found[name] = values[0]
+        found |= run.properties if (run := joined_run(self.runs)) else {}
         return {name: value if isinstance(value, str) else json.dumps(value) for name, value in found.items()}
 
 
@@ -131,10 +136,7 @@ def _refuse_repeats(timings: Iterable[Timing]) -> None:
 def _clock(survey: _Survey, placements: Sequence[Placement], base: TraceReader | None) -> tuple[int, int, int, int]:
     """Resolution, offset, length and date of an axis that spans everything."""
     spans = [(p(each.start), p(each.start + each.length)) for p, each in zip(placements, survey.timings, strict=True)]
-    if max(start for start, _ in spans) > min(end for _, end in spans) and not base:
-        survey.notes.append(
-            "The recordings have no moment in common: they are of different runs, or the clocks differ."
-        )
+    survey.notes += () if base else about_jobs(spans, [run for _, run in survey.runs])
     if base:
         spans.append((base.definitions.offset, base.definitions.offset + base.definitions.length))
     first, last = min(start for start, _ in spans), max(end for _, end in spans)
@@ -148,14 +150,15 @@ def _clock(survey: _Survey, placements: Sequence[Placement], base: TraceReader |
 
 
 def merge(
-    paths: Iterable[Path],
+    paths: Sequence[Path],
     output: Path,
     *,
     force: bool = False,
     by_start: bool = False,
     progress: Progress = no_progress,
 ) -> Merged:
-    anchors, survey = list(_anchors(paths, output)), _Survey()
+    anchors = list(_anchors(paths, output))
+    survey = _Survey(notes=[note for path in paths for note in about_others(path, but=output)])
     for done, anchor in enumerate(anchors):
         progress("Checking", done / len(anchors))
         with TraceReader(anchor) as trace:

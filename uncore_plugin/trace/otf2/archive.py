@@ -15,9 +15,11 @@ from typing import Any, Protocol
 from uncore_plugin import __version__
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.otf2_archive import ArchiveFiles
+from uncore_plugin._words import shortened
 from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX, STRING_FIELDS
 
 _CHUNK_BYTES = 256 * 1024
+_CHUNK_OVERHEAD = 1024
 _LONGEST_PROPERTY = 96 * 1024
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
@@ -62,6 +64,8 @@ class Archive:
         """For messages: a draft is gone by the time that they are read."""
         self._strings: dict[str, int] = {}
         self._first_string = first_string
+        self._longest_string = definition_chunk - _CHUNK_OVERHEAD
+        """In bytes. A definition must fit into one chunk."""
         creator = f"uncore-trace {__version__}".encode()
         with self._explained():
             self._files = ArchiveFiles(os.fsencode(folder), creator, event_chunk, definition_chunk)
@@ -104,7 +108,10 @@ class Archive:
     def string(self, text: str) -> int:
         if text not in self._strings:
             self._strings[text] = self._first_string + len(self._strings)
-            self.define("String", self._strings[text], _encode(text))
+            encoded = _encode(text)
+            if len(encoded) > self._longest_string:  # a character takes up to four bytes
+                encoded = shortened(encoded.decode(), self._longest_string // 4).encode()
+            self.define("String", self._strings[text], encoded)
         return self._strings[text]
 
     def write_beside(self, name: str, content: Any) -> None:

@@ -10,7 +10,8 @@ from pathlib import Path
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.otf2_read import ReadError
 from uncore_plugin._native.otf2_read_chunks import walk
-from uncore_plugin.trace.format.folder import holds_earlier_trace, is_unfinished
+from uncore_plugin._words import listing
+from uncore_plugin.trace.format.folder import holds_earlier_trace, is_occupied, is_unfinished
 
 _CHUNK_SIZES = range(256 << 10, (16 << 20) + 1)
 _LARGEST_ANCHOR = 16 << 20
@@ -41,6 +42,7 @@ def find_anchor(path: Path) -> Path:
     if not names:
         profile = (path / "profile.cubex").exists()
         hint = " It has a Score-P profile: run again with SCOREP_ENABLE_TRACING=true." if profile else ""
+        hint = " The rest of a trace is there, so its copy may be incomplete." if is_occupied(path) else hint
         raise UncoreError(f"{path} holds no trace: it has no .otf2 file.{hint}")
     if len(names) > 1:
         raise UncoreError(f"{path} holds {len(names)} traces. Name one, such as {names[0]}.")
@@ -49,13 +51,41 @@ def find_anchor(path: Path) -> Path:
     return names[0]
 
 
-def traces_in(path: Path) -> list[Path]:
-    """The traces and recordings in a folder that is none itself."""
+def _subfolders(path: Path) -> list[Path]:
+    """Those of a folder that is no trace itself."""
     with suppress(OSError):
         if path.is_dir() and not any(path.glob("*.otf2")) and not is_unfinished(path):
-            folders = sorted(each for each in path.iterdir() if each.is_dir())
-            return [each for each in folders if any(each.glob("*.otf2")) or is_unfinished(each)]
+            return sorted(each for each in path.iterdir() if each.is_dir())
     return []
+
+
+def _is_of_a_trace(folder: Path) -> bool:
+    """Whether it holds a trace, a recording or a part of one. One that cannot be read may."""
+    try:
+        names = [each.name for each in folder.iterdir()]
+    except OSError:
+        return True
+    return any(name.endswith(".otf2") for name in names) or is_occupied(folder)
+
+
+def traces_in(path: Path) -> list[Path]:
+    """The traces and recordings in a folder that is none itself. Damaged ones are among them, and fail when read."""
+    found = list(filter(_is_of_a_trace, _subfolders(path)))
+    return found if any(_has_anchor_or_journal(each) for each in found) else []
+
+
+def _has_anchor_or_journal(folder: Path) -> bool:
+    with suppress(OSError):
+        return any(folder.glob("*.otf2")) or is_unfinished(folder)
+    return False
+
+
+def about_others(path: Path, but: Path | None = None) -> list[str]:
+    """A warning of the folders beside the nodes' traces that hold none, as when a node's copy did not arrive."""
+    traces = traces_in(path)
+    others = [each for each in _subfolders(path) if traces and each not in traces and not each.name.startswith(".")]
+    names = [each.name for each in others if but is None or each.resolve() != but.resolve()]
+    return [f"Left out, as they hold no trace: the folders {listing(names, 8)} in {path}."] if names else []
 
 
 def about_folder(anchor: Path) -> list[str]:

@@ -202,9 +202,14 @@ class TraceReader:
             return 0
         with self.blaming(self.file_of(location, ".evt")) as file:
             events = count_records(file, self.event_chunk, events=True)
-            if events < location.events:
+            if events < location.events and self._states_its_events:
                 raise ReadError(f"it holds {events} of {location.events} events")
             return events
+
+    @property
+    def _states_its_events(self) -> bool:
+        """Whether its writer is known to give each location's true number of events. APEX gives another number."""
+        return self.own_property("FORMAT_VERSION") is not None or self._has_local_definitions()
 
     def read_local_definitions(self, location: Location) -> list[tuple[int, int]]:
         """Must come before the location's events. Gives its clock offsets, as pairs of its own time and offset."""

@@ -44,11 +44,11 @@ class Places:
         """A recording that was killed has stored no names, so they come from the files as they are now."""
         if self._stored_names:
             return self._stored_names
-        from uncore_plugin.symbols.sampled import name_places, reopen
+        from uncore_plugin.symbols.sampled import Place, name_places, reopen
 
         used = dict.fromkeys(number for number, _ in self.frames)
         modules = {number: reopen(self.modules[number][0], bytes.fromhex(self.modules[number][1])) for number in used}
-        names, hints = name_places(self.frames, modules)
+        names, hints = name_places((Place(*frame) for frame in self.frames), modules)
         for number in (number for number, module in modules.items() if not module):
             hints[number] = f"{self.modules[number][0]} has no build id to show that it is unchanged, so it is unnamed."
         return names, hints

@@ -47,7 +47,6 @@ class SampledLocations:
 
     def write_locations(self, first: int) -> None:
         if not self._sampled:
-            self.warnings = ["No call stack was sampled: the program ran too briefly."] if self._settings else []
             return
         self._contexts = contexts = Contexts(self._places, self._nodes)
         cpus = 1 + max((cpu for cpus in self._packages.values() for cpu in cpus), default=0)

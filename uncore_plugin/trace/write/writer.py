@@ -81,8 +81,10 @@ class TraceWriter:
         self._hotspots.save(archive)
         outcome = {
             "MISSED_TICKS": str(self._status.missed_ticks),
+            "TICKS": str(self._status.ticks),
             "DROPPED_SAMPLES": str(self._status.dropped_samples),
             "WARNINGS": json.dumps([*self._status.warnings, *threads.warnings, *stacks.warnings]),
+            **(self._status.run.properties if self._status.run else {}),
         }
         archive.close(header.host, {**header.properties, **outcome, **(properties or {})})
 

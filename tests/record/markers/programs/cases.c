@@ -4,6 +4,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -145,7 +146,7 @@ static void threads(void) {
     }
 }
 
-/* Overwrites the start of the shared memory, as a stray pointer might: all of it, or every 7th word. */
+/* Overwrites the shared memory, as a stray pointer might: all of it, or every 7th word. */
 static void scribble(void) {
     char line[512];
     unsigned long start = 0, end;
@@ -156,7 +157,7 @@ static void scribble(void) {
     if (!start) exit(1);
     meet();
     srandom(number);
-    for (int *word = (int *)start; word < (int *)(start + (24 << 20)); word += number % 2 ? 1 : 7)
+    for (int *word = (int *)start; word < (int *)end; word += number % 2 ? 1 : 7)
         *word = number % 3 ? random() : random() % 7;
     usleep(50000);
     many();
@@ -185,6 +186,45 @@ static void pauses(void) {
     busy("solve", 100);
 }
 
+static void *held_thread(void *barrier) {
+    visit("held");
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+/* So many threads have a ring at once. */
+static void crowd(void) {
+    pthread_t all[number];
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, number);
+    for (long each = 0; each < number; each++) pthread_create(&all[each], NULL, held_thread, &barrier);
+    for (long each = 0; each < number; each++) pthread_join(all[each], NULL);
+}
+
+static void many_names(void) {
+    char name[1000];
+    for (long each = 0; each < number; each++) {
+        sprintf(name, "%0*ld", (int)(1 + each % 900), each);
+        visit(name);
+    }
+}
+
+static void footprint(void) {
+    char line[256];
+    visit("one");
+    for (FILE *status = fopen("/proc/self/status", "r"); fgets(line, sizeof line, status);)
+        if (!strncmp(line, "VmSize", 6)) fputs(line, stdout);
+}
+
+/* Two regions of 50 ms are left open: by a child that is not waited for, and by an exec. */
+static void outlived(void) {
+    bool is_child = !fork();
+    uncore_region_begin(is_child ? "zombie" : "exec");
+    usleep(50000);
+    if (is_child) _exit(0);
+    execlp("sleep", "sleep", "2", NULL);
+}
+
 #define CASE(name) {#name, name}
 
 int main(int count, char **arguments) {
@@ -192,7 +232,8 @@ int main(int count, char **arguments) {
         const char *name;
         void (*run)(void);
     } cases[] = {CASE(nested), CASE(timed), CASE(many),  CASE(bursts),  CASE(flood),    CASE(crash), CASE(names),
-                 CASE(deep),   CASE(forks), CASE(work),  CASE(threads), CASE(scribble), CASE(pauses), CASE(unmatched)};
+                 CASE(deep),   CASE(forks), CASE(work),  CASE(threads), CASE(scribble), CASE(pauses), CASE(unmatched),
+                 CASE(crowd),  CASE(many_names), CASE(footprint), CASE(outlived)};
     number = count > 2 ? atol(arguments[2]) : 0;
     for (size_t each = 0; each < sizeof cases / sizeof *cases; each++)
         if (!strcmp(arguments[1], cases[each].name)) {

@@ -24,10 +24,12 @@ class MarkerEnvironment(NamedTuple):
 
 
 def marker_environment(
-    address: str, program: str, caller: Caller | None, present: Mapping[str, str]
+    address: str, program: str, caller: Caller | None, present: Mapping[str, str], *, preload: bool
 ) -> MarkerEnvironment:
     """`address` names the recorder's socket, and `present` is what the program would get otherwise."""
-    variables, notes = {_SOCKET: address}, []
+    variables, notes = {_SOCKET: address}, list[str]()
+    if not preload:
+        return MarkerEnvironment(variables, notes)
     try:
         library = _library_for(program, caller)
     except UncoreError as error:
@@ -39,7 +41,7 @@ def marker_environment(
     if " " in str(library):  # which separates the entries of LD_PRELOAD, but not those of LD_LIBRARY_PATH
         put_first("LD_LIBRARY_PATH", library.parent)
     put_first("LD_PRELOAD", _PRELOADED if " " in str(library) else library)
-    # AddressSanitizer ends a program in which another library comes first. Ours replaces nothing of libc's.
+    # AddressSanitizer ends a program in which another library comes first. Ours replaces nothing that it must see.
     put_first("ASAN_OPTIONS", "verify_asan_link_order=0")
     if taken := [name for name in _KOKKOS if present.get(name) and not present[name].endswith(_PRELOADED)]:
         notes.append(f"Kokkos's kernels are left out, as {taken[0]} names another tool. Unset it to record them.")

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from uncore_plugin._errors import UncoreError, reason
-from uncore_plugin._native.marker_rings import LAYOUT_VERSION, SHARED_BYTES, MessageKind
+from uncore_plugin._native.marker_rings import LAYOUT_VERSION, LEAST_SHARED_BYTES, MessageKind
 from uncore_plugin.record.peers import peer_of
 
 _MESSAGE = struct.Struct("=IIi")  # version, kind, errno
@@ -105,5 +105,5 @@ def _is_safe_to_map(file: int) -> bool:
     """Reading past the end of a file that has shrunk would kill the recorder."""
     with suppress(OSError):
         is_sealed = fcntl.fcntl(file, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK
-        return bool(is_sealed) and os.fstat(file).st_size == SHARED_BYTES
+        return bool(is_sealed) and os.fstat(file).st_size >= LEAST_SHARED_BYTES
     return False

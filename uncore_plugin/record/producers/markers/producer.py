@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import threading
 import time
@@ -12,18 +13,20 @@ from dataclasses import replace
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.marker_clock import CycleClock
-from uncore_plugin._native.marker_rings import SHARED_BYTES, MessageKind, ProcessRings
+from uncore_plugin._native.marker_rings import MOST_SHARED_BYTES, MessageKind, ProcessRings
+from uncore_plugin.record.counters.perf import make_room
 from uncore_plugin.record.producers.markers.definitions import Definitions
 from uncore_plugin.record.producers.markers.listener import Listener, Message
 from uncore_plugin.record.producers.markers.troubles import NO_MARKERS, warnings_about
 from uncore_plugin.record.producers.producer import Producer
+from uncore_plugin.record.target import birth_of
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Status
 
 MOST_WAITING_BYTES = 256 * 2**20
 _PERIOD_S, _IDLE_PERIOD_S = 0.02, 0.25
 
 
-def _is_alive(pid: int) -> bool:
+def _exists(pid: int) -> bool:
     try:
         os.kill(pid or os.getpid(), 0)  # signal 0 sends nothing
     except ProcessLookupError:
@@ -36,12 +39,27 @@ def _is_alive(pid: int) -> bool:
 class _Process:
     """Its rings ask it for the numbers of what they name."""
 
-    def __init__(self, pid: int, definitions: Definitions) -> None:
+    def __init__(self, pid: int, memory: int, definitions: Definitions) -> None:
+        """`memory` is the descriptor that it has sent, which the caller closes. Raises OSError."""
         self.pid = pid
         self.name = ""
         self.region, self.measure = definitions.region, definitions.measure
         self._definitions = definitions
         self._number: int | None = None
+        with suppress(UncoreError):  # then opening fails, and says why
+            make_room(1)
+        fcntl.flock(memory, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        self.memory = os.open(f"/proc/self/fd/{memory}", os.O_RDWR)
+        """The same file, opened anew, so that it does not share the lock."""
+
+    def has_ended(self) -> bool:
+        """The lock lasts as long as the process has the file mapped. That ends with its exit or its exec, whether or
+        not its parent has waited for it, and also where its process id cannot be seen from here."""
+        try:
+            fcntl.flock(self.memory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return not _exists(self.pid)  # a child from a raw clone may hold the mapping
+        return True
 
     def thread(self, thread_id: int) -> int:
         if not self._definitions.has_room_for_thread():
@@ -157,11 +175,14 @@ class MarkerProducer(Producer):
         return requests
 
     def _add_process(self, message: Message) -> None:
-        process = _Process(message.pid, self._definitions)
         try:
             if message.kind == MessageKind.FAILURE:
                 raise OSError(message.error, "unknown cause")
-            rings = self._rings[process] = ProcessRings(message.memory, self._clock, self._earliest, process)
+            process = _Process(message.pid, message.memory, self._definitions)
+            with ExitStack() as on_failure:
+                on_failure.callback(os.close, process.memory)
+                rings = self._rings[process] = ProcessRings(process.memory, self._clock, self._earliest, process)
+                on_failure.pop_all()
         except OSError as error:
             self._troubles["no_memory"] += 1
             self._examples.setdefault("no_memory", reason(error))
@@ -173,20 +194,21 @@ class MarkerProducer(Producer):
         if request.kind == MessageKind.RESUME:
             self._resumed.add(request.pid)
         else:
-            self._resumed = set(filter(_is_alive, self._resumed - {request.pid}))
+            self._resumed = {pid for pid in self._resumed - {request.pid} if not pid or birth_of(pid)}
         self.set_paused(not self._resumed)
 
     def _collect(self) -> None:
         self._clock.note()
         for process, rings in list(self._rings.items()):
-            has_ended = not _is_alive(process.pid)  # first, so that all its markers are there to be read
+            has_ended = process.has_ended()  # first, so that all its markers are there to be read
             # At the end nothing comes later, and each process's rings give back the memory that their records take.
-            self._add(rings.drain(2 * SHARED_BYTES if self._closed else MOST_WAITING_BYTES - self._waiting_bytes))
+            self._add(rings.drain(2 * MOST_SHARED_BYTES if self._closed else MOST_WAITING_BYTES - self._waiting_bytes))
             if self._closed or (has_ended and self._waiting_bytes < MOST_WAITING_BYTES):
                 self._add(rings.finish(has_ended))
                 self._troubles += rings.troubles()
                 self._examples = rings.examples | self._examples
                 del self._rings[process]
+                os.close(process.memory)
 
     def _add(self, pieces: Iterable[tuple[int, bytes]]) -> None:
         self._waiting += self._definitions.take_news()

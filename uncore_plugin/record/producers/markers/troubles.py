@@ -45,8 +45,8 @@ _SENTENCES = {
         "use report --start."
     ),
     "markers_without_ring": (
-        f"Markers that were dropped, as {LIMITS['rings']:,} other threads of their process had regions: {{count}}. "
-        "Mark regions in fewer threads at a time."
+        f"Markers that were dropped, as {LIMITS['rings']:,} other threads of their process had regions, or as its "
+        "memory ran out: {count}. Mark regions in fewer threads at a time."
     ),
     "surplus_threads": f"Threads whose regions are left out, as a trace takes {MOST_THREADS:,}: {{count}}.",
     "empty_names": f"Regions with a null or empty name are all counted as {UNNAMED}. Give them names.",
@@ -67,14 +67,14 @@ _SENTENCES = {
     ),
     "no_memory": (
         "Processes whose markers are left out, as their shared memory could not be set up: {count} ({cause}). "
-        "It counts as 0.5 GB for `ulimit -v` and `ulimit -f`, and needs a file descriptor for a moment."
+        "It takes 1 MiB of `ulimit -v` and `ulimit -f`, and a file descriptor for a moment."
     ),
     "other_users": (
         "Markers of another user's processes were refused. Run the command as the user who runs uncore-trace."
     ),
     "other_versions": (
-        "Markers were refused, as they come from the library of another release. Let LD_PRELOAD reach the program, or "
-        "link it against this installation."
+        "Markers were refused, as they come from the library of another release. Give -m and let LD_PRELOAD reach the "
+        "program, or link it against this installation."
     ),
     "bad_messages": "Messages on the markers' socket that were unreadable, so regions may be missing: {count}.",
 }
