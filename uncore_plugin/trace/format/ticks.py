@@ -4,7 +4,7 @@ from __future__ import annotations
 
 _MATTERS = 0.1
 """Below this share, the readings that remain divide the counts about as well."""
-_FEW, _LARGE_SHARE = 20, 1 / 3
+_FEW, _LARGE_SHARE = 20, 0.5
 """Starting a program holds the sampler up for a few ticks. In a short run those matter only as a large share."""
 
 
