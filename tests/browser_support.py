@@ -1,8 +1,8 @@
 """Makes HTML reports, and reads them in a browser."""
 
-from uncore_plugin.analysis.loading import load
-from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.selection import Part
+from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.series.loading import load
+from uncore_plugin.analysis.series.selection import Part
 from uncore_plugin.report.html.page import write_html
 
 GUTTER, MARGIN = 110, 8

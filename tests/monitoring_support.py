@@ -6,8 +6,8 @@ import pytest
 
 from engine_support import simulated_rate
 from support import UNPACKED
-from uncore_plugin.analysis.live import Interval
-from uncore_plugin.analysis.summary import SeriesSummary, Summary
+from uncore_plugin.analysis.live.intervals import Interval
+from uncore_plugin.analysis.summary.summary import SeriesSummary, Summary
 
 STAT = ("stat", "--simulate", "haswell-ep")
 CHANNELS = (0, 1, 4, 5)

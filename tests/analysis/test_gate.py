@@ -12,9 +12,9 @@ import pytest
 from analysis_support import making, report
 from engine_support import properties
 from support import ENVIRONMENT, TESTS, uncore_trace
-from uncore_plugin.analysis.difference import compare
-from uncore_plugin.analysis.repeats import runs_of
-from uncore_plugin.analysis.summary import RegionTime, SeriesSummary, Summary
+from uncore_plugin.analysis.compare.difference import compare
+from uncore_plugin.analysis.compare.repeats import runs_of
+from uncore_plugin.analysis.summary.summary import RegionTime, SeriesSummary, Summary
 
 OWN_FAULTS = ("-e", "page-faults:u", "--command-only")
 GATE = ("--fail-above", "15%")

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from support import mpirun, needs
-from uncore_plugin.analysis.workers import on_all_cores
+from uncore_plugin.analysis.hosts.workers import on_all_cores
 
 COUNTS = [0, 1, 131, 5003]
 
@@ -19,7 +19,7 @@ def test_processes(pieces):
 @needs("mpirun")
 def test_ranks():
     program = f"""
-from uncore_plugin.analysis.workers import Ranks
+from uncore_plugin.analysis.hosts.workers import Ranks
 ranks = Ranks()
 for pieces in {COUNTS}:
     results = list(ranks(lambda piece: -piece, pieces))

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from uncore_plugin.analysis.metrics import Term, evaluate
-from uncore_plugin.analysis.totals import Tally, add_up, scaled
+from uncore_plugin.analysis.series.metrics import Term, evaluate
+from uncore_plugin.analysis.series.totals import Tally, add_up, scaled
 from uncore_plugin.events.metrics.formula import TIME, parse_formula
 from uncore_plugin.events.model import Derived
 from uncore_plugin.trace.format.members import Member

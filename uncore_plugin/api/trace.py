@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.loading import load
-from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.selection import Part
-from uncore_plugin.analysis.series import Floats, SeriesData
-from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, SeriesSummary
+from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.series.loading import load
+from uncore_plugin.analysis.series.selection import Part
+from uncore_plugin.analysis.series.series_data import Floats, SeriesData
+from uncore_plugin.analysis.summary.summary import Metric, RegionMetric, RegionRow, SeriesSummary
 from uncore_plugin.trace.format.addresses import AddressProfile
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from uncore_plugin._durations import parse_duration
 from uncore_plugin._errors import UncoreError, UsageError, reason
 
 if TYPE_CHECKING:
-    from uncore_plugin.analysis.selection import Part
+    from uncore_plugin.analysis.series.selection import Part
 
 _PATIENCE_S = 0.5
 
@@ -53,7 +53,7 @@ def add_force(parser: argparse.ArgumentParser) -> None:
 
 
 def part_from(arguments: argparse.Namespace) -> Part:
-    from uncore_plugin.analysis.selection import Part
+    from uncore_plugin.analysis.series.selection import Part
 
     modes = {}
     for text in arguments.mode:

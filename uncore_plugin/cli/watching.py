@@ -18,7 +18,7 @@ from uncore_plugin.cli.streams import tell
 from uncore_plugin.record.caller import sudo_caller
 
 if TYPE_CHECKING:
-    from uncore_plugin.analysis.live import Interval, LiveTotals
+    from uncore_plugin.analysis.live.intervals import Interval, LiveTotals
     from uncore_plugin.plan.model import Plan
     from uncore_plugin.report.monitoring.feed import Feed
     from uncore_plugin.trace.format.chunks import Status
@@ -84,7 +84,7 @@ class Watching:
             raise UsageError("--json and --format would both write to standard output. Give --format a file with -o.")
 
     def start(self, plan: Plan, period_ns: int = 0) -> LiveTotals:
-        from uncore_plugin.analysis.live import LiveTotals
+        from uncore_plugin.analysis.live.intervals import LiveTotals
 
         self._consumers, self._notes = [], plan.notes
         self.printer.open(self._arguments.force, self._owner)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._words import listing
-from uncore_plugin.analysis.live import LiveTotals
+from uncore_plugin.analysis.live.intervals import LiveTotals
 from uncore_plugin.doctor.checks import NOTE, OK, PROBLEM, Finding
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from uncore_plugin._units import quantity, rate_unit
 from uncore_plugin._words import counted, listing
-from uncore_plugin.analysis.difference import Change, Difference
-from uncore_plugin.analysis.repeats import Figure, Runs
+from uncore_plugin.analysis.compare.difference import Change, Difference
+from uncore_plugin.analysis.compare.repeats import Figure, Runs
 from uncore_plugin.report.tables import NO_REGION, Table
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._units import rate_unit
-from uncore_plugin.analysis.metrics import Binding
-from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.series import Floats, SeriesData
-from uncore_plugin.analysis.totals import Tally
+from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.series.metrics import Binding
+from uncore_plugin.analysis.series.series_data import Floats, SeriesData
+from uncore_plugin.analysis.series.totals import Tally
 from uncore_plugin.events.metrics.formula import TIME
 
 _MOST_GRID_STEPS = 4000

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from uncore_plugin._units import printable
-from uncore_plugin.analysis.selection import MODES, Part
+from uncore_plugin.analysis.series.selection import MODES, Part
 
 
 def extent(part: Part) -> str:

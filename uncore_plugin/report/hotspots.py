@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from uncore_plugin.analysis.summary import Summary
+from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.report.tables import Table
 
 

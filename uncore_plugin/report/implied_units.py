@@ -7,8 +7,8 @@ from dataclasses import replace
 from fractions import Fraction
 
 from uncore_plugin._words import counted
-from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.series import SeriesData
+from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.series.series_data import SeriesData
 from uncore_plugin.trace.read.series_info import Mode
 
 _MILLI, _MICRO = Fraction(1, 10**3), Fraction(1, 10**6)

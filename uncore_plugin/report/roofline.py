@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from uncore_plugin._units import percent, quantity
-from uncore_plugin.analysis.roofline import Roof, attainable, roof_of
-from uncore_plugin.analysis.summary import RooflinePoint, Summary
+from uncore_plugin.analysis.findings.roofline import Roof, attainable, roof_of
+from uncore_plugin.analysis.summary.summary import RooflinePoint, Summary
 from uncore_plugin.report.tables import Table
 
 X_LABEL = "arithmetic intensity, flop/B"

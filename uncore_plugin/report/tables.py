@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from uncore_plugin._units import percent, quantity, quantity_range, rate_unit
-from uncore_plugin.analysis.ranking import Ranked, Ranking, total_times
-from uncore_plugin.analysis.summary import CallPath, Metric, NodeComparison, RegionTime, SeriesSummary, Summary
+from uncore_plugin.analysis.summary.ranking import Ranked, Ranking, total_times
+from uncore_plugin.analysis.summary.summary import CallPath, Metric, NodeComparison, RegionTime, SeriesSummary, Summary
 from uncore_plugin.trace.read.series_info import place_label
 
 NO_REGION = "(no region)"

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.occupancy import pair_calls
-from uncore_plugin.analysis.data import natural
-from uncore_plugin.analysis.metrics import Binding, addable
-from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.series import Floats, SeriesData
+from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.series.metrics import Binding, addable
+from uncore_plugin.analysis.series.series_data import Floats, SeriesData
+from uncore_plugin.analysis.series.trace_data import natural
 from uncore_plugin.report.curves import (
     Curve,
     curve_of,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from uncore_plugin._units import quantity
-from uncore_plugin.analysis.summary import Summary
+from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.report.tables import Table
 
 

@@ -13,9 +13,9 @@ from pytest import approx
 from analysis_support import by_region, making, ours, report
 from support import uncore_trace
 from uncore_plugin import read_trace
-from uncore_plugin.analysis.loading import load
-from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.selection import Part
+from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.series.loading import load
+from uncore_plugin.analysis.series.selection import Part
 
 APPETITES = {"stream": 9000, "compute": 500, "wait": 0}
 

@@ -20,7 +20,7 @@ from engine_support import (
 from support import uncore_trace
 from uncore_plugin import UncoreError, read_trace
 from uncore_plugin._native.simulator import Fault
-from uncore_plugin.analysis.live import LiveTotals
+from uncore_plugin.analysis.live.intervals import LiveTotals
 from uncore_plugin.machine.boxes import register_map, simulated_boxes
 from uncore_plugin.machine.chips import load_chip
 from uncore_plugin.plan.planner import make_plan

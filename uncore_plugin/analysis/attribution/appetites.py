@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from uncore_plugin.analysis.attribution.regression import Ceiling, Fit, Problem, improve, memory_of, residuals
-from uncore_plugin.analysis.series import Floats
+from uncore_plugin.analysis.series.series_data import Floats
 
 _SETTLED = 0.03
 """A step that moves less than this share of the total is the last: the next would move far less again."""

@@ -19,10 +19,10 @@ from uncore_plugin.analysis.attribution.regions import RegionSet
 from uncore_plugin.analysis.attribution.rows import SeriesRows, rows_of, times_of
 from uncore_plugin.analysis.attribution.stays import host_stays
 from uncore_plugin.analysis.attribution.views import ByOwner, ByPath, ByRegion, View
-from uncore_plugin.analysis.attribution.windows import Windows
-from uncore_plugin.analysis.data import TraceData
-from uncore_plugin.analysis.series import Floats, SeriesData
-from uncore_plugin.analysis.summary import CallPath, RegionTime
+from uncore_plugin.analysis.series.series_data import Floats, SeriesData
+from uncore_plugin.analysis.series.trace_data import TraceData
+from uncore_plugin.analysis.series.windows import Windows
+from uncore_plugin.analysis.summary.summary import CallPath, RegionTime
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.reader import Progress
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from uncore_plugin.analysis.attribution.appetites import Appetites
 from uncore_plugin.analysis.attribution.regression import Fit, directions
-from uncore_plugin.analysis.series import Floats
+from uncore_plugin.analysis.series.series_data import Floats
 
 _DEVIATIONS = 3
 _ALWAYS = 0.015

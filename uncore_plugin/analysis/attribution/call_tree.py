@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from uncore_plugin._native.call_paths import PathNumbers, add_to_parents
 from uncore_plugin.analysis.attribution.regions import RegionSet
-from uncore_plugin.analysis.series import Floats
+from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.reader import LinkKind
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from uncore_plugin._native.equal_split import add_shares
 from uncore_plugin.analysis.attribution.occupancy import Occupancy, Sense
-from uncore_plugin.analysis.series import Floats, Intervals, SeriesData
+from uncore_plugin.analysis.series.series_data import Floats, Intervals, SeriesData
 from uncore_plugin.trace.read.series_info import Mode
 
 _BLOCK_VALUES = 8_000_000

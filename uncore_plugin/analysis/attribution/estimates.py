@@ -13,8 +13,8 @@ from uncore_plugin.analysis.attribution.fitted import Model
 from uncore_plugin.analysis.attribution.occupancy import Sense
 from uncore_plugin.analysis.attribution.regions import sums_by
 from uncore_plugin.analysis.attribution.views import View
-from uncore_plugin.analysis.attribution.windows import Windows
-from uncore_plugin.analysis.series import Floats, SeriesData
+from uncore_plugin.analysis.series.series_data import Floats, SeriesData
+from uncore_plugin.analysis.series.windows import Windows
 from uncore_plugin.trace.read.definitions import Location
 
 _ABOVE_PEAK, _UNSEEN_SAMPLES = 2, 3

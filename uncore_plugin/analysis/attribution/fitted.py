@@ -13,8 +13,8 @@ from uncore_plugin._native.stays import add_to_stays, add_to_windows
 from uncore_plugin.analysis.attribution.appetites import Appetites, find_appetites
 from uncore_plugin.analysis.attribution.regression import Problem
 from uncore_plugin.analysis.attribution.stays import HostStays
-from uncore_plugin.analysis.attribution.windows import Windows
-from uncore_plugin.analysis.series import Floats
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.series.windows import Windows
 from uncore_plugin.trace.read.definitions import Location
 
 _MOST_VALUES = 700_000

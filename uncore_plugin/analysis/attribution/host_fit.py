@@ -14,8 +14,8 @@ from uncore_plugin.analysis.attribution.estimates import Estimates, differences,
 from uncore_plugin.analysis.attribution.fitted import fit_model
 from uncore_plugin.analysis.attribution.placement import place_threads
 from uncore_plugin.analysis.attribution.views import View
-from uncore_plugin.analysis.attribution.windows import Windows
-from uncore_plugin.analysis.data import TraceData
+from uncore_plugin.analysis.series.trace_data import TraceData
+from uncore_plugin.analysis.series.windows import Windows
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.series_info import SeriesInfo
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.occupancy import PresenceSweep, Timeline
-from uncore_plugin.analysis.series import Floats
+from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.trace.read.reader import Events
 
 

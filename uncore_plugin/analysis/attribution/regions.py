@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin.analysis.attribution.kernels import with_workers
-from uncore_plugin.analysis.data import TraceData
-from uncore_plugin.analysis.series import Floats
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.reader import Events
 

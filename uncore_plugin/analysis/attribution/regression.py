@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.attribution.windows import Windows
-from uncore_plugin.analysis.series import Floats
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.series.windows import Windows
 
 _CHUNK_ROWS = 1024
 _LEAST_NOISE = 1e-6

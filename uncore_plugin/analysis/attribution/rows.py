@@ -10,10 +10,10 @@ import numpy as np
 from uncore_plugin.analysis.attribution.equal import Shares
 from uncore_plugin.analysis.attribution.estimates import Estimates
 from uncore_plugin.analysis.attribution.occupancy import Sense, ThreadGroup
-from uncore_plugin.analysis.metrics import Binding
-from uncore_plugin.analysis.series import SeriesData
-from uncore_plugin.analysis.summary import RegionMetric, RegionRow, RegionTime
-from uncore_plugin.analysis.totals import Tally, ratio
+from uncore_plugin.analysis.series.metrics import Binding
+from uncore_plugin.analysis.series.series_data import SeriesData
+from uncore_plugin.analysis.series.totals import Tally, ratio
+from uncore_plugin.analysis.summary.summary import RegionMetric, RegionRow, RegionTime
 
 _SHORT_INTERVALS = 2
 """A region is short if its mean call lasts fewer sample intervals than this."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from uncore_plugin._native.stack_events import StackTree
 from uncore_plugin.analysis.attribution.regions import RegionSet
-from uncore_plugin.analysis.data import CallStacks
+from uncore_plugin.analysis.series.trace_data import CallStacks
 from uncore_plugin.trace.read.contexts import Context
 from uncore_plugin.trace.read.reader import REGION_EVENT
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from uncore_plugin._native.stays import add_seconds
 from uncore_plugin.analysis.attribution.call_tree import CallTree, Indices
 from uncore_plugin.analysis.attribution.regions import RegionSet, sums_by
-from uncore_plugin.analysis.attribution.windows import Windows
-from uncore_plugin.analysis.series import Floats
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.series.windows import Windows
 from uncore_plugin.trace.read.definitions import Location
 
 MOST_COLUMNS = 256

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from uncore_plugin.analysis.attribution.call_tree import CallTree, Indices
 from uncore_plugin.analysis.attribution.regions import RegionSet, sums_by
 from uncore_plugin.analysis.attribution.stays import HostStays
-from uncore_plugin.analysis.series import Floats
-from uncore_plugin.analysis.summary import CallPath
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.summary.summary import CallPath
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.reader import ENTER, OUTERMOST, Events
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from uncore_plugin._units import quantity
 from uncore_plugin.analysis.attribution.host_fit import sum_of
-from uncore_plugin.analysis.attribution.windows import Windows
-from uncore_plugin.analysis.data import TraceData
-from uncore_plugin.analysis.limits import NEAR, Place
-from uncore_plugin.analysis.ranking import Ranking
-from uncore_plugin.analysis.series import Floats
-from uncore_plugin.analysis.summary import Finding, Limit
+from uncore_plugin.analysis.series.limits import NEAR, Place
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.series.trace_data import TraceData
+from uncore_plugin.analysis.series.windows import Windows
+from uncore_plugin.analysis.summary.ranking import Ranking
+from uncore_plugin.analysis.summary.summary import Finding, Limit
 
 _MUCH = 0.5
 _NOTABLE = 0.02

@@ -9,9 +9,9 @@ import numpy as np
 
 from uncore_plugin._units import percent, quantity
 from uncore_plugin.analysis.attribution.regions import RegionSet
-from uncore_plugin.analysis.ranking import Ranking, total_times
-from uncore_plugin.analysis.series import Floats
-from uncore_plugin.analysis.summary import Finding, RegionTime
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.summary.ranking import Ranking, total_times
+from uncore_plugin.analysis.summary.summary import Finding, RegionTime
 from uncore_plugin.trace.read.reader import ENTER, OUTERMOST
 
 _MUCH_TIME = 0.25

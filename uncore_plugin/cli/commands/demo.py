@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from uncore_plugin.analysis.loading import load
-    from uncore_plugin.analysis.results import Results
-    from uncore_plugin.analysis.selection import Part
+    from uncore_plugin.analysis.hosts.results import Results
+    from uncore_plugin.analysis.series.loading import load
+    from uncore_plugin.analysis.series.selection import Part
     from uncore_plugin.cli.demo_workload import record_workload
     from uncore_plugin.cli.reading import output_path, writing
     from uncore_plugin.report.html.page import write_html

@@ -39,8 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     from dataclasses import replace
 
     from uncore_plugin._units import SIMULATED, printable
-    from uncore_plugin.analysis.difference import compare
-    from uncore_plugin.analysis.repeated_traces import read_runs
+    from uncore_plugin.analysis.compare.difference import compare
+    from uncore_plugin.analysis.compare.repeated_traces import read_runs
     from uncore_plugin.report.changes import difference_tables, lone_regions, preamble
     from uncore_plugin.report.extent import extent
     from uncore_plugin.report.html.difference import SIGNATURE, write_difference

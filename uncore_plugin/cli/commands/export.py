@@ -14,7 +14,7 @@ from uncore_plugin.cli.reading import add_force, add_trace, output_path, part_fr
 from uncore_plugin.cli.streams import tell
 
 if TYPE_CHECKING:
-    from uncore_plugin.analysis.selection import Part
+    from uncore_plugin.analysis.series.selection import Part
     from uncore_plugin.report.export.values import Rows
     from uncore_plugin.trace.read.reader import Progress
 
@@ -107,8 +107,8 @@ def _stream(kind: str, arguments: argparse.Namespace, part: Part, path: Path | N
 
 def _derive(kind: str, trace: Path, part: Part, path: Path | None, progress: Progress) -> list[str]:
     from uncore_plugin._units import SIMULATED
-    from uncore_plugin.analysis.loading import load
-    from uncore_plugin.analysis.results import Results
+    from uncore_plugin.analysis.hosts.results import Results
+    from uncore_plugin.analysis.series.loading import load
     from uncore_plugin.report.export import values
 
     data = load(trace, part, progress)
@@ -118,8 +118,8 @@ def _derive(kind: str, trace: Path, part: Part, path: Path | None, progress: Pro
 
 def _fold(arguments: argparse.Namespace, part: Part, path: Path | None, progress: Progress) -> list[str]:
     from uncore_plugin._units import SIMULATED
-    from uncore_plugin.analysis.loading import load
-    from uncore_plugin.analysis.results import Results
+    from uncore_plugin.analysis.hosts.results import Results
+    from uncore_plugin.analysis.series.loading import load
     from uncore_plugin.report.export.folded import write_folded
 
     data = load(arguments.trace, part, progress)

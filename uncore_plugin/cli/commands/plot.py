@@ -54,8 +54,8 @@ def _inches(text: str, dots_per_inch: int) -> tuple[float, float]:
 def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin._extras import need
     from uncore_plugin._units import printable
-    from uncore_plugin.analysis.loading import load
-    from uncore_plugin.analysis.results import Results
+    from uncore_plugin.analysis.hosts.results import Results
+    from uncore_plugin.analysis.series.loading import load
     from uncore_plugin.report.implied_units import with_implied_units
     from uncore_plugin.report.plot.figure import DOTS_PER_INCH, write_plot
     from uncore_plugin.report.plot.roofline import write_roofline

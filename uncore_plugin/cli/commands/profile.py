@@ -68,9 +68,9 @@ def _best_call_graph() -> str:
 
 
 def _report(tracing: Tracing, folder: Path, page: Path | None, arguments: argparse.Namespace) -> None:
-    from uncore_plugin.analysis.loading import load
-    from uncore_plugin.analysis.results import Results
-    from uncore_plugin.analysis.selection import Part
+    from uncore_plugin.analysis.hosts.results import Results
+    from uncore_plugin.analysis.series.loading import load
+    from uncore_plugin.analysis.series.selection import Part
     from uncore_plugin.cli.reading import progress_bar, writing
     from uncore_plugin.report.html.page import write_html
     from uncore_plugin.report.terminal.render import render, show

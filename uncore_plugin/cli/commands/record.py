@@ -33,8 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _tell_spread(folder: Path, finished: int) -> None:
-    from uncore_plugin.analysis.repeated_traces import read_runs
-    from uncore_plugin.analysis.selection import Part
+    from uncore_plugin.analysis.compare.repeated_traces import read_runs
+    from uncore_plugin.analysis.series.selection import Part
     from uncore_plugin.report.changes import spread_table
     from uncore_plugin.report.terminal.render import render_tables, show
 

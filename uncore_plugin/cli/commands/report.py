@@ -23,10 +23,10 @@ from uncore_plugin.cli.reading import (
 from uncore_plugin.cli.streams import tell
 
 if TYPE_CHECKING:
-    from uncore_plugin.analysis.host_by_host import Asking
-    from uncore_plugin.analysis.selection import Part
-    from uncore_plugin.analysis.summary import Summary
-    from uncore_plugin.analysis.workers import Ranks
+    from uncore_plugin.analysis.hosts.host_by_host import Asking
+    from uncore_plugin.analysis.hosts.workers import Ranks
+    from uncore_plugin.analysis.series.selection import Part
+    from uncore_plugin.analysis.summary.summary import Summary
     from uncore_plugin.trace.read.reader import Progress
 
 VIEWS = ("region", "path", "rank", "thread", "function", "line", "module", "branch")
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
         return _report(arguments, None)
     if arguments.html is not None:
         raise UsageError("--mpi does not go with --html, as the page needs all timelines in one process.")
-    from uncore_plugin.analysis.workers import Ranks
+    from uncore_plugin.analysis.hosts.workers import Ranks
 
     ranks = Ranks()
     try:
@@ -76,8 +76,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _report(arguments: argparse.Namespace, ranks: Ranks | None) -> int:
-    from uncore_plugin.analysis.host_by_host import Asking, summarize
-    from uncore_plugin.analysis.workers import on_all_cores
+    from uncore_plugin.analysis.hosts.host_by_host import Asking, summarize
+    from uncore_plugin.analysis.hosts.workers import on_all_cores
 
     part, fitted = part_from(arguments), arguments.attribution == "fitted"
     asking = Asking(by=arguments.by, fitted=fitted, peak=peak_from(arguments), every_row=arguments.json)
@@ -106,7 +106,7 @@ def _with_page(arguments: argparse.Namespace, part: Part, asking: Asking, progre
     """The page's timelines need one time axis, so a folder of traces is merged for it."""
     from tempfile import TemporaryDirectory
 
-    from uncore_plugin.analysis.loading import load
+    from uncore_plugin.analysis.series.loading import load
     from uncore_plugin.report.html.page import write_html
     from uncore_plugin.trace.format.page import SIGNATURE
     from uncore_plugin.trace.merge.merge import merge

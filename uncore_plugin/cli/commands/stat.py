@@ -21,7 +21,7 @@ from uncore_plugin.cli.watching import Watching, add_watching_arguments
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from uncore_plugin.analysis.summary import Summary
+    from uncore_plugin.analysis.summary.summary import Summary
     from uncore_plugin.plan.model import Plan
     from uncore_plugin.record.job.job import Job, Measurement
     from uncore_plugin.record.recording import Recording
@@ -135,9 +135,9 @@ class _Regions:
         return self._marking.recording(plan, [CounterProducer(plan, target)], Output(self._folder), sinks)
 
     def conclude(self, recording: Recording, status: Status) -> None:
-        from uncore_plugin.analysis.loading import load
-        from uncore_plugin.analysis.results import Results
-        from uncore_plugin.analysis.selection import Part
+        from uncore_plugin.analysis.hosts.results import Results
+        from uncore_plugin.analysis.series.loading import load
+        from uncore_plugin.analysis.series.selection import Part
 
         with self._watching.ending(status):
             summary = Results(load(recording.folder or self._folder, Part()), peak=self._watching.peak).summary
@@ -146,7 +146,7 @@ class _Regions:
 
     def salvage(self, recording: Recording, failure: TraceNotBuilt) -> None:
         """Prints the totals, which the journal gives without a trace, and keeps that for `recover`."""
-        from uncore_plugin.analysis.live import LiveTotals
+        from uncore_plugin.analysis.live.intervals import LiveTotals
         from uncore_plugin.trace.format.journal import parse_journal
 
         self._files.pop_all()
@@ -166,7 +166,7 @@ class _Regions:
 
 
 def _print_totals(printer: Printer, summaries: Sequence[Summary], plan: Plan, as_json: bool) -> None:
-    from uncore_plugin.analysis.repeats import mean_summary, repeats_as_json, runs_of
+    from uncore_plugin.analysis.compare.repeats import mean_summary, repeats_as_json, runs_of
     from uncore_plugin.report.changes import spread_table
     from uncore_plugin.report.terminal.render import render, render_tables
 

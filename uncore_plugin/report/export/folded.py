@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._units import printable
-from uncore_plugin.analysis.profile import TIME, call_paths
-from uncore_plugin.analysis.results import Results
+from uncore_plugin.analysis.hosts.measures import TIME, call_paths
+from uncore_plugin.analysis.hosts.results import Results
 
 _FRACTIONAL_UNITS = ("s", "J")
 

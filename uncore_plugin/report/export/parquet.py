@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from uncore_plugin._extras import need
-from uncore_plugin.analysis.series import Floats
+from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.report.export.tables import arrow_table, sample_columns
 from uncore_plugin.report.export.values import Rows
 from uncore_plugin.trace.read.series_info import SeriesInfo

@@ -10,9 +10,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from uncore_plugin.analysis.marks import mark_spans
-from uncore_plugin.analysis.selection import Part
-from uncore_plugin.analysis.series import Floats, SeriesData
+from uncore_plugin.analysis.series.marks import mark_spans
+from uncore_plugin.analysis.series.selection import Part
+from uncore_plugin.analysis.series.series_data import Floats, SeriesData
 from uncore_plugin.report.curves import shown_unit
 from uncore_plugin.report.export.pieces import SeriesPieces
 from uncore_plugin.trace.read.reader import ENTER, Progress, TraceReader

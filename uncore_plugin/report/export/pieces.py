@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.marks import MarkIndex
-from uncore_plugin.analysis.modes import Course
-from uncore_plugin.analysis.selection import Part
-from uncore_plugin.analysis.series import Floats, SeriesData, running_total
+from uncore_plugin.analysis.series.marks import MarkIndex
+from uncore_plugin.analysis.series.modes import Course
+from uncore_plugin.analysis.series.selection import Part
+from uncore_plugin.analysis.series.series_data import Floats, SeriesData, running_total
 from uncore_plugin.trace.read.reader import Batch, Progress, Samples, TraceReader, join_samples
 from uncore_plugin.trace.read.series_info import Mode, SeriesInfo
 

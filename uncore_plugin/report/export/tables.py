@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from uncore_plugin._errors import UsageError
 from uncore_plugin._extras import need
 from uncore_plugin._native.occupancy import pair_calls
-from uncore_plugin.analysis.summary import Metric, RegionMetric, RegionRow, RegionTime, SeriesSummary
+from uncore_plugin.analysis.summary.summary import Metric, RegionMetric, RegionRow, RegionTime, SeriesSummary
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from uncore_plugin.analysis.results import Results
+    from uncore_plugin.analysis.hosts.results import Results
 
 _ROWS: dict[str, type] = {
     "series": SeriesSummary,

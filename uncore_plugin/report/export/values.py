@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.selection import Part
-from uncore_plugin.analysis.series import Floats
+from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.series.selection import Part
+from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.report.curves import derived_curve, derived_unit, metrics_over_time, shown_unit
 from uncore_plugin.report.export.pieces import SeriesPieces, totals_in_pieces
 from uncore_plugin.trace.read.reader import Progress, TraceReader

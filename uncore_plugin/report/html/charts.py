@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from uncore_plugin._units import plain_unit, printable
 from uncore_plugin.analysis.attribution.regions import RegionSet
-from uncore_plugin.analysis.results import Results
+from uncore_plugin.analysis.hosts.results import Results
 from uncore_plugin.report import timeline
 from uncore_plugin.report.curves import Curve
 from uncore_plugin.report.presence import presence_of

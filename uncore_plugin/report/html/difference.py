@@ -6,7 +6,7 @@ from html import escape
 from typing import BinaryIO
 
 from uncore_plugin._units import SIMULATED, printable
-from uncore_plugin.analysis.difference import Difference
+from uncore_plugin.analysis.compare.difference import Difference
 from uncore_plugin.report.changes import difference_tables, lone_regions, preamble
 from uncore_plugin.report.html.markup import TABLE_SCRIPTS, assets, script_hash, table_html
 

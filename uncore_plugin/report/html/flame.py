@@ -6,8 +6,8 @@ from typing import Any
 
 from uncore_plugin._units import plain_unit, printable, quantity, quantity_range
 from uncore_plugin.analysis.attribution.sampled import LINE_SEPARATOR
-from uncore_plugin.analysis.profile import Measure, call_paths, source_lines
-from uncore_plugin.analysis.results import Results
+from uncore_plugin.analysis.hosts.measures import Measure, call_paths, source_lines
+from uncore_plugin.analysis.hosts.results import Results
 
 _MOST_MEASURES = 6
 _MOST_LINES = 10

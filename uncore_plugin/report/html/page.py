@@ -11,8 +11,8 @@ from typing import BinaryIO
 from uncore_plugin import __version__
 from uncore_plugin._durations import format_duration
 from uncore_plugin._units import SIMULATED, quantity, rate_unit
-from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.summary import Summary
+from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.report import tables, timeline
 from uncore_plugin.report.curves import peak_of
 from uncore_plugin.report.extent import extent

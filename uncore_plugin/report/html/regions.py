@@ -8,9 +8,9 @@ from typing import Any
 
 from uncore_plugin._units import printable
 from uncore_plugin.analysis.attribution.regions import RegionSet
-from uncore_plugin.analysis.ranking import Ranking, rank, total_times
-from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.summary import RegionRow, Summary
+from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.summary.ranking import Ranking, rank, total_times
+from uncore_plugin.analysis.summary.summary import RegionRow, Summary
 from uncore_plugin.report import tables, timeline
 from uncore_plugin.report.html.markup import sort_key
 from uncore_plugin.trace.read.series_info import place_label

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from html import escape
 
 from uncore_plugin._units import prefixed, printable, quantity
-from uncore_plugin.analysis.roofline import what_is_needed
-from uncore_plugin.analysis.summary import Summary
+from uncore_plugin.analysis.findings.roofline import what_is_needed
+from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.report.roofline import X_LABEL, Chart, chart_of
 
 _WIDTH, _HEIGHT = 760, 380

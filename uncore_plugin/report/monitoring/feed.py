@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._words import counted
-from uncore_plugin.analysis.live import Interval
+from uncore_plugin.analysis.live.intervals import Interval
 from uncore_plugin.report.handover import Handover
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from uncore_plugin.analysis.live import Interval
+from uncore_plugin.analysis.live.intervals import Interval
 from uncore_plugin.report.export.cells import cell
 from uncore_plugin.report.output_file import OutputFile
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry, Metric, generate_latest
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin.analysis import summary
-from uncore_plugin.analysis.live import Interval
+from uncore_plugin.analysis.live.intervals import Interval
+from uncore_plugin.analysis.summary import summary
 from uncore_plugin.report.monitoring.names import own_name, unit_of
 
 _TIME = "uncore_last_sample_timestamp_seconds"

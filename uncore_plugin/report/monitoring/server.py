@@ -11,7 +11,7 @@ from typing import Any
 from prometheus_client import MetricsHandler
 
 from uncore_plugin._errors import UncoreError, reason
-from uncore_plugin.analysis.live import Interval
+from uncore_plugin.analysis.live.intervals import Interval
 from uncore_plugin.report.monitoring.prometheus import Latest
 
 _SILENCE_S = 10

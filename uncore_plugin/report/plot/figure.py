@@ -14,8 +14,8 @@ import numpy as np
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin._extras import need
 from uncore_plugin._units import SIMULATED, prefixed, printable
-from uncore_plugin.analysis.data import TraceData
-from uncore_plugin.analysis.results import Results
+from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.report import timeline
 from uncore_plugin.report.extent import extent
 

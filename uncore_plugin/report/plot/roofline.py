@@ -6,8 +6,8 @@ from typing import Any, BinaryIO
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._units import prefixed
-from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.roofline import what_is_needed
+from uncore_plugin.analysis.findings.roofline import what_is_needed
+from uncore_plugin.analysis.hosts.results import Results
 from uncore_plugin.report.plot.figure import drawing, new_figure, save, short_label
 from uncore_plugin.report.roofline import X_LABEL, Chart, chart_of
 from uncore_plugin.report.timeline import LINE_COLOURS

@@ -10,10 +10,10 @@ from rich.text import Text
 
 from uncore_plugin._units import SIMULATED, percent, printable, quantity, rate_unit
 from uncore_plugin._words import counted
-from uncore_plugin.analysis.limits import NEAR
-from uncore_plugin.analysis.live import Interval
-from uncore_plugin.analysis.loads import COVERED, POWER_SERIES, Load, Traffic, loads_of
-from uncore_plugin.analysis.summary import Summary
+from uncore_plugin.analysis.live.intervals import Interval
+from uncore_plugin.analysis.live.loads import COVERED, POWER_SERIES, Load, Traffic, loads_of
+from uncore_plugin.analysis.series.limits import NEAR
+from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.machine.limits import MEMORY_SERIES
 from uncore_plugin.trace.read.series_info import place_label
 

@@ -11,8 +11,8 @@ from rich.console import Console, Group
 from rich.text import Text
 
 from uncore_plugin._units import SIMULATED, printable
-from uncore_plugin.analysis.ranking import Ranking, total_times
-from uncore_plugin.analysis.summary import RegionTime, Summary
+from uncore_plugin.analysis.summary.ranking import Ranking, total_times
+from uncore_plugin.analysis.summary.summary import RegionTime, Summary
 from uncore_plugin.report import tables
 from uncore_plugin.report.hotspots import address_tables, branch_tables
 from uncore_plugin.report.roofline import roofline_table

@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.text import Text
 
 from uncore_plugin._errors import UncoreError
-from uncore_plugin.analysis.live import Interval
+from uncore_plugin.analysis.live.intervals import Interval
 from uncore_plugin.report.handover import Handover
 from uncore_plugin.report.terminal.live import Frame, History
 

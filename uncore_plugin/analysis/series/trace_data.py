@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.metrics import addable
-from uncore_plugin.analysis.selection import Part
-from uncore_plugin.analysis.series import SeriesData
+from uncore_plugin.analysis.series.metrics import addable
+from uncore_plugin.analysis.series.selection import Part
+from uncore_plugin.analysis.series.series_data import SeriesData
 from uncore_plugin.trace.format.addresses import AddressProfile
 from uncore_plugin.trace.format.run import Run
 from uncore_plugin.trace.read.contexts import Context

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from uncore_plugin.analysis.metrics import addable
-from uncore_plugin.analysis.summary import NodeComparison, NodeShare, SeriesSummary
-from uncore_plugin.analysis.totals import add_up
+from uncore_plugin.analysis.series.metrics import addable
+from uncore_plugin.analysis.series.totals import add_up
+from uncore_plugin.analysis.summary.summary import NodeComparison, NodeShare, SeriesSummary
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 

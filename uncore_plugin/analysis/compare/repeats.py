@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 from typing import Any, NamedTuple, TypeVar
 
-from uncore_plugin.analysis.ranking import total_times
-from uncore_plugin.analysis.summary import Summary
-from uncore_plugin.analysis.totals import ratio
+from uncore_plugin.analysis.series.totals import ratio
+from uncore_plugin.analysis.summary.ranking import total_times
+from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.trace.format.run import Run
 
 Key = tuple[str | None, str]

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.otf2_read import ReadError
-from uncore_plugin.analysis.data import CallStacks, TraceData, natural, span_of
-from uncore_plugin.analysis.marks import MarkIndex
-from uncore_plugin.analysis.selection import Part
-from uncore_plugin.analysis.series import SeriesData
+from uncore_plugin.analysis.series.marks import MarkIndex
+from uncore_plugin.analysis.series.selection import Part
+from uncore_plugin.analysis.series.series_data import SeriesData
+from uncore_plugin.analysis.series.trace_data import CallStacks, TraceData, natural, span_of
 from uncore_plugin.trace.format.addresses import load_profile
 from uncore_plugin.trace.format.members import Role
 from uncore_plugin.trace.read.contexts import Context, read_contexts, read_periods

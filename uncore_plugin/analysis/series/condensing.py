@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from uncore_plugin.analysis.data import TraceData
-from uncore_plugin.analysis.series import SeriesData
+from uncore_plugin.analysis.series.series_data import SeriesData
+from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.machine.limits import MEMORY_SERIES
 from uncore_plugin.trace.read.series_info import Mode
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from uncore_plugin.analysis.limits import memory_series
-from uncore_plugin.analysis.summary import Limit, SeriesSummary, Summary
-from uncore_plugin.analysis.totals import add_up, ratio
+from uncore_plugin.analysis.series.limits import memory_series
+from uncore_plugin.analysis.series.totals import add_up, ratio
+from uncore_plugin.analysis.summary.summary import Limit, SeriesSummary, Summary
 from uncore_plugin.machine.limits import MEMORY_SERIES
 
 POWER_SERIES = "power_package_joules"

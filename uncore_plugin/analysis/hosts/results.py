@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from uncore_plugin.analysis.data import by_host
-from uncore_plugin.analysis.host_results import HostResults
-from uncore_plugin.analysis.joining import Joiner
-from uncore_plugin.analysis.summary import Summary
+from uncore_plugin.analysis.hosts.host_results import HostResults
+from uncore_plugin.analysis.hosts.joining import Joiner
+from uncore_plugin.analysis.series.trace_data import by_host
+from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.trace.read.reader import no_progress
 
 

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from uncore_plugin._words import counted, listing
-from uncore_plugin.analysis.ranking import Ranking
-from uncore_plugin.analysis.series import SeriesData
-from uncore_plugin.analysis.summary import RegionRow, SeriesSummary
-from uncore_plugin.analysis.totals import Sums
+from uncore_plugin.analysis.series.series_data import SeriesData
+from uncore_plugin.analysis.series.totals import Sums
+from uncore_plugin.analysis.summary.ranking import Ranking
+from uncore_plugin.analysis.summary.summary import RegionRow, SeriesSummary
 from uncore_plugin.trace.read.series_info import Mode
 
 _WIDE = 0.25

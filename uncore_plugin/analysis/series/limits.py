@@ -8,9 +8,9 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from uncore_plugin.analysis.ranking import Ranking
-from uncore_plugin.analysis.summary import Limit, SeriesSummary
-from uncore_plugin.analysis.totals import ratio
+from uncore_plugin.analysis.series.totals import ratio
+from uncore_plugin.analysis.summary.ranking import Ranking
+from uncore_plugin.analysis.summary.summary import Limit, SeriesSummary
 from uncore_plugin.machine.limits import MEMORY_SERIES
 from uncore_plugin.trace.read.series_info import SeriesInfo
 

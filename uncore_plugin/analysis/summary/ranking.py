@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from uncore_plugin.analysis.summary import RegionRow, RegionTime, SeriesSummary
+from uncore_plugin.analysis.summary.summary import RegionRow, RegionTime, SeriesSummary
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from uncore_plugin.analysis.limits import memory_ranking, memory_series
-from uncore_plugin.analysis.ranking import Ranking, total_times
-from uncore_plugin.analysis.summary import RegionTime, RegionWork, RooflinePoint, Summary
+from uncore_plugin.analysis.series.limits import memory_ranking, memory_series
+from uncore_plugin.analysis.summary.ranking import Ranking, total_times
+from uncore_plugin.analysis.summary.summary import RegionTime, RegionWork, RooflinePoint, Summary
 
 _FLOPS = re.compile(r"\s*([kmgt]?)flops?\s*", re.IGNORECASE)
 _MOST_POINTS = 12

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from uncore_plugin.analysis.limits import about_limits, limits_of
-from uncore_plugin.analysis.metrics import bind, metrics_of
-from uncore_plugin.analysis.running import RunningSums
-from uncore_plugin.analysis.summary import Summary
-from uncore_plugin.analysis.totals import Sums, summarize
+from uncore_plugin.analysis.live.running import RunningSums
+from uncore_plugin.analysis.series.limits import about_limits, limits_of
+from uncore_plugin.analysis.series.metrics import bind, metrics_of
+from uncore_plugin.analysis.series.totals import Sums, summarize
+from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.plan.model import Plan
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Status
 from uncore_plugin.trace.format.header import lanes_of

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from uncore_plugin.analysis.attribution.sampled import LINE_SEPARATOR
-from uncore_plugin.analysis.ranking import Ranked, total_times
-from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.summary import CallPath
+from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.summary.ranking import Ranked, total_times
+from uncore_plugin.analysis.summary.summary import CallPath
 
 TIME = "time"
 

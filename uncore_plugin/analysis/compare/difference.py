@@ -9,9 +9,9 @@ from typing import Any
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._words import listing
-from uncore_plugin.analysis.comparability import obstacles
-from uncore_plugin.analysis.repeats import SAMPLING_DEVIATIONS, Figure, Runs
-from uncore_plugin.analysis.summary import as_dict
+from uncore_plugin.analysis.compare.comparability import obstacles
+from uncore_plugin.analysis.compare.repeats import SAMPLING_DEVIATIONS, Figure, Runs
+from uncore_plugin.analysis.summary.summary import as_dict
 from uncore_plugin.trace.format.run import Run
 
 TIME = "time"

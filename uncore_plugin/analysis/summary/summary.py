@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from uncore_plugin.analysis.ranking import Ranking
+    from uncore_plugin.analysis.summary.ranking import Ranking
     from uncore_plugin.trace.format.run import Run
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from uncore_plugin.analysis.host_by_host import Asking, summarize, summarize_nodes
-from uncore_plugin.analysis.repeats import Runs, runs_of
-from uncore_plugin.analysis.selection import Part
+from uncore_plugin.analysis.compare.repeats import Runs, runs_of
+from uncore_plugin.analysis.hosts.host_by_host import Asking, summarize, summarize_nodes
+from uncore_plugin.analysis.series.selection import Part
 from uncore_plugin.trace.format.draft import ANCHOR
 from uncore_plugin.trace.format.repetition import MOST_RUNS, ONE_OF_SEVERAL, PROPERTY, Repetition
 from uncore_plugin.trace.read.files import traces_in

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.data import TraceData
-from uncore_plugin.analysis.marks import mark_spans
-from uncore_plugin.analysis.ranking import Ranking
-from uncore_plugin.analysis.series import Floats, SeriesData
-from uncore_plugin.analysis.summary import RegionTime, RegionWork
-from uncore_plugin.analysis.totals import ratio
+from uncore_plugin.analysis.series.marks import mark_spans
+from uncore_plugin.analysis.series.series_data import Floats, SeriesData
+from uncore_plugin.analysis.series.totals import ratio
+from uncore_plugin.analysis.series.trace_data import TraceData
+from uncore_plugin.analysis.summary.ranking import Ranking
+from uncore_plugin.analysis.summary.summary import RegionTime, RegionWork
 
 _MEMORY = ("memory reads plus writes", "memory_bytes")
 """The rankings that a model is about."""

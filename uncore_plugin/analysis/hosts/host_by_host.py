@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin._words import listing
-from uncore_plugin.analysis.data import TraceData, by_host, natural, span_of
-from uncore_plugin.analysis.joining import HostSummary, Joiner
-from uncore_plugin.analysis.loading import Loader, load
-from uncore_plugin.analysis.results import Results
-from uncore_plugin.analysis.selection import Part
-from uncore_plugin.analysis.summary import Summary
-from uncore_plugin.analysis.workers import Workers, on_all_cores
+from uncore_plugin.analysis.hosts.joining import HostSummary, Joiner
+from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.hosts.workers import Workers, on_all_cores
+from uncore_plugin.analysis.series.loading import Loader, load
+from uncore_plugin.analysis.series.selection import Part
+from uncore_plugin.analysis.series.trace_data import TraceData, by_host, natural, span_of
+from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.trace.format.run import Run, joined_run
 from uncore_plugin.trace.read.files import about_others, traces_in
 from uncore_plugin.trace.read.notes import about_jobs, have_a_common_moment

@@ -8,15 +8,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.analysis import cautions
 from uncore_plugin.analysis.attribution.sampled import LABELS
-from uncore_plugin.analysis.condensing import MOST_ROWS
-from uncore_plugin.analysis.data import TraceData
-from uncore_plugin.analysis.limits import memory_series, with_limit
-from uncore_plugin.analysis.nodes import compare_nodes
-from uncore_plugin.analysis.ranking import Ranking, as_one_host, rank_regions, total_times
-from uncore_plugin.analysis.roofline import roofline_of
-from uncore_plugin.analysis.summary import (
+from uncore_plugin.analysis.findings.roofline import roofline_of
+from uncore_plugin.analysis.findings.work import joined_work
+from uncore_plugin.analysis.hosts.nodes import compare_nodes
+from uncore_plugin.analysis.series import cautions
+from uncore_plugin.analysis.series.condensing import MOST_ROWS
+from uncore_plugin.analysis.series.limits import memory_series, with_limit
+from uncore_plugin.analysis.series.trace_data import TraceData
+from uncore_plugin.analysis.summary.ranking import Ranking, as_one_host, rank_regions, total_times
+from uncore_plugin.analysis.summary.summary import (
     CallPath,
     Finding,
     Limit,
@@ -28,7 +29,6 @@ from uncore_plugin.analysis.summary import (
     SeriesSummary,
     Summary,
 )
-from uncore_plugin.analysis.work import joined_work
 from uncore_plugin.trace.format.branches import load_branches
 from uncore_plugin.trace.read.series_info import SeriesInfo
 

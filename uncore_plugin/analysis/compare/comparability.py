@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from uncore_plugin._words import counted, listing
-from uncore_plugin.analysis.repeats import Runs
+from uncore_plugin.analysis.compare.repeats import Runs
 from uncore_plugin.trace.format.run import Run
 
 

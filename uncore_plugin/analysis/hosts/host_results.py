@@ -7,29 +7,29 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from uncore_plugin.analysis import cautions
 from uncore_plugin.analysis.attribution.attribute import Question, attribute
 from uncore_plugin.analysis.attribution.regions import RegionSet, marked_regions
 from uncore_plugin.analysis.attribution.rows import region_metrics
 from uncore_plugin.analysis.attribution.sampled import LABELS, sampled_regions
-from uncore_plugin.analysis.condensing import MOST_ROWS, condensed
-from uncore_plugin.analysis.data import TraceData, span_of
 from uncore_plugin.analysis.findings.balance import remote_traffic, uneven_channels, uneven_packages
 from uncore_plugin.analysis.findings.bandwidth import NearLimit, bound_regions, bound_run, times_near_limit
 from uncore_plugin.analysis.findings.waiting import waits
-from uncore_plugin.analysis.joining import HostSummary, RegionResults
-from uncore_plugin.analysis.limits import Place, about_limits, limits_of, memory_ranking, memory_series
-from uncore_plugin.analysis.metrics import Binding, bind, metrics_of
-from uncore_plugin.analysis.ranking import rank_regions
-from uncore_plugin.analysis.series import summary_of
-from uncore_plugin.analysis.summary import (
+from uncore_plugin.analysis.findings.work import work_of
+from uncore_plugin.analysis.hosts.joining import HostSummary, RegionResults
+from uncore_plugin.analysis.series import cautions
+from uncore_plugin.analysis.series.condensing import MOST_ROWS, condensed
+from uncore_plugin.analysis.series.limits import Place, about_limits, limits_of, memory_ranking, memory_series
+from uncore_plugin.analysis.series.metrics import Binding, bind, metrics_of
+from uncore_plugin.analysis.series.series_data import summary_of
+from uncore_plugin.analysis.series.totals import Sums
+from uncore_plugin.analysis.series.trace_data import TraceData, span_of
+from uncore_plugin.analysis.summary.ranking import rank_regions
+from uncore_plugin.analysis.summary.summary import (
     Finding,
     Limit,
     Metric,
     SeriesSummary,
 )
-from uncore_plugin.analysis.totals import Sums
-from uncore_plugin.analysis.work import work_of
 from uncore_plugin.machine.limits import MEMORY_SERIES
 from uncore_plugin.trace.read.reader import Progress, no_progress
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from uncore_plugin.analysis.totals import SLIVER, Sums, scaled
+from uncore_plugin.analysis.series.totals import SLIVER, Sums, scaled
 from uncore_plugin.trace.format.chunks import ABSENT, ROW_AFTER_PAUSE, LaneLayout
 from uncore_plugin.trace.format.members import Role
 

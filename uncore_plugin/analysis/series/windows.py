@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.series import Floats, SeriesData
+from uncore_plugin.analysis.series.series_data import Floats, SeriesData
 
 _RUN = 64
 """Thinning keeps windows in runs of so many, as the fit compares neighbours."""

@@ -1,0 +1,1 @@
+"""Compares runs: differences, and the spread of repeated runs."""

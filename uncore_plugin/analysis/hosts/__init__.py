@@ -1,0 +1,1 @@
+"""Analyses one host at a time, in parallel, and joins the results."""

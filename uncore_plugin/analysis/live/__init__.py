@@ -1,0 +1,1 @@
+"""Summaries of a recording that is still running."""

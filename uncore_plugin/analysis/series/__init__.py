@@ -1,0 +1,1 @@
+"""A trace's series: loading, modes, totals, derived metrics and limits."""

@@ -1,0 +1,1 @@
+"""Finished results as plain data, which every view and the JSON are made from."""
