@@ -2,6 +2,8 @@
 
     python scenarios.py NAME FOLDER [SEED]
 
+NAME is one of `SCENARIOS`, or `drawn` for a program that the seed draws at random.
+
 FOLDER gets a trace in Score-P's layout (it does not say which package a thread ran on, and rank numbers are no hint)
 and `truth.json`, the exclusive bytes of each region. Each call's demand varies by 15% around its region's, a package
 serves at most `limit` bytes a second and shares that by demand, and the idle machine adds a little traffic of its own.
@@ -119,6 +121,11 @@ def saturated(random: np.random.Generator) -> Program:
     return Program(demand, threads, MS, limit=40 * GB, waits={"MPI_Waitall"})
 
 
+def choked(random: np.random.Generator) -> Program:
+    """As `saturated`, with a limit so low that the counter is level nearly all the time."""
+    return replace(saturated(random), limit=15 * GB)
+
+
 def inseparable(random: np.random.Generator) -> Program:
     """`reader` and `decoder` always run together, so no method can split them: the bounds must say so."""
     leader = tasks(random, 1, 4, {"reader": 20 * MS, "idle_loop": 10 * MS})[0]
@@ -197,9 +204,35 @@ def late_counts(random: np.random.Generator) -> Program:
     return Program({"stencil": 19 * GB, "eos": 3 * GB, "wait": 0.01 * GB}, threads, MS, lag=2 * MS, start_up=20 * GB)
 
 
+def drawn(random: np.random.Generator) -> Program:
+    """A program whose regions, pace, limit and neighbour are all drawn at random."""
+    names = [f"region_{number}" for number in range(random.integers(2, 11))]
+    demand = dict(zip(names, np.exp(random.uniform(np.log(0.1), np.log(15), len(names))) * GB, strict=True))
+    pace = np.exp(random.uniform(np.log(0.4), np.log(25))) * MS
+    lengths = dict(zip(names, pace * random.lognormal(0, 0.5, len(names)), strict=True))
+    ranks, seconds = int(random.choice([2, 4, 8, 16])), min(random.uniform(1.5, 4), 1200 * pace)
+    if random.random() < 0.4:
+        threads = tasks(random, ranks, seconds, lengths)
+    else:
+        skew = 1 + random.uniform(0, 1) * random.random((ranks, len(names))) * (random.random(len(names)) < 0.6)
+        count = max(10, round(seconds / sum(lengths.values()) / 1.3))
+        work = [dict(zip(names, np.array(list(lengths.values())) * factors, strict=True)) for factors in skew]
+        threads = steps(random, ranks, count, work.__getitem__, "wait")
+        demand["wait"] = 0.01 * GB
+    end = max(calls[-1][1] for calls in threads)
+    mean = sum((stop - start) * demand[name] for calls in threads for start, stop, name in calls) / end / 2
+    limit = np.inf if random.random() < 0.25 else mean * np.exp(random.uniform(np.log(0.4), np.log(2.5)))
+    if random.random() < 0.35:
+        burst, pause = random.uniform(10, 60) * MS, random.uniform(1, 4)
+        theirs = tasks(random, 2, end, {"#burst": burst, "#quiet": pause * burst})
+        demand |= {"#burst": random.uniform(0.05, 0.3) * mean * (1 + pause), "#quiet": 0}
+        threads = [theirs[0], *threads, theirs[1]]
+    return Program(demand, threads, MS, limit=limit)
+
+
 ALL = (
     *(imbalance, own_spin_wait, task_mix, short_regions, coupled_codes, saturated, inseparable, multigrid, neighbour),
-    *(many_regions, long_steps, transpose, growing, uneven_ranks, coarse_samples, late_counts),
+    *(many_regions, long_steps, transpose, growing, uneven_ranks, coarse_samples, late_counts, choked),
 )
 SCENARIOS = {scenario.__name__: scenario for scenario in ALL}
 
@@ -277,7 +310,7 @@ def misplaced(truth: dict[str, float], found: dict[str, float]) -> float:
 def make(name: str, folder: Path, seed: int, **factors: float) -> dict[str, float]:
     """`factors` scale regions' demands."""
     generator = np.random.default_rng(seed)
-    program = SCENARIOS[name](generator)
+    program = (drawn if name == "drawn" else SCENARIOS[name])(generator)
     program.demand = {region: demand * factors.get(region, 1) for region, demand in program.demand.items()}
     write(program, folder, generator)
     return json.loads((folder / "truth.json").read_text())

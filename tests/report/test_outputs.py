@@ -161,5 +161,6 @@ def test_long_work_shows_progress_only_on_a_terminal(awkward):
 
 
 def test_what_stat_uses_needs_no_numpy():
-    script = "import sys, uncore_plugin.analysis.live.intervals, uncore_plugin.report.terminal.render;sys.exit('numpy' in sys.modules)"
+    modules = "uncore_plugin.analysis.live.intervals, uncore_plugin.report.terminal.render"
+    script = f"import sys, {modules}; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
