@@ -1,8 +1,10 @@
 """Makes HTML reports, and reads them in a browser."""
 
 from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.hosts.series_results import Settings
 from uncore_plugin.analysis.series.loading import load
 from uncore_plugin.analysis.series.selection import Part
+from uncore_plugin.analysis.summary.query import query_of
 from uncore_plugin.report.html.page import write_html
 
 GUTTER, MARGIN = 110, 8
@@ -13,7 +15,7 @@ _ROW_OF_PIXELS = """(canvas, share) =>
 def page_of(trace, file=None, by=None):
     file = file or trace / f"{by or 'report'}.html"
     with file.open("wb") as out:
-        write_html(Results(load(trace, Part()), by=by), out)
+        write_html(Results(load(trace, Part()), settings=Settings(query=query_of(by))), out)
     return file
 
 

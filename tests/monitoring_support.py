@@ -7,7 +7,8 @@ import pytest
 from engine_support import simulated_rate
 from support import UNPACKED
 from uncore_plugin.analysis.live.intervals import Interval
-from uncore_plugin.analysis.summary.summary import SeriesSummary, Summary
+from uncore_plugin.analysis.summary.records import SeriesSummary
+from uncore_plugin.analysis.summary.summary import Summary
 
 STAT = ("stat", "--simulate", "haswell-ep")
 CHANNELS = (0, 1, 4, 5)

@@ -9,6 +9,7 @@ _PREFIXES = {-3: "n", -2: "\N{MICRO SIGN}", -1: "m", 0: "", 1: "k", 2: "M", 3: "
 _ALIASES = {"bytes": "B", "Bytes": "B", "Byte": "B", "byte": "B", "Joules": "J", "J/s": "W", "#": "", "#/s": "/s"}
 _TAKES_PREFIX = {"B", "B/s", "flop", "flop/s", "J", "W", "Hz", "s"}
 _TAKES_SMALL_PREFIX = {"J", "W", "s"}
+_WHOLE_UNITS = {"B", "events", "cycles", "flop"}
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3}
 _HAS_PREFIX = re.compile(
     r"(?:[kKMGTPmun\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]i?|(?i:kilo|mega|giga|milli|micro|nano))"
@@ -65,6 +66,18 @@ def quantity_range(low: float, high: float, unit: str) -> str:
     digits = max(0, 2 - math.floor(math.log10(high / factor)))
     lower, upper = math.floor(low / factor * 10**digits), math.ceil(high / factor * 10**digits)
     return f"{lower / 10**digits:.{digits}f} to {upper / 10**digits:.{digits}f} {label}".rstrip()
+
+
+def count(value: float | None, unit: str, absent: str = NOT_COUNTED) -> str:
+    """As `quantity`, for an estimate: there is no part of an event or a byte."""
+    is_whole = plain_unit(unit) in _WHOLE_UNITS and value is not None and math.isfinite(value)
+    return quantity(round(value or 0) if is_whole else value, unit, absent)
+
+
+def count_range(low: float, high: float, unit: str) -> str:
+    if plain_unit(unit) in _WHOLE_UNITS and high < 100:
+        return f"{math.floor(low)} to {quantity(math.ceil(high), unit)}"
+    return quantity_range(low, high, unit)
 
 
 def magnitude(text: str) -> float | None:

@@ -5,7 +5,6 @@ import os
 import random
 import shutil
 import subprocess
-from dataclasses import replace
 
 import pytest
 
@@ -14,7 +13,8 @@ from engine_support import properties
 from support import ENVIRONMENT, TESTS, uncore_trace
 from uncore_plugin.analysis.compare.difference import compare
 from uncore_plugin.analysis.compare.repeats import runs_of
-from uncore_plugin.analysis.summary.summary import RegionTime, SeriesSummary, Summary
+from uncore_plugin.analysis.summary.records import RegionTime, SeriesSummary
+from uncore_plugin.analysis.summary.summary import Breakdown, Summary
 
 OWN_FAULTS = ("-e", "page-faults:u", "--command-only")
 GATE = ("--fail-above", "15%")
@@ -124,8 +124,8 @@ def test_sampled_times_of_one_program_stay_within_their_margins():
             return count * period_s
 
         times = [RegionTime(str(name), "n1", 0, draw(mean), 0, 0) for name, mean in enumerate(means)]
-        summary = Summary(False, series, region_times=[each for each in times if each.exclusive_s])
-        return runs_of([replace(summary, sample_period_s=period_s)])
+        breakdown = Breakdown(period_s=period_s, times=[each for each in times if each.exclusive_s])
+        return runs_of([Summary(False, series, breakdowns=[breakdown])])
 
     def beyond(first, second):
         rows = compare(runs(first), runs(second), None).times

@@ -11,10 +11,13 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.hosts.series_results import Settings
 from uncore_plugin.analysis.series.loading import load
 from uncore_plugin.analysis.series.selection import Part
 from uncore_plugin.analysis.series.series_data import Floats, SeriesData
-from uncore_plugin.analysis.summary.summary import Metric, RegionMetric, RegionRow, SeriesSummary
+from uncore_plugin.analysis.summary.query import Words, query_of
+from uncore_plugin.analysis.summary.records import Metric, RegionMetric, RegionRow, SeriesSummary
+from uncore_plugin.api.report import Report
 from uncore_plugin.trace.format.addresses import AddressProfile
 
 if TYPE_CHECKING:
@@ -29,14 +32,16 @@ def read_trace(
     start: float | None = None,
     end: float | None = None,
     modes: Mapping[str, str] | None = None,
+    attribution: str = "fitted",
 ) -> Trace:
     """Read an OTF2 trace, given as its anchor file or the folder that holds it.
 
     `series` keeps only the series with these names, in which `*` and `?` are wildcards. `start` and `end` keep only
     a window, in seconds from the trace's start. What is not kept takes no memory. `modes` says, by name, that a series
-    is a `counter`, a `delta` or a `gauge`, whatever the trace claims.
+    is a `counter`, a `delta` or a `gauge`, whatever the trace claims. `attribution` is `fitted` or `equal`.
     """
-    return Trace(Results(load(path, Part(series, start, end, modes))))
+    settings = Settings(query=query_of(attribution=attribution))
+    return Trace(Results(load(path, Part(series, start, end, modes)), settings=settings))
 
 
 class Series:
@@ -99,19 +104,33 @@ class Trace:
     @property
     def regions(self) -> Sequence[RegionRow]:
         """A row for each region and series."""
-        return self._results.summary.regions
+        return self._results.summary.main.rows
 
     @property
     def region_metrics(self) -> Sequence[RegionMetric]:
-        return self._results.summary.region_metrics
+        return self._results.summary.main.metrics
 
     @property
     def warnings(self) -> Sequence[str]:
         return self._results.summary.warnings
 
-    def report(self) -> dict[str, Any]:
-        """What `uncore-trace report --json` prints."""
-        return self._results.summary.as_json()
+    def report(
+        self,
+        by: Words = None,
+        *,
+        rank: Words = None,
+        thread: Words = None,
+        within: str | None = None,
+        sort: str = "exclusive",
+        attribution: str | None = None,
+    ) -> Report:
+        """What `uncore-trace report --json` prints with the flags of those names.
+
+        `by`, `rank` and `thread` may be lists: `by=["rank", "function"]`. All calls share one fit.
+        """
+        own = self._results.settings.query
+        query = query_of(by, rank, thread, within, sort, attribution or ("fitted" if own.fitted else "equal"))
+        return Report(self._results.summary if query == own else self._results.ask(query))
 
     def summary(self) -> str:
         """What `uncore-trace report` prints."""
@@ -120,7 +139,7 @@ class Trace:
         return as_text(render(self._results.summary, str(self.path)))
 
     def to_arrow(self, table: str = "samples") -> pyarrow.Table:
-        """`samples`, `calls`, `series`, `metrics`, `regions`, `region_metrics` or `region_times`."""
+        """`samples`, `calls`, `series`, `metrics`, `regions`, `region_metrics`, `region_times` or `rank_spread`."""
         from uncore_plugin.report.export.tables import to_arrow
 
         return to_arrow(self._results, table)

@@ -7,13 +7,14 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from uncore_plugin._durations import parse_duration
 from uncore_plugin._errors import UncoreError, UsageError, reason
+from uncore_plugin.analysis.summary.query import ATTRIBUTIONS, DIMENSIONS, SORTS, Query, query_of
 
 if TYPE_CHECKING:
     from uncore_plugin.analysis.series.selection import Part
@@ -46,6 +47,27 @@ def add_part(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=MODE",
         help="read a series as a counter, delta or gauge, whatever the trace claims; repeatable",
     )
+
+
+def add_query(parser: argparse.ArgumentParser, keys: Sequence[str] = DIMENSIONS) -> None:
+    add = parser.add_argument_group("rows of the tables").add_argument
+    what = f"what the rows are: one or two of {', '.join(keys)}, such as rank,function"
+    add("--by", action="append", metavar="KEY[,KEY]", help=f"{what} (default: regions, functions, or both)")
+    add("--rank", action="append", metavar="RANKS", help="only these ranks, such as 0 or 0,4-7")
+    add("--thread", action="append", metavar="THREADS", help="only these threads, by name or by number")
+    add("--within", metavar="NAME", help="only this region or function, with what it calls")
+    add("--sort", type=str.lower, choices=SORTS, default=SORTS[0], help="inclusive counts what a row calls, too")
+    equal = "equal shares each count equally among the threads, whatever they do"
+    add("--attribution", type=str.lower, choices=ATTRIBUTIONS, default=ATTRIBUTIONS[0], help=equal)
+
+
+def query_from(arguments: argparse.Namespace, has_branches: bool = False) -> Query:
+    query = query_of(
+        arguments.by, arguments.rank, arguments.thread, arguments.within, arguments.sort, arguments.attribution
+    )
+    if query.branches and not has_branches:
+        raise UsageError("--by branch is only for `report`.")
+    return query
 
 
 def add_force(parser: argparse.ArgumentParser) -> None:

@@ -16,6 +16,7 @@ from uncore_plugin.events.spellings.resolve import resolve
 from uncore_plugin.events.target import MissingError, Target
 from uncore_plugin.machine import access, x86_adapt
 from uncore_plugin.machine.boxes import direct_chips
+from uncore_plugin.machine.missing_uncore import why_no_uncore
 from uncore_plugin.machine.shared_registers import without_duplicates
 from uncore_plugin.machine.sysfs import read_optional
 
@@ -53,7 +54,7 @@ def _cpu(target: Target) -> Iterator[Finding]:
 
 def _uncore(target: Target) -> Iterator[Finding]:
     if target.lacks_uncore:
-        yield Finding("uncore", PROBLEM, f"The kernel offers no uncore PMU.\n{access.why_no_uncore(target.machine)}")
+        yield Finding("uncore", PROBLEM, f"The kernel offers no uncore PMU.\n{why_no_uncore(target.machine)}")
         return
     families = target.families.values()
     found = (f"{len(one.pmus)} {one.label}" for one in families if one.pmus and one.vendor.prefix)

@@ -11,10 +11,10 @@ from pathlib import Path
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.bits import Encoding
 from uncore_plugin.events.model import Scope
-from uncore_plugin.machine.access import has_uncore, why_no_uncore
 from uncore_plugin.machine.boxes import register_map
 from uncore_plugin.machine.chips import BoxType, Chip
 from uncore_plugin.machine.machine import Machine
+from uncore_plugin.machine.missing_uncore import has_uncore, why_no_uncore
 from uncore_plugin.machine.pmus import Alias, Pmu
 from uncore_plugin.machine.vendors import Vendor, is_uncore_pmu, vendor_of_pmu, vendors
 

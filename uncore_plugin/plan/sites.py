@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.events.model import Event, Scope
-from uncore_plugin.machine.access import why_no_uncore
 from uncore_plugin.machine.boxes import Box, box_name, direct_chips
 from uncore_plugin.machine.machine import Machine
+from uncore_plugin.machine.missing_uncore import why_no_uncore
 from uncore_plugin.machine.pmus import Pmu
 from uncore_plugin.machine.powercap import DOMAINS, POWERCAP, EnergyZone
 from uncore_plugin.machine.topology import Cpu, Package

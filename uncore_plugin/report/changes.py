@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from uncore_plugin._units import quantity, rate_unit
+from uncore_plugin._units import count, quantity, rate_unit
 from uncore_plugin._words import counted, listing
 from uncore_plugin.analysis.compare.difference import Change, Difference
 from uncore_plugin.analysis.compare.repeats import Figure, Runs
-from uncore_plugin.report.tables import NO_REGION, Table
+from uncore_plugin.report.breakdown_tables import shown_as
+from uncore_plugin.report.tables import Table, more_rows
 
 
 def _figure(value: float | None, spread: float | None, unit: str) -> str:
-    return quantity(value, unit, "-") + (
-        f" \N{PLUS-MINUS SIGN}{spread / value:.1%}" if value and spread is not None else ""
+    return count(value, unit, "-") + (
+        f" \N{PLUS-MINUS SIGN}{spread / value:.1%}"
+        if value and spread is not None and shown_as(value, unit, 1.0)
+        else ""
     )
 
 
@@ -27,34 +30,48 @@ def _remark(change: Change) -> str:
     return "within the margin" if change.margin and abs(change.after - change.before) <= change.margin else ""
 
 
-def _table(title: str, first: str, changes: Sequence[Change], top: int) -> Table:
+def _rate(rate: float | None, amount: float | None, unit: str) -> str:
+    return quantity(shown_as(amount, unit, rate), rate_unit(unit), "")
+
+
+def _row(label: str, each: Change, with_inclusive: bool) -> tuple[str, ...]:
+    inclusive = each.before_inclusive, each.after_inclusive
+    is_nothing = shown_as(max(each.before or 0, each.after or 0), each.unit, 1.0) == 0
+    return (
+        label,
+        _figure(each.before, each.before_spread, each.unit),
+        _figure(each.after, each.after_spread, each.unit),
+        "-" if each.change is None or is_nothing or abs(each.change) >= 1000 else f"{each.change:+.1%}",
+        *(count(amount, each.unit, "") * with_inclusive for amount in inclusive),
+        *map(_rate, (each.before_rate, each.after_rate), inclusive, [each.unit] * 2),
+        _remark(each),
+    )
+
+
+def _headers(first: str, rate: str) -> tuple[str, ...]:
+    figures = ("before", "after", "change", "inclusive before", "inclusive after", f"{rate} before", f"{rate} after")
+    return first, *(f">{name}" for name in figures), ""
+
+
+def _region_table(difference: Difference, what: str, changes: Sequence[Change], top: int) -> Table:
+    kind, query = difference.rows, difference.query
     shown = [each for place, each in enumerate(changes) if place < top or each.failed]
-    rows = [
-        (
-            each.series if first == "series" else NO_REGION if each.region is None else each.region,
-            _figure(each.before, each.before_spread, each.unit),
-            _figure(each.after, each.after_spread, each.unit),
-            "-" if each.change is None or abs(each.change) >= 1000 else f"{each.change:+.1%}",
-            *(quantity(rate, rate_unit(each.unit), "") for rate in (each.before_rate, each.after_rate)),
-            _remark(each),
-        )
-        for each in shown
-    ]
-    headers = (first, ">before", ">after", ">change", ">rate before", ">rate after", "")
-    return Table(title, headers, rows, f"and {len(changes) - len(shown):,} more" * (len(changes) > len(shown)))
+    rows = [_row(kind.unnamed if e.region is None else e.region, e, query.sort == "inclusive") for e in shown]
+    title = f"{kind.plural} by the change in {what}" + f" ({query.selection})" * bool(query.selection)
+    return Table(title, _headers(kind.heading, "inclusive rate"), rows, more_rows(len(changes), len(shown)))
 
 
 def difference_tables(difference: Difference, top: int) -> Iterator[Table]:
     means = "means of {} and {} runs".format(*difference.runs) * (difference.runs != (1, 1))
     is_whole = not difference.extent and not any(run and (run.cut or run.delayed) for run in difference.descriptions)
     title = ", ".join(filter(None, ["The whole run" if is_whole else "Totals of the part", means]))
-    yield _table(title, "series", difference.totals, len(difference.totals))
+    yield Table(title, _headers("series", "rate"), [_row(each.series, each, False) for each in difference.totals])
     by_series = defaultdict(list)
     for each in difference.regions:
         by_series[each.series].append(each)
     for name, changes in by_series.items():
-        yield _table(f"Regions by the change in {name}", "region", changes, top)
-    yield _table("Regions by the change in time, summed over threads", "region", difference.times, top)
+        yield _region_table(difference, name, changes, top)
+    yield _region_table(difference, f"{difference.rows.clock} time, summed over threads", difference.times, top)
 
 
 def preamble(difference: Difference) -> list[str]:
@@ -79,6 +96,8 @@ def spread_table(runs: Runs, top: int) -> Table:
     for name, total in runs.totals.items():
         regions = [(region, each) for (region, series), each in runs.regions.items() if series == name]
         rows.append(row(name, "", total, runs.units[name]))
-        rows += [row("", NO_REGION if key is None else key, each, runs.units[name]) for key, each in regions[:top]]
+        rows += [
+            row("", runs.rows.unnamed if key is None else key, each, runs.units[name]) for key, each in regions[:top]
+        ]
     title = f"Mean and standard deviation of {counted(runs.count, 'run')}, summed over packages"
-    return Table(title, ("series", "region", ">mean", ">deviation", ">of mean"), rows)
+    return Table(title, ("series", runs.rows.heading, ">mean", ">deviation", ">of mean"), rows)

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin._native.occupancy import pair_calls
-from uncore_plugin.trace.read.reader import Events
+from uncore_plugin.report.activity import Calls
 
 _FINEST, _COARSEST = 2**28, 2**6
 _Ticks = NDArray[np.int64]
@@ -47,14 +46,15 @@ def _within(found: Presence, most: int) -> Presence:
     return found
 
 
-def presence_of(threads: Iterable[Events], span: tuple[float, float], most: int) -> Presence:
+def presence_of(threads: Iterable[Calls], span: tuple[float, float], most: int) -> Presence:
     """No call is left out, however short. Beyond `most` stretches, those that lie close together are joined."""
     found = Presence(_FINEST, *np.zeros((3, 0), np.int64))
-    for events in threads:
-        entries, exits, _ = pair_calls(events)
-        ticks = (events["time"] - span[0]) * (found.ticks / (span[1] - span[0] or 1))
-        start = np.clip(ticks[entries].astype(np.int64), 0, found.ticks - 1)
-        end = np.clip(np.ceil(ticks[exits]).astype(np.int64), start + 1, found.ticks)
-        columns = (found.region, events["region"][entries]), (found.start, start), (found.end, end)
-        found = _within(Presence(found.ticks, *map(np.concatenate, columns)), most)
+    for calls in threads:
+        entries, exits = (
+            (time - span[0]) * (found.ticks / (span[1] - span[0] or 1)) for time in (calls.start, calls.end)
+        )
+        start = np.clip(entries.astype(np.int64), 0, found.ticks - 1)
+        end = np.clip(np.ceil(exits).astype(np.int64), start + 1, found.ticks)
+        region = np.append(found.region, calls.region.astype(np.int64))
+        found = _within(Presence(found.ticks, region, np.append(found.start, start), np.append(found.end, end)), most)
     return found

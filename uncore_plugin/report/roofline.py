@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from uncore_plugin._units import percent, quantity
 from uncore_plugin.analysis.findings.roofline import Roof, attainable, roof_of
-from uncore_plugin.analysis.summary.summary import RooflinePoint, Summary
+from uncore_plugin.analysis.summary.records import RooflinePoint
+from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.report.tables import Table
 
 X_LABEL = "arithmetic intensity, flop/B"
@@ -60,4 +61,6 @@ def roofline_table(summary: Summary) -> Table:
         (point.region, quantity(point.flop_rate, "flop/s"), f"{point.intensity:.3g} flop/B", of_roof(point))
         for point in summary.roofline
     ]
-    return Table("Regions under the roofline", ("region", ">rate", ">intensity", ">of the roof"), rows)
+    return Table(
+        f"{summary.main.plural} under the roofline", (summary.main.heading, ">rate", ">intensity", ">of the roof"), rows
+    )

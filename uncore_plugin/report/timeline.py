@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin._native.occupancy import pair_calls
 from uncore_plugin.analysis.hosts.results import Results
 from uncore_plugin.analysis.series.metrics import Binding, addable
 from uncore_plugin.analysis.series.series_data import Floats, SeriesData
 from uncore_plugin.analysis.series.trace_data import natural
+from uncore_plugin.report.activity import Activity, Calls
 from uncore_plugin.report.curves import (
     Curve,
     curve_of,
@@ -25,8 +25,6 @@ from uncore_plugin.report.curves import (
     metrics_over_time,
     shown_unit,
 )
-from uncore_plugin.trace.read.definitions import Location
-from uncore_plugin.trace.read.reader import ENTER, Events
 from uncore_plugin.trace.read.series_info import place_label
 
 LINE_COLOURS = ("#1f6feb", "#e8710a", "#1a9e6e", "#c03fa6", "#7c5ce0", "#b58900", "#d93a3a", "#0e9aa7")
@@ -173,19 +171,8 @@ def _heat_maps(series: Sequence[SeriesData], steps: int) -> Iterator[Panel]:
         yield Panel(name, shown_unit(found[0]), rows)
 
 
-def _innermost(events: Events) -> Events:
-    """Only the function that runs, as calls one after the other. A sampled stack is too deep to draw."""
-    region = np.where(events["flags"] & ENTER, events["region"], events["parent"])
-    stays = np.flatnonzero((np.diff(events["time"]) > 0) & (region[:-1] >= 0))
-    flat = np.zeros(2 * len(stays), events.dtype)
-    flat["time"][::2], flat["time"][1::2] = events["time"][stays], events["time"][stays + 1]
-    flat["region"], flat["flags"][::2] = np.repeat(region[stays], 2), ENTER
-    return flat if len(flat) else events
-
-
-def track_of(label: str, events: Events, span: float, blocks: int, rows: int) -> Track:
-    entries, exits, depth = pair_calls(events)
-    start, end, region = events["time"][entries], events["time"][exits], events["region"][entries]
+def track_of(label: str, found: Calls, span: float, blocks: int, rows: int) -> Track:
+    region, start, end, depth = found
     levels = min(int(depth.max()) + 1, _DEEPEST_DRAWN)
     width = span * min(levels, _MOST_DEPTHS) / blocks if len(start) > blocks else 0.0
     parts = []
@@ -209,14 +196,17 @@ def _all_hosts(series: Sequence[SeriesData], hosts: int, steps: int) -> Iterator
         yield Panel(name, shown_unit(found[0]), lines)
 
 
-def views_of(results: Results, points: int, most_steps: int, only_metrics: bool = False) -> Iterator[View]:
+def views_of(
+    results: Results, activities: Sequence[Activity], points: int, most_steps: int, only_metrics: bool = False
+) -> Iterator[View]:
     """All hosts together, if there are several, and then each.
 
     Their lines have about `points` steps in all, and so have their heat maps.
     """
     counted = [each for each in results.data.series if each.counted]
     series = grouped(counted, lambda each: each.info.host)
-    threads = grouped(results.region_set.threads, lambda thread: thread.host)
+    drawn = activities[0].threads if activities else {}
+    threads = grouped(drawn, lambda thread: thread.host)
     metrics = metrics_over_time(results) if only_metrics else results.bindings
     bindings = grouped(metrics, lambda binding: binding.host)
     hosts = sorted({*series, *threads}, key=natural)
@@ -230,17 +220,13 @@ def views_of(results: Results, points: int, most_steps: int, only_metrics: bool 
     blocks = each_of(2 * sum(min(len(found), _MOST_THREADS) for found in threads.values()))
     span = results.data.span[1] - results.data.span[0]
 
-    def shown(thread: Location) -> Events:
-        events = results.region_set.threads[thread]
-        return _innermost(events) if results.region_set.period_s else events
-
     if len(series) > 1:
         together = _all_hosts(counted, len(series), steps)
         yield View(
             "all nodes",
             hosts,
             list(_metric_panels(results, metrics, derived_steps) if only_metrics else together),
-            threads=len(results.region_set.threads),
+            threads=len(drawn),
         )
     for done, host in enumerate(hosts):
         results.progress("Drawing", done / len(hosts))
@@ -252,16 +238,13 @@ def views_of(results: Results, points: int, most_steps: int, only_metrics: bool 
             [host],
             [*_panels(own, steps), *_metric_panels(results, derived, derived_steps)],
             list(_heat_maps(own, cells)),
-            [track_of(each.label, shown(each), span, blocks, rows) for each in found[:_MOST_THREADS]],
+            [track_of(each.label, drawn[each].drawn(), span, blocks, rows) for each in found[:_MOST_THREADS]],
             len(found),
             f"The first {_MOST_THREADS} of {len(found)} threads are drawn." if len(found) > _MOST_THREADS else "",
         )
 
 
-def region_colours(results: Results) -> dict[str, str]:
+def region_colours(activities: Sequence[Activity]) -> dict[str, str]:
     """The regions that take the most time of their own get a colour each."""
-    seconds: dict[str, float] = defaultdict(float)
-    by_name = results if results.by not in ("path", "thread", "rank") else replace(results, by="region", fitted=False)
-    for each in by_name.summary.region_times:
-        seconds[each.region] += each.exclusive_s
+    seconds = {name: own for each in activities[:1] for name, own in each.seconds.items()}
     return dict(zip(sorted(seconds, key=lambda region: -seconds[region]), REGION_COLOURS, strict=False))

@@ -9,7 +9,7 @@ from uncore_plugin.report.tables import Table
 
 def work_table(summary: Summary, top: int) -> Table:
     """The first `top` pairs of region and unit, in the order of the first ranking."""
-    places = {row.region: place for ranking in summary.rankings[:1] for place, row in enumerate(ranking.rows)}
+    places = {row.region: place for ranking in summary.main.rankings[:1] for place, row in enumerate(ranking.rows)}
     pairs = sorted(
         dict.fromkeys((each.region, each.unit) for each in summary.work),
         key=lambda pair: places.get(pair[0], len(places)),

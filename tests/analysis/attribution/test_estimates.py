@@ -16,21 +16,22 @@ from uncore_plugin import read_trace
 from uncore_plugin.analysis.hosts.results import Results
 from uncore_plugin.analysis.series.loading import load
 from uncore_plugin.analysis.series.selection import Part
+from uncore_plugin.analysis.summary.query import query_of
 
-APPETITES = {"stream": 9000, "compute": 500, "wait": 0}
+INTENSITIES = {"stream": 9000, "compute": 500, "wait": 0}
 
 
 def random_calls(seed, seconds=4.0):
     random, now, calls = np.random.default_rng(seed), 0.25, []
     while now < seconds:
         length = round(random.uniform(0.02, 0.1), 3)
-        calls.append((str(random.choice(list(APPETITES))), now, now + length))
+        calls.append((str(random.choice(list(INTENSITIES))), now, now + length))
         now += length
     return calls
 
 
 def moved(threads, until):
-    return sum(APPETITES[name] * max(0, min(end, until) - start) for calls in threads for name, start, end in calls)
+    return sum(INTENSITIES[name] * max(0, min(end, until) - start) for calls in threads for name, start, end in calls)
 
 
 def counter(threads, end=4.5):
@@ -64,7 +65,7 @@ def test_each_package_gets_its_own_threads(two_packages):
     rows = report(folder)["regions"]
     for package in (0, 1):
         own, whole = threads[package::2], true_bytes(threads[package::2])
-        for region in APPETITES:
+        for region in INTENSITIES:
             assert reads(rows)[region, package] == approx(true_bytes(own, region), abs=0.005 * whole)
         assert reads(rows, "estimate_inclusive")["main", package] == approx(whole, rel=0.005)
 
@@ -104,7 +105,7 @@ def test_the_terminal_leads_with_reads_plus_writes_and_their_bounds(two_packages
 def test_the_equal_split_is_there_on_request(two_packages):
     folder, _ = two_packages
     fitted, equal = report(folder)["regions"], report(folder, "--attribution", "equal")["regions"]
-    assert reads(equal) == reads(equal, "exclusive") == reads(fitted, "exclusive") != reads(fitted)
+    assert reads(equal) == reads(equal, "exclusive") != reads(fitted, "exclusive") == reads(fitted)
     assert set(reads(equal, "estimate_low").values()) == {None}
     printed = uncore_trace("report", folder, "--attribution", "equal").stdout
     assert "while active" in printed and "bounds" not in printed
@@ -137,7 +138,8 @@ def test_a_derived_metric_has_an_estimate(tmp_path):
     rows, metrics = by_region(trace), {metric.region: metric for metric in trace.region_metrics}
     expected = true_bytes(threads, "stream") / rows["stream"].active_s
     assert (metrics["stream"].estimate, rows["stream"].estimate_rate) == approx((expected, expected), rel=0.01)
-    assert metrics["wait"].estimate < 0.01 * expected < metrics["wait"].value
+    equal = {metric.region: metric for metric in read_trace(tmp_path, attribution="equal").region_metrics}
+    assert metrics["wait"].value == metrics["wait"].estimate < 0.01 * expected < equal["wait"].value
 
 
 @pytest.mark.parametrize("link", ["team", "create"])
@@ -169,8 +171,8 @@ def test_workers_count_for_the_call_that_started_them(tmp_path, link):
         sums[row.region] += row.estimate, row.estimate_inclusive, row.inclusive
         assert row.estimate_low == row.estimate == row.estimate_high == approx(row.exclusive)
     assert {name: sums[name].tolist() for name in ("first", "second", "loop")} == {
-        "first": [0, 300, 100],
-        "second": [0, 900, 300],
+        "first": [0, 300, 300],
+        "second": [0, 900, 900],
         "loop": [1200, 1200, 1200],
     }
     paths = report(tmp_path, "--by", "path", "--start", "5.7s")["regions"]
@@ -233,8 +235,8 @@ def test_estimates_add_up_and_lie_within_their_bounds(threads, packages, by):
                 samples = zip(*(np.cumsum(column).tolist() for column in zip((0, 0), *steps, strict=True)), strict=True)
                 maker.series(f"m [package {package}]", list(samples))
         with np.errstate(all="raise", under="ignore"):
-            results = Results(load(folder, Part()), by=by)
-            totals, regions = results.totals, results.summary.regions
+            results = Results(load(folder, Part()))
+            totals, regions = results.totals, results.ask(query_of(by)).main.rows
     for series in totals:
         rows = [row for row in regions if row.package == series.package]
         if series.total is None:

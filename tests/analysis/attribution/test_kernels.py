@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from uncore_plugin.analysis.attribution.kernels import with_workers
+from uncore_plugin.analysis.evidence.kernels import with_workers
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.reader import CONTINUED, ENTER, OUTERMOST, REGION_EVENT
 

@@ -14,10 +14,11 @@ MOST_MISPLACED = dict.fromkeys([*EASY, "transpose", "growing", "long_steps", "la
     "uneven_ranks": 0.05,
     "coarse_samples": 0.05,
     "saturated": 0.08,
+    "choked": 0.10,
     "neighbour": 0.10,
     "inseparable": 0.5,
 }
-QUICK = ("imbalance", "coupled_codes", "multigrid", "saturated", "neighbour", "inseparable", "growing", "late_counts")
+QUICK = ("imbalance", "coupled_codes", "multigrid", "choked", "neighbour", "inseparable", "growing", "late_counts")
 CASES = [
     pytest.param(name, seed, marks=[] if name in QUICK and seed == 11 else [pytest.mark.long])
     for name in SCENARIOS

@@ -18,7 +18,7 @@ import pytest
 from engine_support import started, wait_for
 from monitoring_support import STAT, bytes_a_second, interval_of, series
 from support import uncore_trace
-from uncore_plugin.analysis.summary.summary import Metric
+from uncore_plugin.analysis.summary.records import Metric
 from uncore_plugin.cli.main import main
 from uncore_plugin.report.handover import Handover
 from uncore_plugin.report.monitoring.lines import FORMATS

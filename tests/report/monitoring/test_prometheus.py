@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from engine_support import started, wait_for
 from monitoring_support import STAT, bytes_a_second, check_with_promtool, interval_of, needs_prometheus, series
 from support import TESTS, UNPACKED, uncore_trace
-from uncore_plugin.analysis.summary.summary import Metric
+from uncore_plugin.analysis.summary.records import Metric
 from uncore_plugin.report.monitoring.prometheus import TextFile
 
 AWKWARD = 'say "hi"\\\nthere'

@@ -11,7 +11,7 @@ import pytest
 
 from monitoring_support import CHANNELS, STAT, bytes_a_second, interval_of, series
 from support import ENVIRONMENT, xeon_vm
-from uncore_plugin.analysis.summary.summary import Limit
+from uncore_plugin.analysis.summary.records import Limit
 from uncore_plugin.report.terminal.live import Frame, History
 
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._words import listing
 from uncore_plugin.analysis.compare.comparability import obstacles
 from uncore_plugin.analysis.compare.repeats import SAMPLING_DEVIATIONS, Figure, Runs
-from uncore_plugin.analysis.summary.summary import as_dict
+from uncore_plugin.analysis.summary.query import Query
+from uncore_plugin.analysis.summary.records import TIME, Keys, as_dict
+from uncore_plugin.analysis.summary.summary import Breakdown
 from uncore_plugin.trace.format.run import Run
 
-TIME = "time"
 _SIDES = ("before", "after")
 _SPREADS = 2
 _BY_CHANCE = 0.005
@@ -37,7 +38,11 @@ class Change:
     after_spread: float | None
     before_rate: float | None
     after_rate: float | None
+    """The rates of a region are those of its inclusive figures."""
+    before_inclusive: float | None
+    after_inclusive: float | None
     failed: bool
+    keys: Keys = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +50,9 @@ class Difference:
     runs: tuple[int, int]
     descriptions: tuple[Run | None, Run | None]
     simulated: bool
+    rows: Breakdown
+    """Says only what the regions are."""
+    query: Query
     obstacles: Sequence[str]
     """Why the runs cannot be compared."""
     extent: str = ""
@@ -69,6 +77,7 @@ class Difference:
             "simulated": self.simulated,
             "runs": dict(zip(_SIDES, self.runs, strict=True)),
             "run": {side: run and run.as_json() for side, run in zip(_SIDES, self.descriptions, strict=True)},
+            "by": ",".join(self.rows.by),
             "obstacles": list(self.obstacles),
             **{table: list(map(as_dict, getattr(self, table))) for table in ("totals", "regions", "times")},
             **{f"only_{side}": self.only(side) for side in _SIDES},
@@ -81,6 +90,13 @@ def _margin(before: Figure, after: Figure) -> float:
     lower, higher = sorted((before, after), key=lambda each: each.mean)
     spreads = (_SPREADS * (each.spread or 0) for each in (before, after))
     return math.hypot(lower.high - lower.mean, higher.mean - higher.low, *spreads)
+
+
+def _relative(before: Figure, growth: float) -> float | None:
+    """None if there may have been nothing before, as a percentage would then only show the fit's noise."""
+    if not growth:
+        return 0.0
+    return growth / before.mean if before.mean and (before.low > 0 or growth <= before.mean) else None
 
 
 def _change(
@@ -96,17 +112,21 @@ def _change(
         unit=key[2],
         before=before.mean if before else None,
         after=after.mean if after else None,
-        change=None if not before or not after or (growth and not before.mean) else growth / (before.mean or 1),
+        change=_relative(before, growth) if before and after else None,
         margin=margin,
         before_spread=before.spread if before else None,
         after_spread=after.spread if after else None,
         before_rate=before.rate if before else None,
         after_rate=after.rate if after else None,
+        before_inclusive=before.inclusive if before else None,
+        after_inclusive=after.inclusive if after else None,
         failed=growth > allowed,
     )
 
 
-def _size(change: Change) -> float:
+def _size(change: Change, sort: str = "exclusive") -> float:
+    if sort == "inclusive":
+        return abs((change.after_inclusive or 0) - (change.before_inclusive or 0))
     return abs((change.after or 0) - (change.before or 0))
 
 
@@ -159,19 +179,24 @@ def compare(before: Runs, after: Runs, fail_above: float | None) -> Difference:
         for region, name in {**before.regions, **after.regions}
         if by_region and name in scale
     ]
-    period_s = max(before.sample_period_s, after.sample_period_s)
+    period_s = max(before.rows.period_s, after.rows.period_s)
     by_chance_s = SAMPLING_DEVIATIONS**2 * period_s  # n samples are that many deviations from none if n is its square
     times = [
         _time_change(region, before, after, by_chance_s) for region in {**before.times, **after.times} if by_region
     ]
+    keys, sort = {**before.keys, **after.keys}, before.query.sort
+    unnamed = dict.fromkeys(before.rows.by)
+    regions, times = ([replace(e, keys=keys.get(e.region or "", unnamed)) for e in found] for found in (regions, times))
     return Difference(
+        rows=before.rows,
+        query=before.query,
         runs=(before.count, after.count),
         descriptions=(before.run, after.run),
         simulated=before.simulated or after.simulated,
         obstacles=list(obstacles(before, after, names)),
         totals=[_change((None, TIME, "s"), before.duration, after.duration, None), *totals.values()],
-        regions=sorted(regions, key=lambda each: -_size(each) / scale[each.series]),
-        times=sorted(times, key=lambda each: -_size(each)),
+        regions=sorted(regions, key=lambda each: -_size(each, sort) / scale[each.series]),
+        times=sorted(times, key=lambda each: -_size(each, sort)),
         least_seconds=period_s and max(by_chance_s, _BY_CHANCE * sum(each.mean for each in before.times.values())),
         warnings=[*_cautions(before, after, names), *_undecided(regions, scale, limits)],
     )
@@ -192,7 +217,7 @@ def _undecided(regions: Sequence[Change], scale: dict[str, float], limits: dict[
         each.region
         for each in regions
         if each.region is not None and not each.failed and _size(each) > 10 * _NEGLIGIBLE * scale[each.series]
-        if (limit := limits[each.series]) is not None and (each.before is None or (each.change or 0) > limit)
+        if (limit := limits[each.series]) is not None and (each.after or 0) > (1 + limit) * (each.before or 0)
     ]
     if grown:
         yield f"These are new, or grew within their margin, so they count only in the total: {listing(grown, 8)}."

@@ -6,8 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from uncore_plugin.analysis.compare.repeats import Runs, runs_of
-from uncore_plugin.analysis.hosts.host_by_host import Asking, summarize, summarize_nodes
+from uncore_plugin.analysis.hosts.host_by_host import summarize, summarize_nodes
+from uncore_plugin.analysis.hosts.series_results import Settings
 from uncore_plugin.analysis.series.selection import Part
+from uncore_plugin.analysis.summary.query import Query
 from uncore_plugin.trace.format.draft import ANCHOR
 from uncore_plugin.trace.format.repetition import MOST_RUNS, ONE_OF_SEVERAL, PROPERTY, Repetition
 from uncore_plugin.trace.read.files import traces_in
@@ -30,10 +32,10 @@ def _runs_at(path: Path) -> tuple[dict[int, Path], int]:
 
 
 def read_runs(
-    path: Path, part: Part, by: str | None, progress: Progress = no_progress, most: int = MOST_RUNS
+    path: Path, part: Part, query: Query, progress: Progress = no_progress, most: int = MOST_RUNS
 ) -> tuple[Runs, list[str]]:
     """Also gives warnings. One trace is in memory at a time. In a folder of nodes, a run counts if all have it."""
-    nodes, asking = traces_in(path), Asking(by=by)
+    nodes, settings = traces_in(path), Settings(query=query)
     found = [_runs_at(each) for each in nodes or [path]]
     expected = max(count for _, count in found)
     summaries = []
@@ -41,10 +43,11 @@ def read_runs(
         if all(number in runs for runs, _ in found):
             traces = [runs[number] for runs, _ in found]
             if nodes:
-                finish = summarize_nodes(path, traces, part, asking, progress)
+                finish = summarize_nodes(path, traces, part, settings, progress)
             else:
-                finish = summarize(traces[0], part, asking, progress)
-            summaries.append(replace(finish(), regions=()))
+                finish = summarize(traces[0], part, settings, progress)
+            summary = finish()
+            summaries.append(replace(summary, breakdowns=[replace(summary.main, rows=(), metrics=())]))
     runs = runs_of(summaries)
     warnings = [each for summary in summaries for each in summary.warnings if ONE_OF_SEVERAL not in each]
     if runs.count < expected:

@@ -10,8 +10,10 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple, TypeVar
 
 from uncore_plugin.analysis.series.totals import ratio
+from uncore_plugin.analysis.summary.query import Query
 from uncore_plugin.analysis.summary.ranking import total_times
-from uncore_plugin.analysis.summary.summary import Summary
+from uncore_plugin.analysis.summary.records import Keys, RegionTime
+from uncore_plugin.analysis.summary.summary import Breakdown, Summary
 from uncore_plugin.trace.format.run import Run
 
 Key = tuple[str | None, str]
@@ -30,6 +32,8 @@ class Figure:
     low: float
     high: float
     rate: float | None
+    """Of `inclusive`, where there is one."""
+    inclusive: float | None = None
 
 
 class _Value(NamedTuple):
@@ -37,6 +41,7 @@ class _Value(NamedTuple):
     low: float | None = None
     high: float | None = None
     rate: float | None = None
+    inclusive: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +50,10 @@ class Runs:
 
     count: int
     simulated: bool
-    sample_period_s: float
-    """0 unless the regions come from call-stack samples."""
+    rows: Breakdown
+    """Says only what the regions are. It has none of them."""
+    query: Query
+    keys: Mapping[str, Keys]
     units: Mapping[str, str]
     duration: Figure
     totals: Mapping[str, Figure]
@@ -75,15 +82,16 @@ def spread_of(values: Sequence[float | None]) -> float | None:
 
 
 def _figure(values: Sequence[_Value]) -> Figure:
-    amounts, lows, highs, rates = zip(*values, strict=True)
+    amounts, lows, highs, rates, inclusive = zip(*values, strict=True)
     mean, low, high = fmean(amounts), _mean(lows), _mean(highs)
-    return Figure(mean, spread_of(amounts), mean if low is None else low, mean if high is None else high, _mean(rates))
+    bounds = mean if low is None else low, mean if high is None else high
+    return Figure(mean, spread_of(amounts), *bounds, _mean(rates), _mean(inclusive))
 
 
 def _figures(runs: Sequence[Mapping[_Key, _Value]]) -> dict[_Key, Figure]:
     """A region that a run did not enter has moved nothing in it."""
     keys = dict.fromkeys(key for run in runs for key in run)
-    return {key: _figure([run.get(key, _Value(0, 0, 0)) for run in runs]) for key in keys}
+    return {key: _figure([run.get(key, _Value(0, 0, 0, inclusive=0)) for run in runs]) for key in keys}
 
 
 def _totals(summary: Summary) -> dict[str, _Value]:
@@ -95,10 +103,11 @@ def _totals(summary: Summary) -> dict[str, _Value]:
     return {name: _Value(total, rate=ratio(total, summary.duration_s)) for name, total in sums.items()}
 
 
-def _time(seconds: float, period_s: float) -> _Value:
+def _time(time: RegionTime, period_s: float) -> _Value:
     """A sampled time is n periods, and n varies by sqrt(n) as a Poisson count does. Upwards, n + 1 is taken."""
+    seconds = time.exclusive_s
     below, above = (SAMPLING_DEVIATIONS * math.sqrt(each * period_s) for each in (seconds, seconds + period_s))
-    return _Value(seconds, max(0, seconds - below), seconds + above)
+    return _Value(seconds, max(0, seconds - below), seconds + above, inclusive=time.inclusive_s)
 
 
 def _failures(summaries: Sequence[Summary]) -> list[str]:
@@ -119,22 +128,24 @@ def runs_of(summaries: Sequence[Summary]) -> Runs:
     names = [name for name in totals[0] if all(name in each for each in totals)]
     regions = [
         {
-            (row.region, ranking.name): _Value(row.estimate, row.low, row.high, row.estimate_rate)
-            for ranking in summary.rankings
+            (row.region, ranking.name): _Value(row.exclusive, row.low, row.high, row.rate, row.inclusive)
+            for ranking in summary.main.rankings
             if ranking.name in names
             for row in ranking.rows
-            if row.estimate is not None and (row.coverage != 0 or row.estimate)
+            if row.exclusive is not None and (row.coverage != 0 or row.exclusive)
         }
         for summary in summaries
     ]
     times = [
-        {each.region: _time(each.exclusive_s, summary.sample_period_s) for each in total_times(summary.region_times)}
+        {each.region: _time(each, summary.main.period_s) for each in total_times(summary.main.times)}
         for summary in summaries
     ]
     return Runs(
         count=len(summaries),
         simulated=any(summary.simulated for summary in summaries),
-        sample_period_s=first.sample_period_s,
+        rows=Breakdown(by=first.main.by, clock=first.main.clock, period_s=first.main.period_s),
+        query=first.query,
+        keys={each.region: each.keys for summary in summaries for each in summary.main.times},
         units={each.name: each.unit for each in first.series if each.name in names},
         duration=_figure([_Value(summary.duration_s) for summary in summaries]),
         totals=_figures([{name: each[name] for name in names} for each in totals]),
@@ -143,7 +154,7 @@ def runs_of(summaries: Sequence[Summary]) -> Runs:
         incomplete=[each.name for summary in summaries for each in summary.series if each.incomplete],
         uncounted=[each.name for each in counters if each.total is None and each.name not in names],
         of_command={each.name for each in counters if each.package is None},
-        hosts=list(dict.fromkeys([row.host for row in first.series] + [row.host for row in first.region_times])),
+        hosts=list(dict.fromkeys([row.host for row in first.series] + [row.host for row in first.main.times])),
         run=first.run,
         failures=failures,
     )

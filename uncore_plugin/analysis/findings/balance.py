@@ -10,7 +10,7 @@ from uncore_plugin._units import quantity
 from uncore_plugin._words import counted
 from uncore_plugin.analysis.series.limits import Place
 from uncore_plugin.analysis.series.trace_data import TraceData
-from uncore_plugin.analysis.summary.summary import Finding, RegionRow, SeriesSummary
+from uncore_plugin.analysis.summary.records import Finding, RegionRow, SeriesSummary
 from uncore_plugin.machine.limits import MEMORY_SERIES
 
 _CHANNEL_RATIO, _PACKAGE_RATIO, _REMOTE_SHARE = 2, 3, 0.3

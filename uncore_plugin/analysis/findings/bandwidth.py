@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from uncore_plugin._units import quantity
-from uncore_plugin.analysis.attribution.host_fit import sum_of
+from uncore_plugin.analysis.profile.grouping import Grouping
+from uncore_plugin.analysis.profile.profile import Profile
 from uncore_plugin.analysis.series.limits import NEAR, Place
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.trace_data import TraceData
-from uncore_plugin.analysis.series.windows import Windows
+from uncore_plugin.analysis.series.windows import Windows, sum_of
 from uncore_plugin.analysis.summary.ranking import Ranking
-from uncore_plugin.analysis.summary.summary import Finding, Limit
+from uncore_plugin.analysis.summary.records import Finding, Limit
 
 _MUCH = 0.5
 _NOTABLE = 0.02
@@ -41,7 +44,7 @@ def times_near_limit(data: TraceData, limits: Sequence[Limit], memory: Mapping[P
     found = []
     for limit in limits:
         indices = [index for index in memory[limit.host, limit.package] if data.series[index].counted]
-        if whole := sum_of(data, indices):
+        if whole := sum_of(data.series[index] for index in indices):
             whole = whole.joined(_SHORTEST_WINDOW_S)
             if near := whole.where(whole.amount >= NEAR[limit.source] * limit.bandwidth * whole.length):
                 found.append(NearLimit(limit, indices, near, float(near.amount.sum() / whole.amount.sum())))
@@ -52,17 +55,29 @@ def _above(limit: Limit) -> str:
     return f"above {NEAR[limit.source]:.0%} of the {limit.source} limit of {quantity(limit.bandwidth, 'B/s')}"
 
 
-def bound_regions(ranking: Ranking, moved: Mapping[str, Floats], near: Sequence[NearLimit]) -> Iterator[Finding]:
-    """`moved` has each row's bytes near the limit, and its equal share of them."""
+def _moved_near_limit(profile: Profile, grouping: Grouping, near: Sequence[NearLimit]) -> dict[str, Floats]:
+    """By row: its bytes while its package ran near the limit, and its equal share of the bytes in that time."""
+    moved = np.zeros((2, len(grouping)))
+    for each in near:
+        for index in each.series:
+            if found := profile.moved_within(index, each.times):
+                moved += [grouping.exclusive(by_row) for by_row in found]
+    return {name: pair for name, pair in zip(grouping.names, moved.T, strict=False) if pair[1]}
+
+
+def bound_regions(
+    ranking: Ranking, profile: Profile, grouping: Grouping, near: Sequence[NearLimit]
+) -> Iterator[Finding]:
+    moved = _moved_near_limit(profile, grouping, near)
     for row in ranking.rows:
-        if row.region is None or row.region not in moved or not row.estimate or not row.low:
+        if row.region is None or row.region not in moved or not row.exclusive or not row.low:
             continue
         own, equal = moved[row.region]
-        at_least = own * row.low / row.estimate
-        if own >= _MUCH * row.estimate and row.low >= _NOTABLE * ranking.total and at_least >= _OWN_PART * equal:
+        at_least = own * row.low / row.exclusive
+        if own >= _MUCH * row.exclusive and row.low >= _NOTABLE * ranking.total and at_least >= _OWN_PART * equal:
             text = (
-                f"{row.region} is bound by memory bandwidth: it moved {own / row.estimate:.0%} of its "
-                f"{quantity(row.estimate, 'B')} while its package ran {_above(near[0].limit)}. {_ADVICE}"
+                f"{row.region} is bound by memory bandwidth: it moved {own / row.exclusive:.0%} of its "
+                f"{quantity(row.exclusive, 'B')} while its package ran {_above(near[0].limit)}. {_ADVICE}"
             )
             yield Finding("bandwidth_bound", row.region, text)
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from uncore_plugin.analysis.series.limits import memory_ranking, memory_series
 from uncore_plugin.analysis.summary.ranking import Ranking, total_times
-from uncore_plugin.analysis.summary.summary import RegionTime, RegionWork, RooflinePoint, Summary
+from uncore_plugin.analysis.summary.records import RegionTime, RegionWork, RooflinePoint
+from uncore_plugin.analysis.summary.summary import Summary
 
 _FLOPS = re.compile(r"\s*([kmgt]?)flops?\s*", re.IGNORECASE)
 _MOST_POINTS = 12
@@ -35,13 +36,13 @@ def roofline_of(
     for each in work:
         if each.series == memory.name and (unit := _FLOPS.fullmatch(each.unit)):
             declared[each.region] += each.counted_amount * 1000 ** " kmgt".index(unit[1].lower() or " ")
-    counted = {row.region: row.estimate_inclusive for each in rankings if each.name == "flops" for row in each.rows}
+    counted = {row.region: row.inclusive for each in rankings if each.name == "flops" for row in each.rows}
     rows, points = {row.region: row for row in memory.rows}, []
     for span in total_times(times):
         row = rows.get(span.region)
         flops = declared.get(span.region) or (counted.get(span.region) if span.exclusive_s else None)
-        if row and flops and (moved := row.estimate_inclusive) and row.coverage:
-            own = row.estimate or 0
+        if row and flops and (moved := row.inclusive) and row.coverage:
+            own = row.exclusive or 0
             least, most = (moved - own + (own if bound is None else bound) for bound in (row.low, row.high))
             point = RooflinePoint(
                 region=span.region,

@@ -14,7 +14,7 @@ from uncore_plugin.analysis.series.series_data import Floats, SeriesData
 from uncore_plugin.analysis.series.totals import ratio
 from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.analysis.summary.ranking import Ranking
-from uncore_plugin.analysis.summary.summary import RegionTime, RegionWork
+from uncore_plugin.analysis.summary.records import RegionTime, RegionWork
 
 _MEMORY = ("memory reads plus writes", "memory_bytes")
 """The rankings that a model is about."""
@@ -56,7 +56,7 @@ def work_of(
             is_whole = row.coverage is None or row.coverage >= _WHOLE
             partly += [] if is_whole else [region]
             used = sums if is_whole else counted[region, unit]
-            per_unit = ratio(row.estimate_inclusive, used.amount) if row.coverage != 0 else None
+            per_unit = ratio(row.inclusive, used.amount) if row.coverage != 0 else None
             model = ratio(used.model_bytes, used.modelled) if ranking.name in _MEMORY else None
             over_model = ratio(per_unit, model) if model else None
             figures = per_unit, model, over_model

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin._words import listing
+from uncore_plugin.analysis.hosts.host_results import HostResults
 from uncore_plugin.analysis.hosts.joining import HostSummary, Joiner
 from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.hosts.series_results import SeriesResults, Settings
 from uncore_plugin.analysis.hosts.workers import Workers, on_all_cores
 from uncore_plugin.analysis.series.loading import Loader, load
 from uncore_plugin.analysis.series.selection import Part
@@ -23,34 +25,22 @@ from uncore_plugin.trace.read.notes import about_jobs, have_a_common_moment
 from uncore_plugin.trace.read.reader import Progress, TraceReader, no_progress
 
 
-@dataclass(frozen=True, kw_only=True)
-class Asking:
-    """The fields are those of `Results`."""
-
-    by: str | None = None
-    fitted: bool = True
-    peak: float | None = None
-    every_row: bool = True
-
-    def results(self, data: TraceData, progress: Progress = no_progress) -> Results:
-        return Results(data, progress, self.by, self.fitted, self.peak, self.every_row)
-
-    def joiner(self) -> Joiner:
-        return Joiner(self.by, fitted=self.fitted, every_row=self.every_row)
+def _host_summary(data: TraceData, settings: Settings) -> HostSummary:
+    return HostResults(SeriesResults(data, settings=settings)).summary(settings.query)
 
 
 def summarize(
-    path: Path, part: Part, asking: Asking, progress: Progress = no_progress, workers: Workers = on_all_cores
+    path: Path, part: Part, settings: Settings, progress: Progress = no_progress, workers: Workers = on_all_cores
 ) -> Callable[[], Summary]:
     """Does the work, and returns what finishes the summary. That is for the worker that has got the results."""
     if folders := traces_in(path):
-        return summarize_nodes(path, folders, part, asking, progress, workers)
+        return summarize_nodes(path, folders, part, settings, progress, workers)
     with TraceReader(path) as archive:
         loader = Loader(archive, part)
         if len(loader.locations) > 1 and loader.hosts_are_apart:
-            return _of_hosts(archive, loader, asking, progress, workers)
+            return _of_hosts(archive, loader, settings, progress, workers)
         data = loader.read(None, progress)
-        results = asking.results(loader.with_notes(data, span_of(data.times), has_work=bool(data.work)), progress)
+        results = Results(loader.with_notes(data, span_of(data.times), has_work=bool(data.work)), progress, settings)
     return lambda: results.summary
 
 
@@ -61,17 +51,17 @@ class _Read(NamedTuple):
 
 
 def _of_hosts(
-    archive: TraceReader, loader: Loader, asking: Asking, progress: Progress, workers: Workers
+    archive: TraceReader, loader: Loader, settings: Settings, progress: Progress, workers: Workers
 ) -> Callable[[], Summary]:
     hosts = sorted(loader.locations, key=natural)
 
     def work(number: int) -> _Read:
         archive.oddities = Counter()
         data = loader.read(hosts[number])
-        summary = asking.results(data).host_summary if data.times or data.work else None
+        summary = _host_summary(data, settings) if data.times or data.work else None
         return _Read(summary, archive.oddities, archive.lacks_metrics)
 
-    joiner, oddities, lacks_metrics = asking.joiner(), Counter[str](), True
+    joiner, oddities, lacks_metrics = Joiner(settings.query, settings.every_row), Counter[str](), True
     for done, read in enumerate(workers(work, len(hosts)), 1):
         progress("Nodes", done / len(hosts))
         oddities.update(read.oddities)
@@ -94,7 +84,7 @@ def summarize_nodes(
     path: Path,
     folders: Sequence[Path],
     part: Part,
-    asking: Asking,
+    settings: Settings,
     progress: Progress = no_progress,
     workers: Workers = on_all_cores,
 ) -> Callable[[], Summary]:
@@ -103,11 +93,11 @@ def summarize_nodes(
 
     def work(number: int) -> _Node:
         data = load(folders[number], part)
-        found = [asking.results(each).host_summary for each in by_host(data)]
+        found = [_host_summary(each, settings) for each in by_host(data)]
         hosts = [replace(each, warnings=[*data.notes, *each.warnings]) for each in found]
         return _Node(hosts, data.date_ns, data.simulated, data.run)
 
-    joiner, seen, dates, simulated = asking.joiner(), dict[str, Path](), list[int](), False
+    joiner, seen, dates, simulated = Joiner(settings.query, settings.every_row), dict[str, Path](), list[int](), False
     runs, spans = list[tuple[str, Run | None]](), list[tuple[float, float]]()
     for done, (node, folder) in enumerate(zip(workers(work, len(folders)), folders, strict=False), 1):
         progress("Nodes", done / len(folders))

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.analysis.attribution.sampled import LABELS
+from uncore_plugin._words import listing
+from uncore_plugin.analysis.findings.doubts import about_breakdown
 from uncore_plugin.analysis.findings.roofline import roofline_of
 from uncore_plugin.analysis.findings.work import joined_work
 from uncore_plugin.analysis.hosts.nodes import compare_nodes
-from uncore_plugin.analysis.series import cautions
+from uncore_plugin.analysis.profile.filters import Unmatched
+from uncore_plugin.analysis.profile.rank_spread import JoinedSpreads
 from uncore_plugin.analysis.series.condensing import MOST_ROWS
 from uncore_plugin.analysis.series.limits import memory_series, with_limit
 from uncore_plugin.analysis.series.trace_data import TraceData
-from uncore_plugin.analysis.summary.ranking import Ranking, as_one_host, rank_regions, total_times
-from uncore_plugin.analysis.summary.summary import (
+from uncore_plugin.analysis.summary.query import Query
+from uncore_plugin.analysis.summary.ranking import as_one_host, rank_regions, total_times
+from uncore_plugin.analysis.summary.records import (
     CallPath,
     Finding,
     Limit,
@@ -27,28 +30,14 @@ from uncore_plugin.analysis.summary.summary import (
     RegionTime,
     RegionWork,
     SeriesSummary,
-    Summary,
 )
+from uncore_plugin.analysis.summary.summary import Breakdown, Summary
 from uncore_plugin.trace.format.branches import load_branches
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 _HOSTS_AT_ONCE = 32
 _MOST_WARNINGS = 40
-
-
-@dataclass(frozen=True, kw_only=True)
-class RegionResults:
-    """One host's, for its marked regions or for its samples."""
-
-    rows: Sequence[RegionRow]
-    times: Sequence[RegionTime]
-    metrics: Sequence[RegionMetric]
-    paths: Sequence[CallPath]
-    work: Sequence[RegionWork]
-    findings: Sequence[Finding]
-    warnings: Sequence[str]
-    period_s: float
-    """Of the samples. 0 for marked regions."""
+_OF_SAMPLES = ("function", "line", "module")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,58 +51,74 @@ class HostSummary:
     unaddable: Collection[int]
     metrics: Sequence[Metric]
     limits: Sequence[Limit]
-    marked: RegionResults | None
-    sampled: RegionResults | None
+    breakdowns: Sequence[Breakdown]
+    unmatched: Unmatched
+    is_marked: bool
+    is_sampled: bool
+    at_limit: Set[str]
+    """The names of the series that were level at a limit."""
+    work: Sequence[RegionWork]
     findings: Sequence[Finding]
     warnings: Sequence[str]
 
 
-class _Regions:
+class _JoinedBreakdown:
     """Adds hosts' rows up as they come. It keeps each one only if that is asked for, or while there are few."""
 
-    def __init__(self, every_row: bool) -> None:
+    def __init__(self, first: Breakdown, every_row: bool) -> None:
+        self._kind = Breakdown(by=first.by, clock=first.clock)
         self._every_row = every_row
         self._seen = self._added = 0
         self._to_rank: list[RegionRow] = []
         self._hosts: dict[str, int] = defaultdict(int)
-        self.rows: list[RegionRow] = []
-        self.times: list[RegionTime] = []
-        self.metrics: list[RegionMetric] = []
-        self.paths: dict[str, CallPath] = {}
-        self.work: list[RegionWork] = []
-        self.period_s = 0.0
+        self._rows: list[RegionRow] = []
+        self._times: list[RegionTime] = []
+        self._metrics: list[RegionMetric] = []
+        self._paths: dict[str, CallPath] = {}
+        self._spreads = JoinedSpreads()
+        self._period_s = 0.0
 
-    def add(self, found: RegionResults, averaged: Container[str]) -> None:
+    def add(self, found: Breakdown, averaged: Container[str]) -> None:
         if self._added and not self._added % _HOSTS_AT_ONCE:
             self._to_rank = as_one_host(self._to_rank, averaged)
-            self.times = self.times if self._every_row else total_times(self.times)
+            self._times = self._times if self._every_row else total_times(self._times)
         self._added += 1
         self._seen += len(found.rows)
         addable = [row for row in found.rows if row.addable]
         self._to_rank += addable
         for name in {row.series for row in addable}:
             self._hosts[name] += 1
-        self.rows += found.rows
-        self.metrics += found.metrics
+        self._rows += found.rows
+        self._metrics += found.metrics
         if not self._every_row and self._added > 1 and self._seen > MOST_ROWS:
-            self.rows, self.metrics = [], []
-        self.times += found.times
-        self.paths |= {path.region: path for path in found.paths}
-        self.work += found.work
-        self.period_s = max(self.period_s, found.period_s)
+            self._rows, self._metrics = [], []
+        self._times += found.times
+        self._paths |= {path.region: path for path in found.paths}
+        self._spreads.add(found.ranks, found.spreads)
+        self._period_s = max(self._period_s, found.period_s)
 
-    def rankings(self, series: Sequence[SeriesSummary]) -> list[Ranking]:
-        return rank_regions(self._to_rank, series, self._hosts)
-
-    def warnings(self, rankings: Sequence[Ranking], sampled: bool) -> list[str]:
-        return [*cautions.about_regions(self._to_rank), *cautions.about_bounds(rankings, sampled)]
+    def result(self, series: Sequence[SeriesSummary]) -> Breakdown:
+        return replace(
+            self._kind,
+            period_s=self._period_s,
+            rows=self._rows,
+            times=self._times,
+            metrics=self._metrics,
+            paths=list(self._paths.values()),
+            rankings=rank_regions(self._to_rank, self._times, series, self._hosts),
+            ranks=self._spreads.ranks,
+            spreads=self._spreads.result(),
+        )
 
 
 class Joiner:
-    def __init__(self, by: str | None, *, fitted: bool, every_row: bool) -> None:
-        self._by = by
-        self._fitted = fitted
-        self._marked, self._sampled = _Regions(every_row), _Regions(every_row)
+    def __init__(self, query: Query, every_row: bool) -> None:
+        self._query, self._every_row = query, every_row
+        self._breakdowns: dict[tuple[str, ...], _JoinedBreakdown] = {}
+        self._unmatched: Unmatched = {}
+        self._is_marked = self._is_sampled = False
+        self._at_limit: set[str] = set()
+        self._work: list[RegionWork] = []
         self._hosts = 0
         self._infos: list[SeriesInfo] = []
         self._series: list[SeriesSummary] = []
@@ -133,9 +138,16 @@ class Joiner:
         self._averaged.update(each.name for each in found.series if each.averaged)
         self._metrics += found.metrics
         self._limits += found.limits
-        for regions, rows in ((self._marked, found.marked), (self._sampled, found.sampled)):
-            if rows:
-                regions.add(rows, self._averaged)
+        for each in found.breakdowns:
+            self._breakdowns.setdefault(each.by, _JoinedBreakdown(each, self._every_row)).add(each, self._averaged)
+        earlier = self._unmatched if self._hosts > 1 else found.unmatched
+        self._unmatched = {
+            key: names or found.unmatched[key] for key, names in earlier.items() if key in found.unmatched
+        }
+        self._is_marked |= found.is_marked
+        self._is_sampled |= found.is_sampled
+        self._at_limit |= found.at_limit
+        self._work += found.work
         for finding in found.findings:
             self._findings[finding.kind, finding.region].setdefault(found.host, finding)
         for warning in dict.fromkeys(found.warnings):
@@ -146,7 +158,7 @@ class Joiner:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._marked.work)
+        return bool(self._work)
 
     def _joined_findings(self) -> Iterator[Finding]:
         """The first host's words stand for all that have the finding."""
@@ -162,55 +174,74 @@ class Joiner:
         if len(self._warnings) > _MOST_WARNINGS:
             yield f"{len(self._warnings) - _MOST_WARNINGS:,} more warnings are in the reports of single nodes."
 
-    def _extras(self, whole: TraceData) -> Mapping[str, Any]:
-        extras = {}
-        if whole.addresses:
-            extras["addresses"] = {**whole.addresses.as_json(20), "covering_90": len(whole.addresses.covering(0.9))}
-        if self._by == "branch":
-            extras["branches"] = load_branches(whole.path.parent).as_json()
-        if isinstance(time_axis := whole.properties.get("TIME_AXIS"), dict):
-            extras["time_axis"] = time_axis
-        return extras
+    def _refuse_unanswered(self, path: Path) -> None:
+        """A key or a filter that no host has the rows for must not pass for an empty table."""
+        keys = self._query.by
+        if not self._is_sampled and (wanting := [key for key in keys if key in _OF_SAMPLES]):
+            raise UsageError(f"cannot report by {wanting[0]}: {path} has no call-stack samples. Record it with -g.")
+        if not self._is_marked and "region" in keys and keys[1:]:
+            raise UsageError(f"cannot report by {','.join(keys)}: {path} has no marked regions. Try function instead.")
+        for (kind, word), names in self._unmatched.items():
+            known = (
+                f"It has {listing(names, len(names))}, for example." if names else "It has no regions and no samples."
+            )
+            raise UsageError(f"{path} has no {kind} {word!r}. {known}")
+
+    def _finished(self, joined: _JoinedBreakdown) -> Breakdown:
+        breakdown = joined.result(self._series)
+        counted = {info.name: _what_is_counted(info) for info in self._infos}
+        rankings = [replace(each, counted=counted[(*each.series, each.name)[0]]) for each in breakdown.rankings]
+        rankings = with_limit(rankings, self._limits, len(memory_series(self._series, self._unaddable)))
+        breakdown = replace(breakdown, rankings=rankings)
+        return _by_inclusive(breakdown) if self._query.sort == "inclusive" else breakdown
 
     def summary(self, whole: TraceData) -> Summary:
         """Of `whole`, it takes only what is about the trace, and no host's."""
-        if self._by in LABELS and not self._sampled.times:
-            raise UsageError(f"cannot report by {self._by}: {whole.path} has no call-stack samples. Record it with -g.")
-        is_sampled = bool(self._sampled.times and not self._marked.times)
-        first, second = (self._sampled, self._marked) if is_sampled else (self._marked, self._sampled)
-        packages = len(memory_series(self._series, self._unaddable))
-        rankings, function_rankings = (
-            with_limit(each.rankings(self._series), self._limits, packages) for each in (first, second)
-        )
-        about_rows = [*first.warnings(rankings, is_sampled), *second.warnings(function_rankings, True)]
-        work = joined_work(first.work)
+        self._refuse_unanswered(whole.path)
+        marked_first = sorted(self._breakdowns, key=lambda by: by != ("region",))
+        breakdowns = [self._finished(self._breakdowns[by]) for by in marked_first]
+        about_rows = [note for each in breakdowns for note in about_breakdown(each, self._query.fitted, self._at_limit)]
+        work, main = joined_work(self._work), breakdowns[0] if breakdowns else Breakdown()
+        time_axis = whole.properties.get("TIME_AXIS")
         return Summary(
             simulated=whole.simulated,
             series=self._series,
             metrics=self._metrics,
-            regions=first.rows,
             warnings=list(dict.fromkeys([*whole.notes, *self._joined_warnings(), *about_rows])),
             duration_s=whole.span[1] - whole.span[0],
-            region_metrics=first.metrics,
-            region_times=first.times,
             nodes=compare_nodes(self._infos, self._series),
-            extras=self._extras(whole),
-            by=self._by
-            if self._by and self._by not in ("region", "branch")
-            else "function"
-            if is_sampled
-            else "region",
-            fitted=self._fitted,
-            paths=list(first.paths.values()),
-            functions=second.rows,
-            rankings=rankings,
+            query=self._query,
+            breakdowns=breakdowns,
             unaddable=self._unaddable,
             limits=self._limits,
             findings=list(self._joined_findings()),
-            roofline=roofline_of(rankings, first.times, work),
+            roofline=roofline_of(main.rankings, main.times, work),
             work=work,
             run=whole.run,
-            sample_period_s=first.period_s,
-            function_rankings=function_rankings,
-            function_times=second.times,
+            addresses=whole.addresses,
+            branches=load_branches(whole.path.parent) if self._query.branches else None,
+            time_axis=time_axis if isinstance(time_axis, dict) else None,
         )
+
+
+def _what_is_counted(info: SeriesInfo) -> str:
+    if info.package is not None:
+        return "node"
+    return "threads" if info.location else "command" if info.ours else ""
+
+
+def _by_inclusive(breakdown: Breakdown) -> Breakdown:
+    """Order the rows of each series, and the times."""
+    places = {key: place for place, key in enumerate(dict.fromkeys(map(_series_of, breakdown.rows)))}
+    return replace(
+        breakdown,
+        rows=sorted(breakdown.rows, key=lambda row: (places[_series_of(row)], -(row.inclusive or 0))),
+        times=sorted(breakdown.times, key=lambda each: -each.inclusive_s),
+        rankings=[
+            replace(each, rows=sorted(each.rows, key=lambda row: -(row.inclusive or 0))) for each in breakdown.rankings
+        ],
+    )
+
+
+def _series_of(row: RegionRow) -> tuple[object, ...]:
+    return row.series, row.host, row.package, row.box, row.location

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from uncore_plugin.analysis.series.metrics import addable
 from uncore_plugin.analysis.series.totals import add_up
-from uncore_plugin.analysis.summary.summary import NodeComparison, NodeShare, SeriesSummary
+from uncore_plugin.analysis.summary.records import NodeComparison, NodeShare, SeriesSummary
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from uncore_plugin.analysis.hosts.host_results import HostResults
 from uncore_plugin.analysis.hosts.joining import Joiner
+from uncore_plugin.analysis.hosts.series_results import SeriesResults
 from uncore_plugin.analysis.series.trace_data import by_host
+from uncore_plugin.analysis.summary.query import Query
 from uncore_plugin.analysis.summary.summary import Summary
-from uncore_plugin.trace.read.reader import no_progress
 
 
 @dataclass(frozen=True, eq=False)
-class Results(HostResults):
-    """Series and regions are those of all hosts. What is divided among regions is in `summary`."""
+class Results(SeriesResults):
+    """The series are those of all hosts. Each host has a profile of its own, which all queries share."""
+
+    @cached_property
+    def hosts(self) -> list[HostResults]:
+        return [HostResults(SeriesResults(part, settings=self.settings)) for part in by_host(self.data)]
 
     @cached_property
     def summary(self) -> Summary:
-        joiner, hosts = Joiner(self.by, fitted=self.fitted, every_row=self.every_row), by_host(self.data)
-        for done, host in enumerate(hosts):
-            self.progress("Attributing", done / len(hosts))
-            joiner.add((self if host is self.data else replace(self, data=host, progress=no_progress)).host_summary)
+        return self.ask(self.settings.query)
+
+    def ask(self, query: Query) -> Summary:
+        joiner = Joiner(query, self.settings.every_row)
+        for done, host in enumerate(self.hosts):
+            self.progress("Attributing", done / len(self.hosts))
+            joiner.add(host.summary(query))
         return joiner.summary(self.data)

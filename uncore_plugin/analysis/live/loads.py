@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from uncore_plugin.analysis.series.limits import memory_series
 from uncore_plugin.analysis.series.totals import add_up, ratio
-from uncore_plugin.analysis.summary.summary import Limit, SeriesSummary, Summary
+from uncore_plugin.analysis.summary.records import Limit, SeriesSummary
+from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.machine.limits import MEMORY_SERIES
 
 POWER_SERIES = "power_package_joules"

@@ -8,12 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from uncore_plugin._words import counted, listing
 from uncore_plugin.analysis.series.series_data import SeriesData
 from uncore_plugin.analysis.series.totals import Sums
-from uncore_plugin.analysis.summary.ranking import Ranking
-from uncore_plugin.analysis.summary.summary import RegionRow, SeriesSummary
+from uncore_plugin.analysis.summary.records import SeriesSummary
 from uncore_plugin.trace.read.series_info import Mode
-
-_WIDE = 0.25
-"""Bounds that span more of a series' total than this get a warning."""
 
 
 def about_series(
@@ -73,38 +69,6 @@ def about_series(
             f"Each thread read the whole package's count of {listing([each.info.name for each in found])}. It includes "
             "what other threads and programs did meanwhile, so do not add it up over threads."
         )
-
-
-def about_regions(rows: Sequence[RegionRow]) -> Iterator[str]:
-    if short := [row.region for row in rows if row.short and row.region is not None and row.coverage]:
-        yield (
-            "These regions are short beside the sampling interval, so their shares are interpolated more than "
-            f"measured: {listing(short, 8)}. Record with a shorter interval to tell them apart."
-        )
-
-
-def about_bounds(rankings: Sequence[Ranking], sampled: bool) -> Iterator[str]:
-    """One sentence for each set of rows whose bounds are wide, the largest first, with the series in which they are."""
-    found: dict[frozenset[str | None], tuple[list[str | None], list[str]]] = {}
-    for ranking in rankings:
-        wide = [
-            row.region
-            for row in ranking.rows
-            if row.low is not None and row.high is not None and row.estimate_part is not None
-            if row.high - row.low > _WIDE * ranking.total
-        ]
-        if any(wide) and not ranking.series:
-            found.setdefault(frozenset(wide), (wide, []))[1].append(ranking.name)
-    for regions, names in found.values():
-        named = [region for region in regions if region]
-        if len(named) > 1:
-            doubt = f"separate {listing(named, 8)}: they run together or always in the same mix"
-            remedy = "a shorter interval, or a run in which they overlap differently"
-            remedy = f"a higher -F with {remedy}, or marked regions" if sampled else remedy
-        else:
-            doubt = f"tell {named[0]} from other regions or from the background"
-            remedy = "a longer run, a shorter interval, or some idle time in the recording"
-        yield f"The data cannot {doubt}, so the bounds for {listing(names, 4)} are wide. What would help: {remedy}."
 
 
 def about_foreign_bursts(shares: Mapping[str, float]) -> Iterator[str]:

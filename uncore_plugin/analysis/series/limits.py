@@ -10,13 +10,15 @@ from typing import Any
 
 from uncore_plugin.analysis.series.totals import ratio
 from uncore_plugin.analysis.summary.ranking import Ranking
-from uncore_plugin.analysis.summary.summary import Limit, SeriesSummary
+from uncore_plugin.analysis.summary.records import Limit, SeriesSummary
 from uncore_plugin.machine.limits import MEMORY_SERIES
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 Place = tuple[str, int | None]
 """A host and a package."""
 _BOTH_WAYS = "memory reads plus writes"
+NO_TRAFFIC = ("s", "ns", "J", "cycles")
+"""Units of what a thread that waits uses up as one that works does. No bandwidth limits them."""
 NEAR = {"measured": 0.8, "given": 0.8, "nominal": 0.7}
 """The share of a limit from which a package runs near it. No program attains a nominal one."""
 

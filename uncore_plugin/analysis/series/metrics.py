@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin.analysis.series.totals import Sums, Tally, add_up
-from uncore_plugin.analysis.summary.summary import Metric
+from uncore_plugin.analysis.summary.records import Metric
 from uncore_plugin.events.metrics.formula import TIME, Formula, parse_formula
 from uncore_plugin.events.model import Derived
 from uncore_plugin.trace.read.series_info import SeriesInfo

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from uncore_plugin.analysis.series.marks import Marks, touched
 from uncore_plugin.analysis.series.modes import Course, steps_of
 from uncore_plugin.analysis.series.totals import SLIVER, Sums, scaled, summarize
-from uncore_plugin.analysis.summary.summary import SeriesSummary
+from uncore_plugin.analysis.summary.records import SeriesSummary
 from uncore_plugin.trace.read.reader import Samples
 from uncore_plugin.trace.read.series_info import Mode, SeriesInfo
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
-from uncore_plugin.analysis.summary.summary import SeriesSummary
+from uncore_plugin.analysis.summary.records import SeriesSummary
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 SLIVER = 0.5

@@ -1,4 +1,4 @@
-"""Adds region rows up over packages, boxes, threads and hosts, to rank regions. Nothing here needs NumPy."""
+"""Adds rows up over packages, boxes, threads and hosts, to rank them. Nothing here needs NumPy."""
 
 from __future__ import annotations
 
@@ -6,26 +6,27 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from uncore_plugin.analysis.summary.summary import RegionRow, RegionTime, SeriesSummary
+from uncore_plugin.analysis.summary.records import Keys, RegionRow, RegionTime, SeriesSummary
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ranked:
     region: str | None
+    keys: Keys
     calls: int
     exclusive: float | None
+    low: float | None
+    high: float | None
     part: float | None
+    """Of the ranking's total. None where figures are means, and do not add up."""
     inclusive: float | None
+    rate: float | None
+    """`inclusive` over the time in which the row was active."""
     rate_while_active: float | None
+    """That of the whole series in that time."""
     shared_fraction: float | None
     coverage: float | None
     short: bool
-    estimate: float | None
-    low: float | None
-    high: float | None
-    estimate_part: float | None
-    estimate_inclusive: float | None
-    estimate_rate: float | None
     read: float | None = None
     written: float | None = None
 
@@ -38,12 +39,14 @@ class Ranking:
     kind: str
     total: float
     rows: Sequence[Ranked]
-    """By the estimate, the largest first."""
+    """The largest exclusive figure first."""
     series: Sequence[str] = ()
     """For reads plus writes, the two that it adds up."""
     hosts: int = 1
     limit: float | None = None
     """Of the rate, over all its packages."""
+    counted: str = ""
+    """What the series has counted: `node`, `command` or `threads`. Empty if the trace does not say."""
 
 
 def _weighted(rows: Iterable[RegionRow], figure: str) -> float | None:
@@ -60,81 +63,86 @@ def _summed(rows: Iterable[RegionRow], figure: str) -> float | None:
 
 
 def combine(rows: Sequence[RegionRow], calls: int, total: float, averaged: bool) -> Ranked:
-    """One region's rows. Sockets work side by side, so their rates add up; threads' own rates are averaged."""
+    """Add up one region's rows. Sockets work side by side, so their rates add up; threads' own rates are averaged."""
     add = _weighted if averaged else _summed
-    add_rates = _weighted if rows[0].location and rows[0].package is None else add
-    exclusive, estimate = add(rows, "exclusive"), add(rows, "estimate")
-
-    def part(amount: float | None) -> float | None:
-        return amount / total if amount is not None and total and not averaged else None
-
-    # Threads' own counts in one call add up, over the time of the thread that was in it longest.
-    inclusive = add(rows, "estimate_inclusive")
-    seconds = [
-        row.estimate_inclusive / row.estimate_rate for row in rows if row.estimate_inclusive and row.estimate_rate
-    ]
-    together = inclusive / max(seconds) if inclusive and seconds else add(rows, "estimate_rate")
+    are_threads = bool(rows[0].location) and rows[0].package is None
+    exclusive, inclusive, rate = add(rows, "exclusive"), add(rows, "inclusive"), add(rows, "estimate_rate")
+    seconds = [row.inclusive / row.estimate_rate for row in rows if row.inclusive and row.estimate_rate]
+    if are_threads and not averaged and inclusive and seconds:
+        rate = inclusive / max(seconds)  # their counts in one call add up, over the time of the one that took longest
     return Ranked(
         region=rows[0].region,
+        keys=rows[0].keys,
         calls=calls,
         exclusive=exclusive,
-        part=part(exclusive),
-        inclusive=add(rows, "inclusive"),
-        rate_while_active=add_rates(rows, "rate_while_active"),
+        low=add(rows, "estimate_low"),
+        high=add(rows, "estimate_high"),
+        part=exclusive / total if exclusive is not None and total and not averaged else None,
+        inclusive=inclusive,
+        rate=rate,
+        rate_while_active=(_weighted if are_threads else add)(rows, "rate_while_active"),
         shared_fraction=_weighted(rows, "shared_fraction"),
         coverage=_weighted(rows, "coverage"),
         short=any(row.short for row in rows),
-        estimate=estimate,
-        low=add(rows, "estimate_low"),
-        high=add(rows, "estimate_high"),
-        estimate_part=part(estimate),
-        estimate_inclusive=inclusive,
-        estimate_rate=together if add_rates is not add else add(rows, "estimate_rate"),
     )
 
 
-def _calls(rows: Iterable[RegionRow]) -> int:
-    """Packages and boxes that the same threads share see the same calls, for the same time."""
-    return sum({(row.host, row.location, row.active_s): row.calls for row in rows}.values())
-
-
 def as_one_host(rows: Iterable[RegionRow], averaged: Container[str]) -> list[RegionRow]:
-    """A row for each series and region, which ranks as its rows would. `averaged` are series' names."""
+    """Return a row for each series and region, which ranks as its rows would. `averaged` are series' names."""
     alike = defaultdict(list)
     for row in rows:
         alike[row.series, row.kind, row.region].append(row)
     joined = []
     for found in alike.values():
-        ranked = combine(found, _calls(found), 0, found[0].series in averaged or found[0].kind == "gauge")
-        same = ("calls", "exclusive", "inclusive", "rate_while_active", "shared_fraction", "coverage", "short")
-        figures = {name: getattr(ranked, name) for name in (*same, "estimate", "estimate_inclusive", "estimate_rate")}
-        figures |= {"estimate_low": ranked.low, "estimate_high": ranked.high}
+        ranked = combine(found, 0, 0, found[0].series in averaged or found[0].kind == "gauge")
+        same = ("exclusive", "inclusive", "rate_while_active", "shared_fraction", "coverage", "short")
+        figures = {name: getattr(ranked, name) for name in same}
+        figures |= {"estimate_low": ranked.low, "estimate_high": ranked.high, "estimate_rate": ranked.rate}
         joined.append(replace(found[0], host="", active_s=sum(row.active_s for row in found), **figures))
     return joined
 
 
-def rank(name: str, scope: str, rows: Sequence[RegionRow], averaged: bool = False) -> Ranking:
+def rank(
+    name: str,
+    scope: str,
+    rows: Sequence[RegionRow],
+    averaged: bool = False,
+    calls: Mapping[str | None, int] | None = None,
+) -> Ranking:
+    """Without `calls`, the rows are those of one place, and have their own."""
     by_region: dict[str | None, list[RegionRow]] = defaultdict(list)
     for row in rows:
         by_region[row.region].append(row)
     total = sum(row.exclusive or 0 for row in rows)
     averaged = averaged or rows[0].kind == "gauge"
-    ranked = [combine(found, _calls(found), total, averaged) for found in by_region.values()]
-    ranked = [row for row in ranked if row.region is not None or row.exclusive or row.estimate]
-    ranked.sort(
-        key=lambda row: (
-            -((row.exclusive if row.estimate is None else row.estimate) or 0),
-            -(row.estimate_inclusive or 0),
-        )
-    )
+    ranked = [
+        combine(found, found[0].calls if calls is None else calls.get(region, 0), total, averaged)
+        for region, found in by_region.items()
+    ]
+    ranked = [row for row in ranked if row.region is not None or row.exclusive]
+    ranked.sort(key=lambda row: (-(row.exclusive or 0), -(row.inclusive or 0)))
     title = f"{name}, {scope}" if scope else name
     return Ranking(name=name, title=title, unit=rows[0].unit, kind=rows[0].kind, total=total, rows=ranked)
 
 
+def both_directions(names: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """Pair the series of reads with those of writes, under the name of their sum."""
+    known = list(names)
+    pairs = [(name, name.replace("_read_", "_write_")) for name in known if "_read_" in name]
+    return {
+        f"{reads.partition('_read_')[0]} reads plus writes": (reads, writes)
+        for reads, writes in pairs
+        if writes in known
+    }
+
+
 def rank_regions(
-    rows: Iterable[RegionRow], series: Iterable[SeriesSummary], hosts: Mapping[str, int] | None = None
+    rows: Iterable[RegionRow],
+    times: Iterable[RegionTime],
+    series: Iterable[SeriesSummary],
+    hosts: Mapping[str, int] | None = None,
 ) -> list[Ranking]:
-    """One for each series name, over all the places that can be added up. Reads plus writes come first.
+    """Return a ranking for each series name, over all the places that can be added up. Reads plus writes come first.
 
     `hosts` says how many each name's rows stand for, if that is not just one.
     """
@@ -143,25 +151,26 @@ def rank_regions(
         if row.addable:
             by_name[row.series, row.kind].append(row)
     averaged = {each.name for each in series if each.averaged}
+    calls: dict[str | None, int] = defaultdict(int)
+    for each in times:
+        calls[each.region] += each.calls
 
     def ranking(name: str, found: Sequence[RegionRow]) -> Ranking:
         count, is_mean = hosts[found[0].series] if hosts else 1, name in averaged
-        return replace(rank(name, _scope(found, is_mean, count), found, is_mean), hosts=count)
+        return replace(rank(name, _scope(found, is_mean, count), found, is_mean, calls), hosts=count)
 
     single = {key: ranking(key[0], found) for key, found in by_name.items()}
     both = []
-    for (name, kind), reads in single.items():
-        writes = single.get((name.replace("_read_", "_write_"), kind))
-        if kind == "counter" and writes and writes is not reads and writes.unit == reads.unit:
-            found = by_name[name, kind] + by_name[writes.name, kind]
-            both.append(
-                _with_directions(ranking(f"{name.partition('_read_')[0]} reads plus writes", found), reads, writes)
-            )
+    for name, pair in both_directions(name for name, kind in single if kind == "counter").items():
+        reads, writes = (single[each, "counter"] for each in pair)
+        if reads.unit == writes.unit:
+            found = [row for each in pair for row in by_name[each, "counter"]]
+            both.append(_with_directions(ranking(name, found), reads, writes))
     return [*both, *single.values()]
 
 
 def _with_directions(ranking: Ranking, reads: Ranking, writes: Ranking) -> Ranking:
-    read, written = ({row.region: row.estimate for row in each.rows} for each in (reads, writes))
+    read, written = ({row.region: row.exclusive for row in each.rows} for each in (reads, writes))
     rows = [replace(row, read=read.get(row.region, 0), written=written.get(row.region, 0)) for row in ranking.rows]
     return replace(ranking, rows=rows, series=(reads.name, writes.name))
 
@@ -180,7 +189,7 @@ def _scope(rows: Sequence[RegionRow], averaged: bool, hosts: int) -> str:
 
 
 def total_times(times: Iterable[RegionTime]) -> list[RegionTime]:
-    """Summed over hosts, with the largest exclusive time first."""
+    """Sum the times over hosts. The largest exclusive time comes first."""
     by_region: dict[str, list[RegionTime]] = defaultdict(list)
     for each in times:
         by_region[each.region].append(each)
@@ -192,6 +201,7 @@ def total_times(times: Iterable[RegionTime]) -> list[RegionTime]:
             sum(each.exclusive_s for each in found),
             sum(each.inclusive_s for each in found),
             max(each.active_s for each in found),
+            found[0].keys,
         )
         for region, found in by_region.items()
     ]

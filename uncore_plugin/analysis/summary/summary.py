@@ -2,186 +2,74 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from uncore_plugin.analysis.summary.query import Query
+from uncore_plugin.analysis.summary.ranking import Ranking
+from uncore_plugin.analysis.summary.records import (
+    WALL,
+    CallPath,
+    Finding,
+    Limit,
+    Metric,
+    NodeComparison,
+    RankSpread,
+    RegionMetric,
+    RegionRow,
+    RegionTime,
+    RegionWork,
+    RooflinePoint,
+    SeriesSummary,
+    as_dict,
+)
+
 if TYPE_CHECKING:
-    from uncore_plugin.analysis.summary.ranking import Ranking
+    from uncore_plugin.trace.format.addresses import AddressProfile
+    from uncore_plugin.trace.format.branches import BranchProfile
     from uncore_plugin.trace.format.run import Run
 
-
-@dataclass(frozen=True, slots=True)
-class SeriesSummary:
-    """None is "not counted", or a figure that this kind of series does not have."""
-
-    name: str
-    host: str
-    package: int | None
-    box: str
-    location: str
-    unit: str
-    samples: int
-    total: float | None = None
-    mean_rate: float | None = None
-    peak_rate: float | None = None
-    kind: str = "counter"
-    mean: float | None = None
-    minimum: float | None = None
-    maximum: float | None = None
-    counted_s: float = 0.0
-    counted_fraction: float = 0.0
-    frozen_s: float = 0.0
-    incomplete: bool = False
-    averaged: bool = False
-    """A mean over boxes, such as a clock, which makes no sense added up."""
+KEY_SEPARATOR = " / "
+LISTED_ADDRESSES, COVERED_SHARE = 20, 0.9
 
 
-@dataclass(frozen=True, slots=True)
-class Metric:
-    """A derived metric."""
-
-    name: str
-    host: str
-    package: int | None
-    unit: str
-    value: float | None
-    location: str = ""
-    formula: str = ""
-    incomplete: bool = False
+def key_text(dimension: str, label: str | None) -> str:
+    return f"(no {dimension})" if label is None else label
 
 
-@dataclass(frozen=True, slots=True)
-class RegionRow:
-    region: str | None
-    series: str
-    host: str
-    package: int | None
-    box: str
-    location: str
-    calls: int
-    exclusive: float | None
-    inclusive: float | None
-    rate_while_active: float | None
-    shared_fraction: float | None
-    coverage: float | None
-    unit: str
-    kind: str
-    active_s: float
-    short: bool
-    addable: bool
-    """False if another series counted the same thing, so that adding both would count it twice."""
-    estimate: float | None
-    estimate_low: float | None
-    estimate_high: float | None
-    estimate_inclusive: float | None
-    estimate_rate: float | None
+@dataclass(frozen=True, kw_only=True)
+class Breakdown:
+    """One grouping of the profile: of a host's, or joined over all hosts."""
 
+    by: tuple[str, ...] = ("region",)
+    clock: str = WALL
+    period_s: float = 0.0
+    """What one call-stack sample stands for, if the times come from samples."""
+    rows: Sequence[RegionRow] = ()
+    times: Sequence[RegionTime] = ()
+    metrics: Sequence[RegionMetric] = ()
+    paths: Sequence[CallPath] = ()
+    rankings: Sequence[Ranking] = ()
+    """`rows`, added up over places."""
+    ranks: Sequence[str] = ()
+    spreads: Sequence[RankSpread] = ()
+    """Over `ranks`."""
 
-@dataclass(frozen=True, slots=True)
-class RegionMetric:
-    region: str | None
-    name: str
-    host: str
-    package: int | None
-    location: str
-    unit: str
-    value: float | None
-    estimate: float | None
+    @property
+    def heading(self) -> str:
+        """What a row is, such as `rank / function`."""
+        return KEY_SEPARATOR.join(self.by)
 
+    @property
+    def unnamed(self) -> str:
+        """What stands for the row that has no label, such as `(no function)`."""
+        return key_text(self.by[-1], None)
 
-@dataclass(frozen=True, slots=True)
-class CallPath:
-    """Ties the rows of `--by path` into a tree."""
-
-    region: str
-    parent: str | None
-    name: str
-
-
-@dataclass(frozen=True, slots=True)
-class RegionTime:
-    """Seconds summed over a host's threads, but for `active_s`, in which any of them was in the region."""
-
-    region: str
-    host: str
-    calls: int
-    exclusive_s: float
-    inclusive_s: float
-    active_s: float
-
-
-@dataclass(frozen=True, slots=True)
-class RegionWork:
-    """A region's work in one unit over all hosts, and one counter's inclusive estimate for each unit of it."""
-
-    region: str
-    unit: str
-    amount: float
-    counted_amount: float
-    """Without the work that was done while the counter was not read."""
-    series: str | None
-    series_unit: str
-    per_unit: float | None
-    model_per_unit: float | None
-    over_model: float | None
-
-
-@dataclass(frozen=True, slots=True)
-class NodeShare:
-    host: str
-    total: float | None
-    mean_rate: float | None
-
-
-@dataclass(frozen=True, slots=True)
-class NodeComparison:
-    """One series on every host. `imbalance` is the largest total over the mean total, less one."""
-
-    name: str
-    unit: str
-    total: float | None
-    mean_rate: float | None
-    imbalance: float | None
-    averaged: bool
-    incomplete: bool
-    hosts: Sequence[NodeShare]
-
-
-@dataclass(frozen=True, slots=True)
-class Limit:
-    """What a package's memory can deliver, and how much of that was used."""
-
-    host: str
-    package: int | None
-    bandwidth: float
-    flops: float | None
-    source: str
-    """`measured`, `nominal` or `given`."""
-    mean_rate: float | None
-    share: float | None
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    kind: str
-    region: str | None
-    text: str
-
-
-@dataclass(frozen=True, slots=True)
-class RooflinePoint:
-    """A region with what it called, over all hosts."""
-
-    region: str
-    flops: float
-    bytes: float
-    intensity: float
-    intensity_low: float
-    intensity_high: float | None
-    """None if it may have moved nothing."""
-    flop_rate: float
+    @property
+    def plural(self) -> str:
+        """What the rows are, such as `Ranks and functions`."""
+        return " and ".join(f"{dimension}s" for dimension in self.by).capitalize()
 
 
 @dataclass(frozen=True)
@@ -189,26 +77,14 @@ class Summary:
     simulated: bool
     series: Sequence[SeriesSummary]
     metrics: Sequence[Metric] = ()
-    regions: Sequence[RegionRow] = ()
     warnings: Sequence[str] = ()
     duration_s: float = 0.0
-    region_metrics: Sequence[RegionMetric] = ()
-    region_times: Sequence[RegionTime] = ()
     nodes: Sequence[NodeComparison] = ()
-    extras: Mapping[str, Any] = field(default_factory=dict)
-    """Keys that only some traces have: `addresses`, `branches` and `time_axis`."""
-    by: str = "region"
-    """What the rows of `regions` are."""
-    fitted: bool = True
-    paths: Sequence[CallPath] = ()
-    functions: Sequence[RegionRow] = ()
-    """The sampled functions, where `regions` are marked ones."""
-    function_times: Sequence[RegionTime] = ()
-    rankings: Sequence[Ranking] = ()
-    """`regions`, added up over places."""
-    function_rankings: Sequence[Ranking] = ()
+    query: Query = field(default_factory=Query)
+    breakdowns: Sequence[Breakdown] = ()
+    """The one that `query` asks for. If it names no keys: the marked regions, and then the sampled functions."""
     unaddable: Container[int] = ()
-    """Those of `series` that count what another does."""
+    """The places in `series` of those that count what another does."""
     limits: Sequence[Limit] = ()
     findings: Sequence[Finding] | None = None
     """None if none were looked for."""
@@ -216,34 +92,53 @@ class Summary:
     work: Sequence[RegionWork] = ()
     run: Run | None = None
     """None if the trace does not say what ran."""
-    sample_period_s: float = 0.0
-    """What one call-stack sample stands for, if the rows of `regions` come from samples."""
+    addresses: AddressProfile | None = None
+    branches: BranchProfile | None = None
+    time_axis: Mapping[str, Any] | None = None
+    """How `merge` has aligned the nodes' clocks."""
+
+    @property
+    def main(self) -> Breakdown:
+        return self.breakdowns[0] if self.breakdowns else Breakdown()
 
     def as_json(self) -> dict[str, Any]:
-        tables = ("series", "metrics", "regions", "region_metrics", "region_times", "nodes")
-        optional = [
-            table
-            for table in ("limits", "roofline", "paths", "functions", "function_times", "work")
-            if getattr(self, table)
-        ]
-        return {
-            "simulated": self.simulated,
-            "duration_s": self.duration_s,
-            **({"run": self.run.as_json()} if self.run else {}),
-            **{table: [as_dict(row) for row in getattr(self, table)] for table in (*tables, *optional)},
-            **({"by": self.by, "attribution": "fitted" if self.fitted else "equal"} if self.regions else {}),
-            **({} if self.findings is None else {"findings": list(map(as_dict, self.findings))}),
-            "warnings": list(self.warnings),
-            **self.extras,
+        main, functions = self.main, self.breakdowns[1] if self.breakdowns[1:] else Breakdown()
+        always: dict[str, Sequence[Any]] = {
+            "series": self.series,
+            "metrics": self.metrics,
+            "regions": main.rows,
+            "region_metrics": main.metrics,
+            "region_times": main.times,
+            "nodes": self.nodes,
         }
-
-
-def as_dict(row: Any) -> dict[str, Any]:
-    """The fields of one of the classes above. JSON has no infinity and no NaN, so they become null."""
-    fields = {name: getattr(row, name) for name in row.__slots__}
-    for name, value in fields.items():
-        if isinstance(value, float) and not math.isfinite(value):
-            fields[name] = None
-        elif name == "hosts":
-            fields[name] = [as_dict(host) for host in value]
-    return fields
+        optional: dict[str, Sequence[Any]] = {
+            "limits": self.limits,
+            "roofline": self.roofline,
+            "paths": main.paths,
+            "rank_spread": main.spreads,
+            "functions": functions.rows,
+            "function_times": functions.times,
+            "work": self.work,
+        }
+        found: dict[str, Any] = {"simulated": self.simulated, "duration_s": self.duration_s}
+        if self.run:
+            found["run"] = self.run.as_json()
+        found |= {
+            name: list(map(as_dict, rows)) for name, rows in (always | optional).items() if rows or name in always
+        }
+        if main.rows or main.times:
+            found |= {"by": ",".join(main.by), "attribution": "fitted" if self.query.fitted else "equal"}
+            found["clock"] = main.clock.lower()
+        if self.query.selection:
+            found["selection"] = self.query.selection
+        if self.findings is not None:
+            found["findings"] = list(map(as_dict, self.findings))
+        found["warnings"] = list(self.warnings)
+        if self.addresses:
+            covering = len(self.addresses.covering(COVERED_SHARE))
+            found["addresses"] = {**self.addresses.as_json(LISTED_ADDRESSES), "covering_90": covering}
+        if self.branches:
+            found["branches"] = self.branches.as_json()
+        if self.time_axis is not None:
+            found["time_axis"] = self.time_axis
+        return found

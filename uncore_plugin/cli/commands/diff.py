@@ -8,7 +8,17 @@ import re
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin._words import listing
-from uncore_plugin.cli.reading import add_force, add_part, input_path, output_path, part_from, progress_bar, writing
+from uncore_plugin.cli.reading import (
+    add_force,
+    add_part,
+    add_query,
+    input_path,
+    output_path,
+    part_from,
+    progress_bar,
+    query_from,
+    writing,
+)
 from uncore_plugin.cli.streams import tell
 
 FAILED = 3
@@ -21,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fail-above", metavar="PERCENT", help=f"exit with {FAILED} if a total or a region grew by more, such as 15%%")
     add("--json", action="store_true", help="print every figure as JSON")
     add("--html", metavar="FILE", help="also write one offline page")
-    add("--top", type=int, default=10, metavar="N", help="regions in each table (default: 10)")
-    add("--by", type=str.lower, choices=("region", "path", "rank", "function", "line", "module"), help="as for report")
+    add("--top", type=int, default=10, metavar="N", help="rows in each table (default: 10)")
+    add_query(parser)
     add_force(parser)
     add_part(parser)
 
@@ -44,15 +54,15 @@ def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin.report.changes import difference_tables, lone_regions, preamble
     from uncore_plugin.report.extent import extent
     from uncore_plugin.report.html.difference import SIGNATURE, write_difference
-    from uncore_plugin.report.tables import NO_REGION
     from uncore_plugin.report.terminal.render import render_tables, show
 
     if arguments.top < 1:
         raise UsageError(f"--top needs a number of at least 1, not {arguments.top}.")
     fail_above, part, paths = _share(arguments.fail_above), part_from(arguments), (arguments.before, arguments.after)
+    query = query_from(arguments)
     page = None if arguments.html is None else output_path(arguments.html, arguments.force, SIGNATURE)
     with progress_bar() as progress:
-        (before, of_before), (after, of_after) = (read_runs(path, part, arguments.by, progress) for path in paths)
+        (before, of_before), (after, of_after) = (read_runs(path, part, query, progress) for path in paths)
     difference = compare(before, after, fail_above)
     notes = [
         f"In {'both' if note in of_before and note in of_after else paths[note in of_after]}: {note}"
@@ -73,7 +83,9 @@ def run(arguments: argparse.Namespace) -> int:
     if fail_above is not None and difference.obstacles:
         raise UncoreError("\n".join(["--fail-above gives no verdict on these runs.", *difference.obstacles]))
     failures = [f"the total of {each.series}" for each in difference.totals if each.failed]
-    failures += [f"{each.region or NO_REGION} in {each.series}" for each in difference.regions if each.failed]
+    failures += [
+        f"{each.region or difference.rows.unnamed} in {each.series}" for each in difference.regions if each.failed
+    ]
     if failures:
         tell(f"grew by more than {arguments.fail_above}: {listing(failures)}.")
     return FAILED if failures else 0

@@ -6,11 +6,22 @@ import argparse
 import os
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncore_plugin._errors import UsageError
-from uncore_plugin.cli.reading import add_force, add_trace, output_path, part_from, progress_bar, writing
+from uncore_plugin.analysis.summary.query import Query
+from uncore_plugin.cli.reading import (
+    add_force,
+    add_query,
+    add_trace,
+    output_path,
+    part_from,
+    progress_bar,
+    query_from,
+    writing,
+)
 from uncore_plugin.cli.streams import tell
 
 if TYPE_CHECKING:
@@ -45,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--rates", action="store_true", help="each interval's rate, not the total so far (csv, parquet)")
     add("--metrics", action="store_true", help="each interval's derived metrics, not the series (csv, parquet)")
+    add_query(parser)
     add_force(parser)
 
 
@@ -58,12 +70,15 @@ def run(arguments: argparse.Namespace) -> int:
     if (arguments.rates or arguments.metrics) and kind not in ("csv", "parquet"):
         flag = "--rates" if arguments.rates else "--metrics"
         raise UsageError(f"{flag} has no effect on the format {kind}. It is for csv and parquet.")
-    part = part_from(arguments)
+    part, query = part_from(arguments), query_from(arguments)
+    _refuse_idle_flags(kind, arguments, query)
     output = _DEFAULT_OUTPUTS[kind] if arguments.output is None else arguments.output
     path = None if output == "-" else output_path(output, arguments.force)
     with progress_bar(quiet=path is None and sys.stdout.isatty()) as progress:
         if kind == "folded":
-            messages = _fold(arguments, part, path, progress)
+            messages = _fold(arguments, part, query, path, progress)
+        elif query.by:
+            messages = _tabulate(kind, arguments.trace, part, query, path, progress)
         elif arguments.metrics:
             messages = _derive(kind, arguments.trace, part, path, progress)
         else:
@@ -73,6 +88,38 @@ def run(arguments: argparse.Namespace) -> int:
     if path:
         tell(f"wrote {path}" if kind == by_ending else f"wrote {path} in the format {kind}, whatever its name suggests")
     return 0
+
+
+def _refuse_idle_flags(kind: str, arguments: argparse.Namespace, query: Query) -> None:
+    if kind == "folded":
+        if query.by not in ((), ("path",)) or query.sort != Query().sort:
+            raise UsageError("--by and --sort have no effect on the format folded, whose rows are call paths.")
+    elif query.by and (kind == "perfetto" or arguments.rates or arguments.metrics):
+        raise UsageError(
+            "--by writes a table of estimates as csv or parquet, so it does not go with samples over time."
+        )
+    elif not query.by and query != Query():
+        raise UsageError("--rank, --thread, --within, --sort and --attribution need --by, or --format folded.")
+
+
+def _tabulate(kind: str, trace: Path, part: Part, query: Query, path: Path | None, progress: Progress) -> list[str]:
+    from uncore_plugin._extras import need
+    from uncore_plugin._units import SIMULATED
+    from uncore_plugin.analysis.hosts.host_by_host import summarize
+    from uncore_plugin.analysis.hosts.series_results import Settings
+    from uncore_plugin.report.export.csv import write_table
+    from uncore_plugin.report.export.tables import arrow_table, summary_columns
+
+    summary = summarize(trace, part, Settings(query=query), progress)()
+    if not summary.main.rows:
+        raise UsageError(f"{trace} has no series that is divided among regions or functions. Record it with -g.")
+    columns = summary_columns(summary, "regions")
+    with writing(path) as out:
+        if kind == "csv":
+            write_table(columns, out)
+        else:
+            need("pyarrow.parquet", "tables").write_table(arrow_table(columns, summary.simulated), out)
+    return [*([SIMULATED] if summary.simulated else []), *summary.warnings]
 
 
 def _write_rows(kind: str, rows: Iterable[Rows], path: Path | None, simulated: bool) -> None:
@@ -116,13 +163,15 @@ def _derive(kind: str, trace: Path, part: Part, path: Path | None, progress: Pro
     return [*([SIMULATED] if data.simulated else []), *data.notes]
 
 
-def _fold(arguments: argparse.Namespace, part: Part, path: Path | None, progress: Progress) -> list[str]:
+def _fold(arguments: argparse.Namespace, part: Part, query: Query, path: Path | None, progress: Progress) -> list[str]:
     from uncore_plugin._units import SIMULATED
     from uncore_plugin.analysis.hosts.results import Results
+    from uncore_plugin.analysis.hosts.series_results import Settings
     from uncore_plugin.analysis.series.loading import load
     from uncore_plugin.report.export.folded import write_folded
 
     data = load(arguments.trace, part, progress)
     with writing(path) as out:
-        messages = write_folded(Results(data, progress, "path", fitted=not arguments.by_time), out, arguments.by_time)
+        settings = Settings(query=replace(query, by=(), fitted=query.fitted and not arguments.by_time))
+        messages = write_folded(Results(data, progress, settings), out, arguments.by_time)
     return [*([SIMULATED] if data.simulated else []), *messages]

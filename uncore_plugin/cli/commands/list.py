@@ -23,7 +23,7 @@ from uncore_plugin.events.names.libpfm import MISSING, pfm_pmus
 from uncore_plugin.events.spellings.equivalents import likwid_group
 from uncore_plugin.events.target import Target
 from uncore_plugin.events.text import choices, nearest
-from uncore_plugin.machine.access import why_no_uncore
+from uncore_plugin.machine.missing_uncore import why_no_uncore
 
 _Entry = dict[str, Any]
 

@@ -55,6 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin._extras import need
     from uncore_plugin._units import printable
     from uncore_plugin.analysis.hosts.results import Results
+    from uncore_plugin.analysis.hosts.series_results import Settings
     from uncore_plugin.analysis.series.loading import load
     from uncore_plugin.report.implied_units import with_implied_units
     from uncore_plugin.report.plot.figure import DOTS_PER_INCH, write_plot
@@ -70,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     need("matplotlib", "plot")
     with progress_bar() as progress:
         data = load(arguments.trace, part_from(arguments), progress)
-        results = with_implied_units(Results(data, progress, peak=peak, every_row=False))
+        results = with_implied_units(Results(data, progress, Settings(peak=peak, every_row=False)))
         warnings, left_out = list(results.summary.warnings), 0
         with writing(path) as out:
             if arguments.roofline:

@@ -69,6 +69,7 @@ def _best_call_graph() -> str:
 
 def _report(tracing: Tracing, folder: Path, page: Path | None, arguments: argparse.Namespace) -> None:
     from uncore_plugin.analysis.hosts.results import Results
+    from uncore_plugin.analysis.hosts.series_results import Settings
     from uncore_plugin.analysis.series.loading import load
     from uncore_plugin.analysis.series.selection import Part
     from uncore_plugin.cli.reading import progress_bar, writing
@@ -76,7 +77,7 @@ def _report(tracing: Tracing, folder: Path, page: Path | None, arguments: argpar
     from uncore_plugin.report.terminal.render import render, show
 
     with progress_bar() as progress:
-        results = Results(load(folder, Part(), progress), progress, every_row=False)
+        results = Results(load(folder, Part(), progress), progress, Settings(every_row=False))
         summary = results.summary
     show(render(summary, str(results.data.path), arguments.top), sys.stderr if tracing.job.words else sys.stdout)
     content = io.BytesIO()

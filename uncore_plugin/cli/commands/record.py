@@ -35,7 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _tell_spread(folder: Path, finished: int) -> None:
     from uncore_plugin.analysis.compare.repeated_traces import read_runs
     from uncore_plugin.analysis.series.selection import Part
+    from uncore_plugin.analysis.summary.query import Query
     from uncore_plugin.report.changes import spread_table
     from uncore_plugin.report.terminal.render import render_tables, show
 
-    show(render_tables([spread_table(read_runs(folder, Part(), None, most=finished)[0], top=5)]), sys.stderr)
+    show(render_tables([spread_table(read_runs(folder, Part(), Query(), most=finished)[0], top=5)]), sys.stderr)

@@ -10,43 +10,35 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin.analysis.summary.query import BRANCH, DIMENSIONS
 from uncore_plugin.cli.reading import (
     add_force,
     add_peak,
+    add_query,
     add_trace,
     output_path,
     part_from,
     peak_from,
     progress_bar,
+    query_from,
     writing,
 )
 from uncore_plugin.cli.streams import tell
 
 if TYPE_CHECKING:
-    from uncore_plugin.analysis.hosts.host_by_host import Asking
+    from uncore_plugin.analysis.hosts.series_results import Settings
     from uncore_plugin.analysis.hosts.workers import Ranks
     from uncore_plugin.analysis.series.selection import Part
     from uncore_plugin.analysis.summary.summary import Summary
     from uncore_plugin.trace.read.reader import Progress
-
-VIEWS = ("region", "path", "rank", "thread", "function", "line", "module", "branch")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_trace(parser)
     parser.add_argument("--json", action="store_true", help="print every figure as JSON")
     parser.add_argument("--html", metavar="FILE", help="also write one offline page with timelines")
-    parser.add_argument("--top", type=int, default=10, metavar="N", help="regions in each table (default: 10)")
-    parser.add_argument(
-        "--by", type=str.lower, choices=VIEWS, help="what the rows are (default: regions, functions, or both)"
-    )
-    parser.add_argument(
-        "--attribution",
-        type=str.lower,
-        choices=("fitted", "equal"),
-        default="fitted",
-        help="equal shares each count equally among the threads, whatever they do",
-    )
+    parser.add_argument("--top", type=int, default=10, metavar="N", help="rows in each table (default: 10)")
+    add_query(parser, (*DIMENSIONS, BRANCH))
     parser.add_argument("--mpi", action="store_true", help="under mpirun, share the nodes among the ranks")
     add_peak(parser)
     add_force(parser)
@@ -76,16 +68,17 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _report(arguments: argparse.Namespace, ranks: Ranks | None) -> int:
-    from uncore_plugin.analysis.hosts.host_by_host import Asking, summarize
+    from uncore_plugin.analysis.hosts.host_by_host import summarize
+    from uncore_plugin.analysis.hosts.series_results import Settings
     from uncore_plugin.analysis.hosts.workers import on_all_cores
 
-    part, fitted = part_from(arguments), arguments.attribution == "fitted"
-    asking = Asking(by=arguments.by, fitted=fitted, peak=peak_from(arguments), every_row=arguments.json)
+    part, query = part_from(arguments), query_from(arguments, has_branches=True)
+    settings = Settings(query=query, peak=peak_from(arguments), every_row=arguments.json)
     with progress_bar() as progress:
         if arguments.html is not None:
-            summary, page = _with_page(arguments, part, asking, progress)
+            summary, page = _with_page(arguments, part, settings, progress)
         else:
-            finish = summarize(arguments.trace, part, asking, progress, ranks or on_all_cores)
+            finish = summarize(arguments.trace, part, settings, progress, ranks or on_all_cores)
             if ranks and not ranks.is_first:
                 return 0
             summary, page = finish(), None
@@ -102,10 +95,13 @@ def _report(arguments: argparse.Namespace, ranks: Ranks | None) -> int:
     return 0
 
 
-def _with_page(arguments: argparse.Namespace, part: Part, asking: Asking, progress: Progress) -> tuple[Summary, Path]:
+def _with_page(
+    arguments: argparse.Namespace, part: Part, settings: Settings, progress: Progress
+) -> tuple[Summary, Path]:
     """The page's timelines need one time axis, so a folder of traces is merged for it."""
     from tempfile import TemporaryDirectory
 
+    from uncore_plugin.analysis.hosts.results import Results
     from uncore_plugin.analysis.series.loading import load
     from uncore_plugin.report.html.page import write_html
     from uncore_plugin.trace.format.page import SIGNATURE
@@ -117,7 +113,7 @@ def _with_page(arguments: argparse.Namespace, part: Part, asking: Asking, progre
         if traces_in(trace):
             trace = Path(cleanup.enter_context(TemporaryDirectory(prefix="uncore-trace-")), trace.resolve().name)
             merge([arguments.trace], trace, progress=progress)
-        results = asking.results(load(trace, part, progress), progress)
+        results = Results(load(trace, part, progress), progress, settings)
     with writing(page) as out:
         write_html(results, out)
     return results.summary, page

@@ -136,11 +136,14 @@ class _Regions:
 
     def conclude(self, recording: Recording, status: Status) -> None:
         from uncore_plugin.analysis.hosts.results import Results
+        from uncore_plugin.analysis.hosts.series_results import Settings
         from uncore_plugin.analysis.series.loading import load
         from uncore_plugin.analysis.series.selection import Part
 
         with self._watching.ending(status):
-            summary = Results(load(recording.folder or self._folder, Part()), peak=self._watching.peak).summary
+            summary = Results(
+                load(recording.folder or self._folder, Part()), settings=Settings(peak=self._watching.peak)
+            ).summary
             self._files.close()
             self._on_totals(summary, recording.plan)
 

@@ -1,4 +1,4 @@
-"""Samples as CSV, a row each."""
+"""Samples as CSV, a row each, and tables as CSV."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 from numpy.typing import NDArray
 
 from uncore_plugin.report.export.cells import cell
+from uncore_plugin.report.export.tables import Coded, Columns
 from uncore_plugin.report.export.values import Rows
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
@@ -38,3 +39,16 @@ def write_csv(found: Iterable[Rows], out: BinaryIO) -> None:
         unit = cell(info.unit)
         rows = [f"{stamp},{middle},{value},{unit}\n" for stamp, value in zip(stamps, _values(info, raw), strict=True)]
         out.write("".join(rows).encode())
+
+
+def write_table(columns: Columns, out: BinaryIO) -> None:
+    """Any table of `export/tables.py`. A missing value is an empty cell."""
+
+    def cells(column: NDArray[Any] | Coded) -> list[str]:
+        if isinstance(column, Coded):
+            labels = ["" if label is None else cell(str(label)) for label in column.labels]
+            return [labels[code] for code in column.codes.tolist()]
+        return [str(value) if math.isfinite(value) else "" for value in column.tolist()]
+
+    rows = [list(columns), *zip(*map(cells, columns.values()), strict=True)]
+    out.write("".join(",".join(row) + "\n" for row in rows).encode())

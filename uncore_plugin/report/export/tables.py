@@ -10,14 +10,22 @@ from numpy.typing import NDArray
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin._extras import need
-from uncore_plugin._native.occupancy import pair_calls
-from uncore_plugin.analysis.summary.summary import Metric, RegionMetric, RegionRow, RegionTime, SeriesSummary
+from uncore_plugin._native.call_paths import pair_calls
+from uncore_plugin.analysis.summary.records import (
+    Metric,
+    RankSpread,
+    RegionMetric,
+    RegionRow,
+    RegionTime,
+    SeriesSummary,
+)
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from uncore_plugin.analysis.hosts.results import Results
+    from uncore_plugin.analysis.summary.summary import Summary
 
 _ROWS: dict[str, type] = {
     "series": SeriesSummary,
@@ -25,6 +33,7 @@ _ROWS: dict[str, type] = {
     "regions": RegionRow,
     "region_metrics": RegionMetric,
     "region_times": RegionTime,
+    "rank_spread": RankSpread,
 }
 TABLES = ("samples", "calls", *_ROWS)
 
@@ -91,11 +100,34 @@ def _columns(results: Results, table: str) -> Columns:
         )
     if table == "calls":
         return _calls(results)
-    rows = results.totals if table == "series" else getattr(results if table == "metrics" else results.summary, table)
+    if table in ("series", "metrics"):
+        return _columns_of(table, results.totals if table == "series" else results.metrics, ())
+    return summary_columns(results.summary, table)
+
+
+def summary_columns(summary: Summary, table: str) -> Columns:
+    main = summary.main
+    tables: dict[str, Sequence[Any]] = {
+        "series": summary.series,
+        "metrics": summary.metrics,
+        "regions": main.rows,
+        "region_metrics": main.metrics,
+        "region_times": main.times,
+        "rank_spread": main.spreads,
+    }
+    if table not in tables:
+        raise UsageError(f"unknown table {table!r}. The choices: {', '.join(tables)}.")
+    return _columns_of(table, tables[table], main.by)
+
+
+def _columns_of(table: str, rows: Sequence[Any], by: Sequence[str]) -> Columns:
+    """`keys` becomes a column for each dimension. If one is `region`, that column holds the key alone."""
     columns: Columns = {}
     for name, hint in get_type_hints(_ROWS[table]).items():
         values = [getattr(row, name) for row in rows]
-        if hint in (float, float | None, int, bool):
+        if name == "keys":
+            columns |= {key: _coded([keys[key] for keys in values], str) for key in by}
+        elif hint in (float, float | None, int, bool):
             columns[name] = np.array(values, float if hint == float | None else hint)
         else:
             columns[name] = _coded(values, int if hint == int | None else str)
@@ -123,6 +155,10 @@ def to_arrow(results: Results, table: str) -> Any:
 
 
 def to_pandas(results: Results, table: str) -> DataFrame:
+    return data_frame(_columns(results, table), results.data.simulated, categorical=table not in _ROWS)
+
+
+def data_frame(columns: Columns, simulated: bool, categorical: bool = False) -> DataFrame:
     pandas = need("pandas", "tables")
 
     def array(column: NDArray[Any] | Coded) -> Any:
@@ -130,10 +166,10 @@ def to_pandas(results: Results, table: str) -> DataFrame:
             return column
         if column.kind is int:
             return pandas.array(column.labels, dtype="Int32").take(column.codes)
-        if table in _ROWS:
+        if not categorical:
             return np.array(column.labels, object)[column.codes]
         return pandas.Categorical.from_codes(column.codes, list(column.labels))
 
-    frame: DataFrame = pandas.DataFrame({name: array(column) for name, column in _columns(results, table).items()})
-    frame.attrs["simulated"] = results.data.simulated
+    frame: DataFrame = pandas.DataFrame({name: array(column) for name, column in columns.items()})
+    frame.attrs["simulated"] = simulated
     return frame

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._units import plain_unit, printable
-from uncore_plugin.analysis.attribution.regions import RegionSet
 from uncore_plugin.analysis.hosts.results import Results
 from uncore_plugin.report import timeline
+from uncore_plugin.report.activity import Activity
 from uncore_plugin.report.curves import Curve
 from uncore_plugin.report.presence import presence_of
 
@@ -57,13 +57,13 @@ def _view(view: timeline.View, axes: dict[str, int]) -> dict[str, Any]:
     }
 
 
-def _presences(region_sets: Sequence[RegionSet], span: tuple[float, float]) -> list[dict[str, Any]]:
+def _presences(activities: Sequence[Activity], span: tuple[float, float]) -> list[dict[str, Any]]:
     """The regions of each set are numbered on from those of the set before."""
     packed, first = [], 0
-    for regions in region_sets:
+    for regions in activities:
         hosts = timeline.grouped(regions.threads, lambda thread: thread.host)
         for host, threads in hosts.items():
-            found = presence_of((regions.threads[each] for each in threads), span, _STRETCHES // len(hosts))
+            found = presence_of((regions.threads[each].entered() for each in threads), span, _STRETCHES // len(hosts))
             present, offsets = np.unique(found.region, return_index=True)
             columns = {"regions": present + first, "offsets": offsets, "start": found.start, "end": found.end}
             packed.append({"host": host, "ticks": found.ticks} | {k: _packed(v, "<i4") for k, v in columns.items()})
@@ -77,15 +77,15 @@ def _advice(results: Results) -> str:
     return "Record with --per-box for a heat map of the boxes." if sums_boxes and not any(i.box for i in infos) else ""
 
 
-def chart_data(results: Results, region_sets: Sequence[RegionSet]) -> dict[str, Any]:
+def chart_data(results: Results, activities: Sequence[Activity]) -> dict[str, Any]:
     axes: dict[str, int] = {}
-    points = _POINTS // 2 if sum(len(each.names) for each in region_sets) > _MANY_REGIONS else _POINTS
-    views = [_view(view, axes) for view in timeline.views_of(results, points, _MOST_STEPS)]
+    points = _POINTS // 2 if sum(len(each.names) for each in activities) > _MANY_REGIONS else _POINTS
+    views = [_view(view, axes) for view in timeline.views_of(results, activities, points, _MOST_STEPS)]
     return {
         "span": results.data.span,
         "views": views,
         "axes": list(axes),
-        "presences": _presences(region_sets, results.data.span),
+        "presences": _presences(activities, results.data.span),
         "advice": _advice(results),
         "lineColours": timeline.LINE_COLOURS,
         "heatColours": {"light": timeline.HEAT_COLOURS, "dark": timeline.DARK_HEAT_COLOURS},

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
 
-from uncore_plugin._units import plain_unit, printable, quantity, quantity_range
-from uncore_plugin.analysis.attribution.sampled import LINE_SEPARATOR
-from uncore_plugin.analysis.hosts.measures import Measure, call_paths, source_lines
+from uncore_plugin._units import count, count_range, plain_unit, printable
+from uncore_plugin.analysis.evidence.frames import LINE_SEPARATOR
+from uncore_plugin.analysis.hosts.measures import Measure, measures_of
 from uncore_plugin.analysis.hosts.results import Results
 
 _MOST_MEASURES = 6
@@ -15,20 +16,23 @@ _MOST_LINES = 10
 
 def _line(measure: Measure, name: str) -> list[Any]:
     """Its name, and then each figure as its text and what it is sorted by."""
-    row, own = measure.rows.get(name), measure.own[name]
+    own, low, high = measure.own[name], measure.low.get(name, 0.0), measure.high.get(name)
     bounds: tuple[str, float | None] = "", None
-    if row and row.low is not None and row.high is not None:
-        bounds = quantity_range(row.low, row.high, measure.unit), float(f"{row.high - row.low:.5g}")
-    return [printable(name.rpartition(LINE_SEPARATOR)[2]), (quantity(own, measure.unit), float(f"{own:.5g}")), bounds]
+    if high is not None:
+        bounds = count_range(low, high, measure.unit), float(f"{high - low:.5g}")
+    return [printable(name.rpartition(LINE_SEPARATOR)[2]), (count(own, measure.unit), float(f"{own:.5g}")), bounds]
 
 
 def flame_data(results: Results) -> dict[str, Any] | None:
     """None for a trace without samples."""
     if not results.data.stacks:
         return None
-    paths, measures, _ = call_paths(results)
-    lines, line_measures = source_lines(results)
-    of_lines = {measure.name: measure for measure in line_measures}
+    by_path = measures_of(results, "path", _MOST_MEASURES)
+    by_line = measures_of(results, "line", _MOST_MEASURES, with_bounds=True)
+    paths, of_lines = by_path.paths, {measure.name: measure for measure in (*by_line.counters, by_line.time)}
+    lines = defaultdict(list)
+    for name in by_line.time.own:
+        lines[name.rpartition(LINE_SEPARATOR)[0]].append(name)
     numbers: dict[str | None, int] = {None: -1} | {path.region: number for number, path in enumerate(paths)}
     functions = dict.fromkeys(path.name for path in paths)
 
@@ -49,6 +53,6 @@ def flame_data(results: Results) -> dict[str, Any] | None:
                     hottest(of_lines[measure.name], each) if measure.name in of_lines else [] for each in functions
                 ],
             }
-            for measure in [*measures[:-1][:_MOST_MEASURES], measures[-1]]
+            for measure in (*by_path.counters, by_path.time)
         ],
     }

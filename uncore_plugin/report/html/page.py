@@ -12,8 +12,11 @@ from uncore_plugin import __version__
 from uncore_plugin._durations import format_duration
 from uncore_plugin._units import SIMULATED, quantity, rate_unit
 from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.summary.records import TIME
 from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.report import tables, timeline
+from uncore_plugin.report.activity import activities_of
+from uncore_plugin.report.breakdown_tables import rank_table, region_metric_table
 from uncore_plugin.report.curves import peak_of
 from uncore_plugin.report.extent import extent
 from uncore_plugin.report.hotspots import address_tables, branch_tables
@@ -70,7 +73,7 @@ def _facts(results: Results) -> Iterator[str]:
 
 def _bounded(table_of: Callable[[Summary, int], tables.Table], summary: Summary) -> tables.Table:
     """A table that has several rows for each region, for as many regions as there is room for."""
-    table = table_of(summary, len(summary.region_times) + len(summary.work))
+    table = table_of(summary, len(summary.main.times) + len(summary.work))
     if len(table.rows) <= _ROWS_BY_REGION:
         return table
     top = max(_FEWEST_REGIONS, _ROWS_BY_REGION // max(1, len(table_of(summary, 1).rows)))
@@ -83,7 +86,10 @@ def _tables(summary: Summary) -> Iterator[tables.Table]:
     yield tables.limit_table(summary)
     yield from map(tables.node_table, summary.nodes)
     yield from tables.series_tables(summary)
-    yield _bounded(tables.region_metric_table, summary)
+    for breakdown in summary.breakdowns:
+        for series, unit in [*((each.name, each.unit) for each in breakdown.rankings[:1]), (TIME, "s")]:
+            yield rank_table(breakdown, series, unit, _FEWEST_REGIONS)
+    yield _bounded(region_metric_table, summary)
     yield _bounded(work_table, summary)
     yield roofline_table(summary)
     yield from address_tables(summary, 10)
@@ -93,10 +99,10 @@ def _tables(summary: Summary) -> Iterator[tables.Table]:
 def write_html(results: Results, out: BinaryIO) -> None:
     results = with_implied_units(results)
     summary = results.summary
-    region_sets = [each.region_set for each in (results, results.functions) if each]
-    data = chart_data(results, region_sets) | region_data(results, region_sets) | {"flame": flame_data(results)}
+    activities = activities_of(results)
+    data = chart_data(results, activities) | region_data(summary, activities) | {"flame": flame_data(results)}
     script = assets(*_SCRIPTS)
-    notes = [*summary.warnings, *filter(None, [summary.extras.get("time_axis", {}).get("statement")])]
+    notes = [*summary.warnings, *filter(None, [(summary.time_axis or {}).get("statement")])]
     name, headline = results.data.path.resolve().parent.name, summary.run and summary.run.headline
     page = assets("report.html").format(
         title=text(f"{headline}: {name}" if headline else name),

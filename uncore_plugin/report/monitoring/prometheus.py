@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Metric, generate_latest
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.analysis.live.intervals import Interval
-from uncore_plugin.analysis.summary import summary
+from uncore_plugin.analysis.summary import records
 from uncore_plugin.report.monitoring.names import own_name, unit_of
 
 _TIME = "uncore_last_sample_timestamp_seconds"
@@ -25,7 +25,7 @@ _HELP = {
     _INCOMPLETE: "1 if the series had a gap in the latest interval.",
 }
 
-_Row = summary.SeriesSummary | summary.Metric
+_Row = records.SeriesSummary | records.Metric
 
 
 def _encodable(text: str) -> str:

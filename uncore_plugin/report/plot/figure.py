@@ -17,6 +17,7 @@ from uncore_plugin._units import SIMULATED, prefixed, printable
 from uncore_plugin.analysis.hosts.results import Results
 from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.report import timeline
+from uncore_plugin.report.activity import Activity, activities_of
 from uncore_plugin.report.extent import extent
 
 MOST_PANELS = 16
@@ -58,9 +59,9 @@ def _legend(axes: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
         axes.legend(handles, [short_label(label) for label in labels], loc="upper left", bbox_to_anchor=(1, 1.04))
 
 
-def _draw_tracks(axes: Any, view: timeline.View, results: Results, squeeze: float) -> None:
+def _draw_tracks(axes: Any, view: timeline.View, activities: Sequence[Activity], squeeze: float) -> None:
     """`squeeze` is the share of their usual height that the rows have."""
-    names, colours = results.region_set.names, timeline.region_colours(results)
+    names, colours = activities[0].names, timeline.region_colours(activities)
     top, middles = 0.0, []
     for track in view.tracks:
         for depth in np.unique(track.depth):
@@ -157,7 +158,8 @@ def write_plot(
     results: Results, out: BinaryIO, kind: str, size: tuple[float, float] | None = None, only_metrics: bool = False
 ) -> int:
     """Says how many panels there was no room for. `size` is in inches."""
-    view = next(timeline.views_of(results, 10**9, _STEPS, only_metrics), None)
+    activities = activities_of(results)
+    view = next(timeline.views_of(results, activities, 10**9, _STEPS, only_metrics), None)
     if view is None:
         raise UncoreError(
             f"{results.data.path} has no samples and no regions to draw. {' '.join(results.summary.warnings)}".strip()
@@ -179,7 +181,7 @@ def write_plot(
         if results.data.span[1] > results.data.span[0]:
             rows[-1].set_xlim(results.data.span)
         if view.tracks:
-            _draw_tracks(rows.pop(0), view, results, squeeze)
+            _draw_tracks(rows.pop(0), view, activities, squeeze)
         for panel in panels:
             family = [other for other in panels if other is panel or (panel.family and other.family == panel.family)]
             _draw_panel(rows.pop(0), panel, _peak(family))

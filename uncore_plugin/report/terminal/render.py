@@ -11,25 +11,15 @@ from rich.console import Console, Group
 from rich.text import Text
 
 from uncore_plugin._units import SIMULATED, printable
-from uncore_plugin.analysis.summary.ranking import Ranking, total_times
-from uncore_plugin.analysis.summary.summary import RegionTime, Summary
+from uncore_plugin.analysis.summary.summary import KEY_SEPARATOR, Summary
 from uncore_plugin.report import tables
+from uncore_plugin.report.breakdown_tables import breakdown_tables, region_metric_table
 from uncore_plugin.report.hotspots import address_tables, branch_tables
 from uncore_plugin.report.roofline import roofline_table
 from uncore_plugin.report.work import work_table
 
 _MOST_HOSTS_IN_DETAIL = 4
-_MOST_RANKINGS = 6
 _WIDEST_REGION = 60
-_START_UP = {
-    "_start",
-    "__libc_start_main",
-    "__libc_start_main_impl",
-    "__libc_start_call_main",
-    "start_thread",
-    "clone3",
-}
-"""Every stack begins with some of these, so their inclusive figures say nothing."""
 _NAME_HEADERS = ("region", "function", "line", "path", "from", "to")
 
 
@@ -38,6 +28,9 @@ def _lay_out(table: tables.Table) -> Iterator[Text]:
 
     def cell(text: str, header: str) -> str:
         text = printable(text)
+        if KEY_SEPARATOR in header and KEY_SEPARATOR in text:
+            pairs = zip(text.split(KEY_SEPARATOR, 1), header.split(KEY_SEPARATOR), strict=True)
+            return KEY_SEPARATOR.join(cell(*pair) for pair in pairs)
         if header not in _NAME_HEADERS or len(text.lstrip()) <= _WIDEST_REGION:
             return text
         if header in ("line", "path", "from", "to") and not text.startswith(" "):  # their ends tell them apart
@@ -61,27 +54,6 @@ def _lay_out(table: tables.Table) -> Iterator[Text]:
         yield Text(f"  {table.footnote}", "dim")
 
 
-def _rankings(
-    summary: Summary, ranked: Sequence[Ranking], times: Sequence[RegionTime], by: str, top: int
-) -> Iterator[tables.Table]:
-    if by == "function":
-        idle = {each.region for each in total_times(times) if not each.exclusive_s} & _START_UP
-        ranked = [replace(each, rows=[row for row in each.rows if row.region not in idle]) for each in ranked]
-        times = [each for each in times if each.region not in idle]
-    rankings = [each for each in ranked if each.total]
-    # The estimates of reads and of writes are columns of the table of their sum.
-    covered = {name for each in rankings for name in each.series} if summary.fitted else set()
-    rankings = [each for each in rankings if each.name not in covered and (summary.fitted or not each.series)]
-    counters, gauges = ([each for each in rankings if each.kind == kind] for kind in ("counter", "gauge"))
-    chosen = counters[:_MOST_RANKINGS] + gauges[:_MOST_RANKINGS]
-    found = [tables.region_table(ranking, top, summary, by) for ranking in chosen]
-    if more := len(rankings) - len(chosen):
-        hint = f"{more} more series: see --series, --html or --json"
-        found[-1] = replace(found[-1], footnote="; ".join(filter(None, [found[-1].footnote, hint])))
-    for table in [*found, tables.time_table(total_times(times), top, by)]:
-        yield replace(table, title=f"{by.capitalize()}s by {table.title}")
-
-
 def _tables(summary: Summary, top: int) -> Iterator[tables.Table]:
     if len({each.host for each in summary.series}) <= _MOST_HOSTS_IN_DETAIL or not summary.nodes:
         yield from tables.series_tables(summary)
@@ -91,9 +63,9 @@ def _tables(summary: Summary, top: int) -> Iterator[tables.Table]:
         yield from tables.series_tables(replace(summary, series=others, metrics=()))
     yield tables.limit_table(summary)
     yield from map(tables.node_table, summary.nodes)
-    yield from _rankings(summary, summary.rankings, summary.region_times, summary.by, top)
-    yield from _rankings(summary, summary.function_rankings, summary.function_times, "function", top)
-    yield tables.region_metric_table(summary, top)
+    for each in summary.breakdowns:
+        yield from breakdown_tables(each, summary.query, top)
+    yield region_metric_table(summary, top)
     yield work_table(summary, top)
     yield roofline_table(summary)
     yield from address_tables(summary, top)
@@ -114,7 +86,7 @@ def render(summary: Summary, title: str = "", top: int = 10) -> Group:
         lines.append(Text(printable(sentences), "bold red" if summary.run.failure else ""))
     if summary.simulated:
         lines.append(Text(SIMULATED, "bold magenta"))
-    if statement := summary.extras.get("time_axis", {}).get("statement"):
+    if statement := (summary.time_axis or {}).get("statement"):
         lines.append(Text(printable(str(statement))))
     if summary.findings:
         lines += [

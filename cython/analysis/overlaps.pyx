@@ -1,0 +1,79 @@
+"""Sums over the overlaps of one thread's segments with windows of time.
+
+Segment `k` lasts from `time[k]` to `time[k + 1]` and belongs to `columns[k]`, or to no column if that is negative.
+It has `density[k]` units of evidence a second, or 1 if `density` is None. Windows are in order and do not overlap.
+"""
+
+from libc.stdint cimport int16_t
+
+
+cdef inline double overlap(double start, double end, double window_start, double window_end) noexcept nogil:
+    return max(min(end, window_end) - max(start, window_start), 0.0)
+
+
+cdef Py_ssize_t first_window(double moment, const double[::1] ends) noexcept nogil:
+    """The first window that ends after the moment."""
+    cdef Py_ssize_t low = 0, high = ends.shape[0], middle
+    while low < high:
+        middle = (low + high) // 2
+        if ends[middle] > moment:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+def add_evidence(const double[:] time, const int16_t[::1] columns, const float[::1] density, float weight,
+                 const double[::1] starts, const double[::1] ends, float[:, ::1] matrix):
+    """Adds the thread's evidence, times `weight`, to a matrix by window and column."""
+    cdef Py_ssize_t at = 0, window = first_window(time[0], ends)
+    cdef bint segment_ends_first, is_dense = density is not None
+    with nogil:
+        while at < time.shape[0] - 1 and window < starts.shape[0]:
+            if columns[at] >= 0 and time[at + 1] > starts[window]:
+                matrix[window, columns[at]] += (weight * (density[at] if is_dense else 1)
+                                                * overlap(time[at], time[at + 1], starts[window], ends[window]))
+            segment_ends_first = time[at + 1] <= ends[window]
+            at += segment_ends_first
+            window += not segment_ends_first
+
+
+def add_demand(const double[:] time, const int16_t[::1] columns, const float[::1] density, const double[::1] rates,
+               const double[::1] caps, const double[::1] factors, const double[::1] starts, const double[::1] ends,
+               double[::1] free, double[::1] capped):
+    """Adds each segment's demand to `free`, by window. `rates` and `caps` go by column, and `factors` by window.
+
+    A segment whose rate times the window's factor would exceed its cap adds the cap's amount to `capped` instead.
+    """
+    cdef Py_ssize_t at = 0, window = first_window(time[0], ends)
+    cdef bint segment_ends_first, is_dense = density is not None
+    cdef double rate, seconds
+    with nogil:
+        while at < time.shape[0] - 1 and window < starts.shape[0]:
+            if columns[at] >= 0:
+                rate = rates[columns[at]] * (density[at] if is_dense else 1)
+                seconds = overlap(time[at], time[at + 1], starts[window], ends[window])
+                if rate * factors[window] > caps[columns[at]]:
+                    capped[window] += caps[columns[at]] * seconds
+                else:
+                    free[window] += rate * seconds
+            segment_ends_first = time[at + 1] <= ends[window]
+            at += segment_ends_first
+            window += not segment_ends_first
+
+
+def add_amounts(const double[:] time, const int16_t[::1] columns, const float[::1] density, const double[::1] rates,
+                const double[::1] caps, const double[::1] factors, const double[::1] starts, const double[::1] ends,
+                double[::1] amounts):
+    """Adds to each segment its rate times the factor of each window that it overlaps, up to its cap."""
+    cdef Py_ssize_t at = 0, window = first_window(time[0], ends)
+    cdef bint segment_ends_first, is_dense = density is not None
+    cdef double rate
+    with nogil:
+        while at < time.shape[0] - 1 and window < starts.shape[0]:
+            if columns[at] >= 0:
+                rate = min(rates[columns[at]] * (density[at] if is_dense else 1) * factors[window], caps[columns[at]])
+                amounts[at] += rate * overlap(time[at], time[at + 1], starts[window], ends[window])
+            segment_ends_first = time[at + 1] <= ends[window]
+            at += segment_ends_first
+            window += not segment_ends_first

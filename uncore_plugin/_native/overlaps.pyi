@@ -1,0 +1,37 @@
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float64]
+
+def add_evidence(
+    time: _Floats,
+    columns: NDArray[np.int16],
+    density: NDArray[np.float32] | None,
+    weight: float,
+    starts: _Floats,
+    ends: _Floats,
+    matrix: NDArray[np.float32],
+) -> None: ...
+def add_demand(
+    time: _Floats,
+    columns: NDArray[np.int16],
+    density: NDArray[np.float32] | None,
+    rates: _Floats,
+    caps: _Floats,
+    factors: _Floats,
+    starts: _Floats,
+    ends: _Floats,
+    free: _Floats,
+    capped: _Floats,
+) -> None: ...
+def add_amounts(
+    time: _Floats,
+    columns: NDArray[np.int16],
+    density: NDArray[np.float32] | None,
+    rates: _Floats,
+    caps: _Floats,
+    factors: _Floats,
+    starts: _Floats,
+    ends: _Floats,
+    amounts: _Floats,
+) -> None: ...

@@ -1,1 +1,0 @@
-"""Divides each series among regions: occupancy, then a method, then rows."""

@@ -1,0 +1,172 @@
+"""The design matrix: how much of each kind of evidence there is in each window of time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uncore_plugin._native.overlaps import add_evidence
+from uncore_plugin.analysis.evidence.arrays import Indices, looked_up, sums_by
+from uncore_plugin.analysis.evidence.columns import Columns, frame_columns, region_columns
+from uncore_plugin.analysis.evidence.rows import Rows
+from uncore_plugin.analysis.evidence.segments import Segments
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.series.windows import Windows
+
+BACKGROUND = 0
+"""The column for what happens whatever the threads do. Its evidence is the window's length."""
+_SAMPLES_A_WINDOW = 8
+"""A window must hold so many of a thread's samples to say which functions ran in it."""
+_MEASURED_SEGMENTS = 2000
+"""A thread's usual segment is estimated from about so many."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """One kind of knowledge of what the threads did."""
+
+    kind: str
+    unit: str
+    segments: Mapping[int, Segments]
+    """By thread."""
+    columns: Columns
+    period_s: float = 0.0
+    """The time between the samples that the segments come from. 0 if their boundaries are exact."""
+
+    @cached_property
+    def usual_segment_s(self) -> float:
+        """The length of the segment that a random moment falls into, as a geometric mean."""
+        total = weighted = 0.0
+        for each in self.segments.values():
+            step = 2 * (len(each.time) // (2 * _MEASURED_SEGMENTS)) + 1  # odd, as entries and exits often alternate
+            picked = np.arange(0, len(each.time) - 1, step)
+            lengths = (each.time[picked + 1] - each.time[picked])[each.row[picked] >= 0]
+            lengths = lengths[lengths > 0]
+            total += step * float(lengths.sum())
+            weighted += step * float(lengths @ np.log(lengths))
+        return float(np.exp(weighted / total)) if total else 0.0
+
+
+class Column(NamedTuple):
+    kind: str
+    name: str
+    unit: str
+    pooled: bool
+    encloses: bool
+    period_s: float
+
+
+class Track(NamedTuple):
+    """One thread's segments of one kind of evidence, with each segment's column in the design."""
+
+    thread: int
+    segments: Segments
+    column: NDArray[np.int16]
+    period_s: float
+
+
+class Design:
+    """Where a thread has several kinds of evidence, its demand is the sum of what each says."""
+
+    def __init__(self, rows: Rows, evidence: Sequence[Evidence]) -> None:
+        self.rows = rows
+        self.evidence = evidence
+        self.columns = [Column("background", "(background)", "s", False, False, 0.0)]
+        self.column_of_row: list[NDArray[np.int16]] = []
+        """For each kind of evidence, each row's column or -1."""
+        self.tracks: list[Track] = []
+        for each in evidence:
+            of_row = np.where(each.columns.of_row < 0, np.int16(-1), each.columns.of_row + np.int16(len(self.columns)))
+            padded = np.append(of_row, np.int16(-1))
+            self.column_of_row.append(of_row)
+            self.tracks += [Track(n, own, padded[own.row], each.period_s) for n, own in each.segments.items()]
+            names, _, pooled, encloses = each.columns
+            for name, is_pool, is_around in zip(names, pooled.tolist(), encloses.tolist(), strict=True):
+                self.columns.append(Column(each.kind, name, each.unit, is_pool, is_around, each.period_s))
+
+    @classmethod
+    def of(cls, rows: Rows) -> Design:
+        evidence = []
+        if rows.marked:
+            evidence.append(Evidence("marked regions", "s", rows.marked, region_columns(rows)))
+        if rows.sampled:
+            evidence.append(Evidence("samples by time", "s", rows.sampled, frame_columns(rows), rows.period_s))
+        return cls(rows, evidence)
+
+    @property
+    def is_exact(self) -> bool:
+        return not any(each.period_s for each in self.evidence)
+
+    @property
+    def usual_segment_s(self) -> float:
+        return min(each.usual_segment_s for each in self.evidence)
+
+    @property
+    def window_s(self) -> float:
+        """What a window should last: long enough for samples, unless that would blur short marked regions."""
+        for_samples = max(_SAMPLES_A_WINDOW * each.period_s for each in self.evidence)
+        return min([for_samples, *(each.usual_segment_s / 2 for each in self.evidence if not each.period_s)])
+
+    def windows_to_fit(self, windows: Windows, most: int) -> Windows:
+        """If there are too many, they are joined as far as that hides no segment, and then thinned."""
+        needed = windows.usual_length * len(windows) / most
+        return windows.joined(min(needed, self.usual_segment_s / 2)).thinned(most)
+
+    def tracks_of(self, weights: Floats) -> Iterator[tuple[Track, float]]:
+        """`weights` are, by thread, the parts of the threads that count in a series."""
+        return ((track, float(weights[track.thread])) for track in self.tracks if weights[track.thread])
+
+    def matrix(self, weights: Floats, windows: Windows) -> NDArray[np.float32]:
+        matrix = np.zeros((len(windows), len(self.columns)), np.float32)
+        for track, weight in self.tracks_of(weights):
+            time, density = track.segments.time, track.segments.density
+            add_evidence(time, track.column, density, weight, windows.starts, windows.ends, matrix)
+        matrix[:, BACKGROUND] = windows.length
+        return matrix
+
+    def sampling_noise(self, weights: Floats, windows: Windows, window_weights: Floats) -> Floats:
+        """The most that the noise of sampling adds to X'WX, where X is the matrix and W has the `window_weights`.
+
+        The worst case is that no sample says anything about the next. Each change from column i to column j then adds
+        period**2 / 2 * (e_i - e_j)(e_i - e_j)'.
+        """
+        size = len(self.columns)
+        changes = np.zeros(size * size)
+        for track, weight in self.tracks_of(weights):
+            if track.period_s:
+                column, moment = np.maximum(track.column, BACKGROUND).astype(np.intp), track.segments.time
+                window = np.maximum(np.searchsorted(windows.starts, moment, "right") - 1, 0)
+                inside = (moment >= windows.starts[window]) & (moment < windows.ends[window])
+                variance = (weight * track.period_s) ** 2 / 2 * window_weights[window] * inside
+                np.add.at(changes, np.roll(column, 1) * size + column, variance)
+        both_ways = changes.reshape(size, size) + changes.reshape(size, size).T
+        noise: Floats = np.diag(both_ways.sum(axis=0)) - both_ways
+        noise[BACKGROUND] = noise[:, BACKGROUND] = 0  # it stood for "off the CPU", and a window's length is exact
+        return noise
+
+    def exposures(self, weights: Floats) -> Iterator[Floats]:
+        """For each kind of evidence, how much of it each row has in a series with those weights."""
+        for each in self.evidence:
+            amounts = np.zeros(len(self.rows) + 1)
+            for thread, own in each.segments.items():
+                if weights[thread]:
+                    density = 1.0 if own.density is None else own.density
+                    np.add.at(amounts, own.row, own.seconds * (weights[thread] * density))
+            yield self.handed_to_stacks(amounts[:-1], weights)
+
+    def handed_to_stacks(self, amounts: Floats, weights: Floats) -> Floats:
+        """Move, in place, each marked row's amount to the stacks that were sampled in it, by their CPU time."""
+        rows, first = self.rows, self.rows.first_sampled
+        if rows.marked and rows.sampled:
+            call: Indices = rows.call_of_sampled
+            seconds = rows.seconds[first:] * weights[rows.thread[first:]]
+            in_call = sums_by(call, seconds, first)
+            per_second = np.divide(amounts[:first], in_call, out=np.zeros(first), where=in_call > 0)
+            amounts[first:] += seconds * looked_up(per_second, call, 0)
+            amounts[:first][in_call > 0] = 0
+        return amounts

@@ -1,0 +1,132 @@
+"""The rows of a host's profile: each combination of thread, marked call and sampled stack that occurred."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uncore_plugin.analysis.evidence.arrays import Indices, looked_up
+from uncore_plugin.analysis.evidence.call_tree import call_tree
+from uncore_plugin.analysis.evidence.frames import FrameTree, frame_tree
+from uncore_plugin.analysis.evidence.segments import Segments
+from uncore_plugin.analysis.evidence.threads import Thread, threads_of
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.series.trace_data import CallStacks, TraceData
+
+_GAP_PERIODS = 1.5
+"""If two samples are further apart than so many periods, the thread was off the CPU between them."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rows:
+    """The rows are the nodes of a tree, with parents before their children.
+
+    First come the marked rows, one for each call path of each thread. Then come the sampled rows, one for each frame
+    of each stack that a thread had in a call. A stack's outermost frame is a child of that call's row.
+    """
+
+    threads: Sequence[Thread]
+    region_names: Sequence[str]
+    frames: FrameTree
+    thread: Indices
+    parent: Indices
+    seconds: Floats
+    """A row's own time: wall time in a marked row, and CPU time in a sampled one."""
+    region_of_call: Indices
+    calls: Indices
+    """Both go by marked row."""
+    call_of_sampled: Indices
+    frame_of_sampled: Indices
+    """Both go by sampled row. The call is a marked row, or -1 outside regions."""
+    marked: Mapping[int, Segments]
+    sampled: Mapping[int, Segments]
+    """Both go by thread."""
+    period_s: float
+    """The CPU time that one sample stands for. 0 without samples."""
+
+    def __len__(self) -> int:
+        return len(self.parent)
+
+    @property
+    def first_sampled(self) -> int:
+        return len(self.region_of_call)
+
+    def of_calls(self, values: Indices) -> Indices:
+        """Give each row the value of its marked call, or -1."""
+        return np.append(values, looked_up(values, self.call_of_sampled)) if self.sampled else values
+
+    def of_frames(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Give each row the value of its frame, or -1."""
+        return np.append(np.full(self.first_sampled, -1, values.dtype), values[self.frame_of_sampled])
+
+
+def rows_of(data: TraceData) -> Rows:
+    """`data` is one host's."""
+    tree, stacks = call_tree(data), data.stacks or CallStacks({}, {}, 0.0)
+    frames, threads = frame_tree(stacks), threads_of(data.threads, stacks.threads, ours=bool(data.properties))
+    numbers = {each.marked: number for number, each in enumerate(threads) if each.marked}
+    marked = {number: tree.segments[location] for location, number in numbers.items()}
+    owners = [np.full(len(nodes), numbers[location], np.int32) for location, nodes in tree.nodes.items()]
+    stack_rows, sampled, count = [np.empty((3, 0), np.int32)], {}, len(tree.parent)
+    for number, thread in enumerate(threads):
+        if thread.sampled:
+            samples = stacks.threads[thread.sampled]
+            calls = marked.get(number if thread.leader is None else thread.leader)
+            call = calls.row_at(samples["time"]) if calls else np.full(len(samples), -1, np.int32)
+            row, table = _stack_rows(call, frames.frames_of(samples["context"]), frames, count)
+            sampled[number] = _segments_of_samples(samples["time"], row, stacks.period_s)
+            stack_rows.append(table)
+            owners.append(np.full(table.shape[1], number, np.int32))
+            count += table.shape[1]
+    parent, call_of_sampled, frame_of_sampled = np.concatenate(stack_rows, axis=1)
+    seconds = np.zeros(count + 1)
+    for segments in (*marked.values(), *sampled.values()):
+        np.add.at(seconds, segments.row, segments.seconds)
+    return Rows(
+        threads=threads,
+        region_names=data.region_names,
+        frames=frames,
+        thread=np.concatenate([np.empty(0, np.int32), *owners]),
+        parent=np.append(tree.parent, parent) if sampled else tree.parent,
+        seconds=seconds[:count],
+        region_of_call=tree.region,
+        calls=tree.calls,
+        call_of_sampled=call_of_sampled,
+        frame_of_sampled=frame_of_sampled,
+        marked=marked,
+        sampled=sampled,
+        period_s=stacks.period_s,
+    )
+
+
+def _stack_rows(call: Indices, frame: Indices, frames: FrameTree, first: int) -> tuple[Indices, Indices]:
+    """Make one thread's rows, numbered from `first`, for its samples' calls and frames and all their callers.
+
+    Return each sample's row, and the rows' parents, calls and frames.
+    """
+    size = len(frames)
+    keys = (call.astype(np.int64) + 1) * size + frame  # in this order, a caller comes before its callees
+    found = new = np.unique(keys)
+    while len(new):
+        caller = frames.parent[new % size]
+        new = np.unique((new - new % size + caller)[caller >= 0])
+        new = new[found.take(np.searchsorted(found, new), mode="clip") != new]
+        found = np.insert(found, np.searchsorted(found, new), new)
+    calls, own = found // size - 1, found % size
+    caller = frames.parent[own]
+    parent = np.where(caller < 0, calls, first + np.searchsorted(found, found - own + caller))
+    return (first + np.searchsorted(found, keys)).astype(np.int32), np.array([parent, calls, own], np.int32)
+
+
+def _segments_of_samples(time: Floats, row: Indices, period_s: float) -> Segments:
+    """A sample stands for the period around it. Between two that follow each other, the boundary is in the middle."""
+    is_last = np.append(np.diff(time) >= _GAP_PERIODS * period_s, True)
+    starts = np.where(np.roll(is_last, 1), time - period_s / 2, (time + np.roll(time, 1)) / 2)
+    after = np.flatnonzero(is_last) + 1
+    times, rows = np.insert(starts, after, time[is_last] + period_s / 2), np.insert(row, after, -1)
+    changes = np.append(True, rows[1:] != rows[:-1])
+    return Segments(times[changes], rows[changes])

@@ -1,0 +1,55 @@
+"""Warns where the data cannot tell what a reader takes from a table: which row has the most."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Set
+
+from uncore_plugin._words import listing
+from uncore_plugin.analysis.series.limits import NO_TRAFFIC, memory_ranking
+from uncore_plugin.analysis.summary.ranking import Ranking
+from uncore_plugin.analysis.summary.records import CPU
+from uncore_plugin.analysis.summary.summary import Breakdown
+
+_WIDE = 0.25
+"""Bounds that span more than this share of the total are wide."""
+_NOTABLE = 0.05
+"""Of the total. A row with less is not what a reader acts on."""
+_FEWEST_EVENTS = 1000
+"""A counter with fewer, such as the context switches of a quiet run, shows no hot spot."""
+
+
+def about_breakdown(breakdown: Breakdown, fitted: bool, at_limit: Set[str]) -> Iterator[str]:
+    """Only the leading series is judged: the memory traffic, or else the first count. The others show their bounds."""
+    counters = [each for each in breakdown.rankings if each.kind == "counter" and each.total]
+    counts = [each for each in counters if each.unit != "events" or each.total >= _FEWEST_EVENTS]
+    traffic = [each for each in counts if each.unit not in NO_TRAFFIC]
+    leading = memory_ranking(counters) or next(iter([*traffic, *counts]), None)
+    if leading and fitted:
+        yield from _about_bounds(leading, breakdown, bool(at_limit & {leading.name, *leading.series}))
+    elif leading:
+        short = [row.region for row in leading.rows if row.region and row.short and (row.part or 0) >= _NOTABLE]
+        if short:
+            yield (
+                "These regions are short beside the sampling interval, so their shares are interpolated more than "
+                f"measured: {listing(short, 8)}. Record with a shorter interval to tell them apart."
+            )
+
+
+def _about_bounds(ranking: Ranking, breakdown: Breakdown, is_at_limit: bool) -> Iterator[str]:
+    """Wide bounds matter unless one row is sure to have the most."""
+    rows = [(row.region, row.low, row.high) for row in ranking.rows if row.low is not None and row.high is not None]
+    wide = [name for name, low, high in rows if name and high - low > _WIDE * ranking.total]
+    leader = max(rows, key=lambda row: row[1], default=None)
+    if not wide or not leader or all(row is leader or row[2] <= leader[1] for row in rows):
+        return
+    if is_at_limit:
+        doubt = f"tell how much is due to {listing(wide, 8)}: at its limit, the counter is level whatever runs"
+        remedy = "a run with fewer threads on each package"
+    elif len(wide) > 1:
+        doubt = f"separate {listing(wide, 8)}: they run together or always in the same mix"
+        remedy = "a shorter interval, or a run in which they overlap differently"
+        remedy = f"a higher -F with {remedy}, or marked regions" if breakdown.clock == CPU else remedy
+    else:
+        doubt = f"tell {wide[0]} from the other rows or from the background"
+        remedy = "a longer run, a shorter interval, or some idle time in the recording"
+    yield f"The data cannot {doubt}, so the bounds for {ranking.name} are wide. What would help: {remedy}."

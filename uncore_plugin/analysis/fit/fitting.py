@@ -1,0 +1,86 @@
+"""Chooses the model of a series: linear or saturating, and with or without another program's bursts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from uncore_plugin.analysis.evidence.design import BACKGROUND, Design
+from uncore_plugin.analysis.fit.bursts import foreign_bursts
+from uncore_plugin.analysis.fit.least_squares import LinearFits, Problem, fit_linear
+from uncore_plugin.analysis.fit.limit_uncertainty import max_min_change, saturated_uncertainty
+from uncore_plugin.analysis.fit.model import Model, model_of, refined
+from uncore_plugin.analysis.fit.problem import fit_within_peak, problem_of
+from uncore_plugin.analysis.fit.saturation import direction_of, find_saturation
+from uncore_plugin.analysis.fit.uncertainty import linear_uncertainty
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.series.windows import Windows
+
+
+class Counter(NamedTuple):
+    """What is fitted once: a series, or the sum of a place's boxes. It has moved something."""
+
+    windows: Windows
+    peak_rate: float
+
+
+class Ceilings(NamedTuple):
+    """What is known of the limit that some counters share."""
+
+    possible: bool = False
+    rate: float | None = None
+
+
+def mean_intensity(problem: Problem) -> float:
+    return float(np.delete(problem.prior_mean, BACKGROUND).max())
+
+
+def fit_counters(design: Design, weights: Floats, counters: Sequence[Counter], limit: Ceilings) -> list[Model]:
+    """The counters have the same windows and share a limit, as a package's reads and writes do."""
+    linear = [fit_within_peak(design, problem_of(design, weights, *counter)) for counter in counters]
+    if limit.possible and (models := _saturated_models(design, weights, counters, linear, limit.rate)):
+        return models
+    return [_linear_model(design, weights, counter, *each) for counter, each in zip(counters, linear, strict=True)]
+
+
+def _saturated_models(
+    design: Design,
+    weights: Floats,
+    counters: Sequence[Counter],
+    linear: Sequence[tuple[Problem, LinearFits]],
+    limit: float | None,
+) -> list[Model]:
+    both = replace(counters[0].windows, amount=np.sum([each.windows.amount for each in counters], axis=0))
+    whole = problem_of(design, weights, both, np.inf) if counters[1:] else linear[0][0]
+    unwhitened = np.sum([fits.unwhitened.intensity for _, fits in linear], axis=0)
+    if not (saturation := find_saturation(whole, partial(design.matrix, weights), unwhitened, limit)):
+        return []
+    fitted, fairer, models = saturation.problem.windows, max_min_change(saturation), []
+    for counter, (own, fits) in zip(counters, linear, strict=True):
+        windows = replace(fitted, amount=counter.windows.amount_in(fitted))
+        if not windows.amount.any():
+            models.append(_linear_model(design, weights, counter, own, fits))
+            continue
+        part = direction_of(saturation, windows) if counters[1:] else saturation
+        uncertainty = saturated_uncertainty(part, fairer)
+        if not design.is_exact:  # the ensemble takes the samples for true, so what they leave open is added
+            uncertainty = replace(uncertainty, roots=linear_uncertainty(own, fits, 0.0).roots)
+        model = model_of(design, weights, windows, part.best.intensity, mean_intensity(own), counter.peak_rate)
+        models.append(replace(model, uncertainty=uncertainty))
+    return models
+
+
+def _linear_model(design: Design, weights: Floats, counter: Counter, problem: Problem, fits: LinearFits) -> Model:
+    fitted, foreign, share = problem.windows, None, 0.0
+    if (bursts := foreign_bursts(fitted, fits.best.predicted, design.usual_segment_s)) is not None:
+        foreign, share = replace(fitted, amount=bursts), float(bursts.sum() / fitted.amount.sum())
+        problem = replace(problem, windows=replace(fitted, amount=fitted.amount - bursts))
+        fits = fit_linear(problem)
+    model = model_of(design, weights, problem.windows, fits.best.intensity, mean_intensity(problem), counter.peak_rate)
+    model = replace(model, foreign=foreign, foreign_share=share, uncertainty=linear_uncertainty(problem, fits, share))
+    is_resolved = design.is_exact and design.usual_segment_s > counter.windows.usual_length
+    return refined(model, counter.windows) if is_resolved else model

@@ -1,0 +1,67 @@
+"""The uncertainty of a series that reaches a limit."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from uncore_plugin.analysis.evidence.design import BACKGROUND
+from uncore_plugin.analysis.fit.saturation import Saturation, divided
+from uncore_plugin.analysis.fit.uncertainty import Uncertainty, conserving
+from uncore_plugin.analysis.series.series_data import Floats
+
+_WIDENING = 1.5
+"""The range of 24 members is about two standard deviations on each side, which this makes three."""
+_ALWAYS = 0.05
+"""Of an estimate, as the shape of the limit is assumed."""
+_UNSEEN_FOREIGN = 0.2
+"""Of what moved at the limit. Another program's traffic does not raise the rate there, so it cannot be seen."""
+_DIP_QUANTILE = 0.03
+_BISECTIONS = 14
+
+
+def max_min_change(saturation: Saturation) -> Floats:
+    """By what share each column's amount changes if the limit serves light threads in full, and heavy ones equally."""
+    problem, at_limit = saturation.problem, saturation.at_limit
+    matrix, amount = problem.matrix[at_limit], problem.windows.amount[at_limit]
+    rates = saturation.best.intensity.astype(np.float32)
+    low, high = np.zeros(len(amount), np.float32), np.full(len(amount), rates.max())
+    for _ in range(_BISECTIONS):  # for the most that one thread gets in each window
+        level = (low + high) / 2
+        is_too_much = np.sum(matrix * np.minimum(rates, level[:, None]), axis=1) > amount
+        low, high = np.where(is_too_much, low, level), np.where(is_too_much, level, high)
+    served, by_demand = matrix * np.minimum(rates, high[:, None]), divided(saturation.best, problem.windows)
+    change = (amount / np.maximum(served.sum(axis=1), 1e-30)) @ served - by_demand[at_limit].sum(axis=0)
+    relative: Floats = change / np.maximum(by_demand.sum(axis=0), 1e-30)
+    return relative
+
+
+def _foreign_rate(saturation: Saturation) -> float:
+    """The mean rate that another program may have had. Below the limit, its pauses show as dips under the fit."""
+    predicted = saturation.best.served.sum(axis=1)
+    residual = (saturation.problem.windows.rate - predicted)[~saturation.at_limit]
+    return float(residual.mean() - np.quantile(residual, _DIP_QUANTILE)) if len(residual) else 0.0
+
+
+def saturated_uncertainty(saturation: Saturation, fairer: Floats) -> Uncertainty:
+    """`fairer` is the `max_min_change` of all that shares the limit."""
+    problem, windows = saturation.problem, saturation.problem.windows
+    total, best = windows.amount.sum(), divided(saturation.best, windows)
+    shares = best.sum(axis=0, dtype=np.float64) / total
+    members = np.array([divided(each, windows).sum(axis=0, dtype=np.float64) / total for each in saturation.members])
+    middle = np.median(members, axis=0)
+    # Foreign traffic is either taken for a little more intensity in every column, or divided as the window's own is.
+    seconds = problem.exposure * (np.arange(len(shares)) != BACKGROUND)
+    foreign = _foreign_rate(saturation) * windows.length.sum() / total
+    by_amount = _UNSEEN_FOREIGN * best[saturation.at_limit].sum(axis=0) / total
+    above_fit = np.minimum(windows.length @ saturation.best.served / total - shares, 0)
+    return Uncertainty(
+        shifts=conserving(
+            np.array([above_fit - by_amount, -foreign * seconds / (seconds.sum() or 1), fairer * shares])
+        ),
+        alternatives=conserving(middle + _WIDENING * (members - middle) - shares),
+        shares=shares,
+        exposure=problem.exposure,
+        relative=_ALWAYS,
+        least=0.01 / len(windows),
+        is_at_limit=True,
+    )

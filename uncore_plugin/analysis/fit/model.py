@@ -1,0 +1,157 @@
+"""The fitted method: each window's increase is shared in proportion to the intensities of what ran in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uncore_plugin._native.overlaps import add_amounts, add_demand
+from uncore_plugin.analysis.evidence.design import BACKGROUND, Design, Track
+from uncore_plugin.analysis.fit.uncertainty import Uncertainty
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.series.windows import Windows
+
+_FAINTEST_BACKGROUND = 0.002
+"""Of the mean rate. The priors alone can make up a background below this."""
+_LEAST_INTENSITY = 1e-5
+"""Of the mean intensity. With none at all, a call could not be given a count that is plainly its own."""
+_RESIDUE = 1e-4
+"""A row that gets less than this share of the mean intensity has only got what `_LEAST_INTENSITY` made up."""
+_SAMPLED_HEADROOM = 1.25
+"""A sampled function may seem so much faster than the peak rate, as its time is only estimated."""
+_MOST_REDIVISIONS = 6
+_REFINEMENTS, _REFINED_SEGMENTS = 12, 4_000_000
+"""Richardson-Lucy steps: more would fit noise. All together visit no more than so many segments and windows."""
+_LEAST_GAIN = 0.01
+"""Of one step, so that a segment can recover from a window that happened to be empty."""
+
+
+class WeightedTrack(NamedTuple):
+    track: Track
+    weight: float
+    density: NDArray[np.float32] | None
+    """The track's own, times how far each segment departs from its column's intensity."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model:
+    design: Design
+    weights: Floats
+    """By thread, the part of it that counts in the series."""
+    intensity: Floats
+    mean_intensity: float
+    headroom: Floats
+    """By column, the highest rate that a thread may be given, in peak rates of the series."""
+    tracks: Sequence[WeightedTrack]
+    foreign: Windows | None = None
+    """Another program's bursts."""
+    foreign_share: float = 0.0
+    uncertainty: Uncertainty | None = None
+
+    def _rates(self) -> Floats:
+        return self.intensity + _LEAST_INTENSITY * self.mean_intensity
+
+    def background(self, windows: Windows) -> Floats:
+        steady: Floats = self.intensity[BACKGROUND] * windows.length
+        return steady + self.foreign.amount_in(windows) if self.foreign else steady
+
+    def demand(self, windows: Windows, factors: Floats, caps: Floats) -> tuple[Floats, Floats]:
+        """By window: the demand of the segments that stay below their caps, and the amount of those that reach them."""
+        free, capped, rates = np.zeros(len(windows)), np.zeros(len(windows)), self._rates()
+        for track, weight, density in self.tracks:
+            time, starts, ends = track.segments.time, windows.starts, windows.ends
+            add_demand(time, track.column, density, weight * rates, caps, factors, starts, ends, free, capped)
+        return free, capped
+
+    def uncapped_demand(self, windows: Windows) -> Floats:
+        return self.demand(windows, np.zeros(len(windows)), np.zeros(len(self.intensity)))[0]
+
+    def factors(self, windows: Windows, caps: Floats) -> Floats:
+        """By window, the factor on all intensities at which they add up to its amount, with none above its cap.
+
+        The sum is concave and piecewise linear in the factor, so Newton's method comes to it from below.
+        """
+        factors, background = np.zeros(len(windows)), self.background(windows)
+        for _ in range(_MOST_REDIVISIONS):
+            free, capped = self.demand(windows, factors, caps)
+            earlier, factors = factors, np.maximum((windows.amount - capped) / (free + background), factors)
+            if (factors - earlier) @ (free + background) < 1e-6 * windows.amount.sum():
+                break
+        return factors
+
+    def amounts(self, windows: Windows, factors: Floats, caps: Floats) -> Iterator[tuple[Track, Floats]]:
+        """Each track's amounts, by segment."""
+        rates = self._rates()
+        for track, weight, density in self.tracks:
+            time, amounts = track.segments.time, np.zeros(len(track.column))
+            add_amounts(
+                time, track.column, density, weight * rates, caps, factors, windows.starts, windows.ends, amounts
+            )
+            yield track, amounts
+
+    def divide(self, windows: Windows, peak_rate: float) -> Floats:
+        """Return each row's amount. What they lack of the windows' sum is the background's."""
+        rows, caps = self.design.rows, self.headroom * peak_rate
+        by_row = np.zeros(len(rows) + 1)
+        for track, amounts in self.amounts(windows, self.factors(windows, caps), caps):
+            np.add.at(by_row, track.segments.row, amounts)
+        return self._without_residue(self.design.handed_to_stacks(by_row[:-1], self.weights))
+
+    def _without_residue(self, amounts: Floats) -> Floats:
+        rows, whole = self.design.rows, float(amounts.sum())
+        seconds = rows.seconds * self.weights[rows.thread]
+        seconds *= _RESIDUE * whole / (seconds.sum() or 1)
+        amounts[amounts < seconds] = 0
+        amounts *= whole / (amounts.sum() or 1)
+        return amounts
+
+    def with_equal_intensities(self) -> Model:
+        """As if all that the threads do were alike."""
+        is_background = np.arange(len(self.intensity)) == BACKGROUND
+        return replace(
+            self,
+            intensity=np.where(is_background, self.intensity, self.mean_intensity),
+            tracks=[each._replace(density=each.track.segments.density) for each in self.tracks],
+        )
+
+
+def model_of(design: Design, weights: Floats, fitted: Windows, intensity: Floats, mean: float, peak: float) -> Model:
+    """`fitted` are the windows that gave the `intensity`. `mean` is the mean intensity, and `peak` the peak rate."""
+    intensity = intensity.copy()
+    if intensity[BACKGROUND] < _FAINTEST_BACKGROUND * fitted.mean_rate:
+        intensity[BACKGROUND] = 1e-9 * fitted.mean_rate  # not 0, so that it takes the windows in which nothing ran
+    headroom = np.array([_SAMPLED_HEADROOM if column.period_s else 1.0 for column in design.columns])
+    # An intensity above the peak rate was allowed for good reason, and single calls lie around it.
+    headroom = np.where(intensity > peak, 2 * intensity / peak, headroom)
+    return Model(
+        design=design,
+        weights=weights,
+        intensity=intensity,
+        mean_intensity=mean,
+        headroom=np.where([column.unit == "s" for column in design.columns], headroom, np.inf),
+        tracks=[WeightedTrack(track, weight, track.segments.density) for track, weight in design.tracks_of(weights)],
+    )
+
+
+def refined(model: Model, windows: Windows) -> Model:
+    """Let each segment depart from its column's intensity, as far as the windows that it lies in show.
+
+    A Richardson-Lucy step multiplies a segment's rate by the mean of amount / demand over the time that it lasts.
+    """
+    size = sum(len(each.track.column) + len(windows) for each in model.tracks)
+    ones, no_caps = np.ones(len(windows)), np.full(len(model.intensity), np.inf)
+    for _ in range(min(_REFINEMENTS, _REFINED_SEGMENTS // (size or 1))):
+        factors = windows.amount / (model.uncapped_demand(windows) + model.background(windows))
+        steps = zip(model.amounts(windows, factors, no_caps), model.amounts(windows, ones, no_caps), strict=True)
+        tracks = []
+        for each, ((_, wanted), (_, given)) in zip(model.tracks, steps, strict=True):
+            gain = np.maximum(np.divide(wanted, given, out=np.ones(len(given)), where=given > 0), _LEAST_GAIN)
+            tracks.append(
+                each._replace(density=(gain * (1 if each.density is None else each.density)).astype(np.float32))
+            )
+        model = replace(model, tracks=tracks)
+    return model

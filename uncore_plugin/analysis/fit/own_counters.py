@@ -1,0 +1,37 @@
+"""A thread's own counter, which was read at its entries and exits: each call has the difference."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from uncore_plugin.analysis.evidence.arrays import looked_up, sums_by
+from uncore_plugin.analysis.evidence.rows import Rows
+from uncore_plugin.analysis.evidence.segments import Segments
+from uncore_plugin.analysis.series.series_data import Floats, SeriesData
+
+
+def differences(series: SeriesData, increases: Floats, segments: Segments, rows: int) -> Floats:
+    """Each row's part of `increases`, which go by the series' intervals.
+
+    A reading's place among the thread's events settles which side of it an event with the same time stamp is on.
+    """
+    edges, before, time = series.time, series.samples.positions, segments.time
+    interval = np.clip(np.searchsorted(before, np.arange(len(time)), "right") - 1, 0, len(increases) - 1)
+    length = np.diff(edges)[interval]
+    progress = np.divide(time - edges[interval], length, out=np.zeros(len(time)), where=length > 0).clip(0, 1)
+    progress[: before[0]] = 0
+    progress[before[-1] :] = 1
+    so_far = (np.cumsum(increases) - increases)[interval] + progress * increases[interval]
+    return sums_by(segments.row, np.diff(so_far, append=so_far[-1]), rows)
+
+
+def within_calls(rows: Rows, exact: Floats, fitted: Floats, rest: float) -> Floats:
+    """Divide each call's `exact` amount among the stacks that were sampled in it, in the proportions of `fitted`.
+
+    The stacks outside calls get what the fit gave them, but no more than the `rest` that the calls leave.
+    """
+    first, call = rows.first_sampled, rows.call_of_sampled
+    in_call, outside = sums_by(call, fitted[first:], first), float(fitted[first:][call < 0].sum())
+    scale = np.divide(exact[:first], in_call, out=np.zeros(first), where=in_call > 0)
+    stacks = fitted[first:] * looked_up(scale, call, min(1.0, max(rest, 0) / (outside or 1)))
+    return np.append(np.where(in_call > 0, 0, exact[:first]), stacks)

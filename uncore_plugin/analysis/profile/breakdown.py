@@ -1,0 +1,225 @@
+"""Turns a grouping of a host's profile into the rows of a summary. docs/analysis.md defines their figures."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from uncore_plugin.analysis.fit.host_fit import sharing
+from uncore_plugin.analysis.fit.parallel import in_parallel
+from uncore_plugin.analysis.profile.estimates import Estimates, Estimator
+from uncore_plugin.analysis.profile.presence import Presence, WhileActive
+from uncore_plugin.analysis.profile.rank_spread import ByRank
+from uncore_plugin.analysis.series.metrics import Binding
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.series.totals import Tally
+from uncore_plugin.analysis.summary.records import CPU, TIME, WALL, RegionMetric, RegionRow, RegionTime
+from uncore_plugin.analysis.summary.summary import Breakdown
+
+_SHORT_INTERVALS = 2
+"""A region is short if its mean call lasts fewer sample intervals than this."""
+_NOTHING, _NOT_COUNTED = Tally(0.0, 0.0), Tally(None, 0.0)
+
+
+class _SeriesRows(NamedTuple):
+    rows: Sequence[RegionRow]
+    tallies: Mapping[str | None, tuple[Tally, Tally]]
+    """By row, what its metrics' `value` and `estimate` are made from: its inclusive count, and a time."""
+
+
+def breakdown_of(estimator: Estimator, bindings: Sequence[Binding]) -> Breakdown:
+    profile, grouping = estimator.profile, estimator.grouping
+    data, threads, segments = profile.data, profile.rows.threads, profile.segments(grouping.clock)
+    everyone, by_rank = Presence(grouping, segments, segments), ByRank(grouping)
+    sharers: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for index, each in enumerate(data.series):
+        sharers[sharing(each.info, threads)].append(index)
+    estimates, of_ranks = _estimates(estimator, by_rank)
+    found: dict[int, _SeriesRows] = {}
+    for chosen, indices in sharers.items():
+        own = everyone if segments.keys() <= set(chosen) else Presence(grouping, segments, chosen)
+        active = dict(own.while_active({index: data.series[index] for index in indices if index in estimates}))
+        for index in indices:
+            found[index] = _rows_of(estimator, index, estimates.get(index), active.get(index), own, everyone)
+    if by_rank.ranks:
+        of_ranks[TIME] = by_rank.table(grouping.seconds)
+    return Breakdown(
+        by=grouping.by,
+        clock=grouping.clock,
+        period_s=profile.rows.period_s * (grouping.clock == CPU),
+        rows=[row for index in sorted(found) for row in found[index].rows],
+        times=list(_times(estimator, everyone)),
+        metrics=[metric for binding in bindings for metric in _metrics(binding, found)],
+        paths=grouping.paths,
+        ranks=by_rank.ranks,
+        spreads=list(by_rank.spreads(of_ranks)),
+    )
+
+
+def _estimates(estimator: Estimator, by_rank: ByRank) -> tuple[dict[int, Estimates], dict[str, Floats]]:
+    """The estimates of each series that was counted. And by name, what adds up, by group and rank."""
+    profile = estimator.profile
+    counted = [index for index, each in enumerate(profile.data.series) if each.counted]
+
+    def work(index: int) -> tuple[Estimates, Floats | None]:
+        division = estimator.division(index)
+        adds_up = by_rank.ranks and profile.is_fitted(index) and index in profile.data.addable
+        return estimator.estimates(index, division), by_rank.table(division.amount) if adds_up else None
+
+    estimator.prepare()
+    estimates, of_ranks = {}, dict[str, Floats]()
+    for index, (estimates[index], table) in zip(counted, in_parallel(work, counted), strict=True):
+        if table is not None:
+            name = profile.data.series[index].info.name
+            of_ranks[name] = of_ranks[name] + table if name in of_ranks else table
+    return estimates, of_ranks
+
+
+def _rows_of(
+    estimator: Estimator,
+    index: int,
+    estimates: Estimates | None,
+    active: WhileActive | None,
+    own: Presence,
+    everyone: Presence,
+) -> _SeriesRows:
+    """`own` are the threads that share the series. One that was not counted has no `estimates` and no `active`."""
+    grouping, series = estimator.grouping, estimator.profile.data.series[index]
+    info, last = series.info, len(grouping) - 1
+    # A thread's counts also belong to the call that forked it, which another thread has entered.
+    present = own.entered | (estimates.amount.inclusive > 0 if estimates else False)
+    present[last] |= grouping.selection.rows is None
+    is_short = (own.calls > 0) & (own.mean_call_s < _SHORT_INTERVALS * series.interval_s) & (not info.synchronous)
+    active_s = np.append(own.active_s[:last], active.length[last] if active else 0.0)
+    shared = np.append(_fractions(own.active_s - own.alone_s, active_s)[:last], 0.0)
+    figures = np.full((9, len(grouping)), np.nan)
+    exclusive, inclusive, low, high, whole_rate, rate, coverage, value_s, estimate_s = figures
+    coverage[:] = _fractions(active.covered, active_s) if active else 0.0
+    if estimates and active:
+        exclusive[:], inclusive[:] = estimates.amount
+        estimate_s[:] = np.where(own.entered, active.seconds, everyone.active_s)
+        estimate_s[last] = estimates.rest_s or active.seconds[last]
+        value_s[:] = estimates.seconds.inclusive if estimates.seconds else estimate_s
+        if estimates.bounds:
+            low[:], high[:] = estimates.bounds
+        if series.kind == "counter":
+            was_read = estimates.is_exact and grouping.clock == WALL
+            whole_rate[:] = _ratios(np.where(was_read & own.entered, inclusive, active.amount), active.seconds)
+            rate[:] = whole_rate if info.averaged else _ratios(inclusive, estimate_s)
+    amounts = inclusive.copy()
+    if estimates and estimates.seconds and series.kind == "gauge":
+        exclusive[:], inclusive[:] = map(_ratios, estimates.amount, estimates.seconds)
+
+    rows, tallies, chosen = [], {}, np.flatnonzero(present)
+    columns = np.vstack([figures, amounts, shared, active_s, own.calls, is_short])[:, chosen]
+    is_counter, addable = series.kind == "counter", index in estimator.profile.data.addable
+    for group, values in zip(chosen.tolist(), np.where(np.isnan(columns), None, columns).T.tolist(), strict=True):  # type: ignore[call-overload]
+        row = _Figures(*values)
+        name = grouping.names[group] if group < last else None
+        rows.append(
+            RegionRow(
+                region=name,
+                series=info.name,
+                host=info.host,
+                package=info.package,
+                box=info.box,
+                location=info.location,
+                calls=int(row.calls),
+                exclusive=row.exclusive,
+                inclusive=row.inclusive,
+                rate_while_active=row.whole_rate,
+                shared_fraction=row.shared,
+                coverage=row.coverage,
+                unit=info.unit,
+                kind=series.kind,
+                active_s=row.active_s,
+                short=bool(row.is_short),
+                addable=addable,
+                estimate=row.exclusive if is_counter else None,
+                estimate_low=row.low,
+                estimate_high=row.high,
+                estimate_inclusive=row.inclusive if is_counter else None,
+                estimate_rate=row.rate,
+                keys=grouping.keys[group],
+            )
+        )
+        tallies[name] = _tallies(row, is_counter, info.averaged, estimator.fitted)
+    return _SeriesRows(rows, tallies)
+
+
+class _Figures(NamedTuple):
+    exclusive: float | None
+    inclusive: float | None
+    low: float | None
+    high: float | None
+    whole_rate: float | None
+    rate: float | None
+    coverage: float | None
+    value_s: float
+    estimate_s: float
+    amount: float | None
+    shared: float | None
+    active_s: float
+    calls: float
+    is_short: float
+
+
+def _tallies(row: _Figures, is_counter: bool, averaged: bool, fitted: bool) -> tuple[Tally, Tally]:
+    """The equal split's `value` divides by the row's share of the time, and an `estimate` by all its active time."""
+    if row.amount is None:
+        return _NOT_COUNTED, _NOT_COUNTED
+    shared = Tally(row.amount, row.value_s)
+    if not is_counter:
+        return shared, _NOT_COUNTED
+    # A clock runs at one rate for all, so a row has the whole of it.
+    estimate = Tally((row.rate or 0) * row.estimate_s if averaged else row.amount, row.estimate_s)
+    return estimate if fitted else shared, estimate
+
+
+def _ratios(amounts: Floats, seconds: Floats) -> Floats:
+    ratios: Floats = np.divide(amounts, seconds, out=np.full(len(amounts), np.nan), where=seconds > 0)
+    return ratios
+
+
+def _fractions(parts: Floats, wholes: Floats) -> Floats:
+    return _ratios(parts, wholes).clip(0, 1).round(9)
+
+
+def _times(estimator: Estimator, everyone: Presence) -> Iterator[RegionTime]:
+    grouping, host = estimator.grouping, estimator.profile.rows.threads[0].locations[0].host
+    for group in np.flatnonzero(everyone.entered[:-1]).tolist():
+        seconds = (
+            max(0.0, float(each[group])) for each in (everyone.exclusive_s, everyone.inclusive_s, everyone.active_s)
+        )
+        exclusive_s, inclusive_s, active_s = seconds
+        yield RegionTime(
+            grouping.names[group],
+            host,
+            int(everyone.calls[group]),
+            exclusive_s,
+            inclusive_s,
+            active_s,
+            grouping.keys[group],
+        )
+
+
+def _metrics(binding: Binding, series: Mapping[int, _SeriesRows]) -> Iterator[RegionMetric]:
+    tallies = {index: series[index].tallies for index in binding.series}
+    for region in dict.fromkeys(region for by_region in tallies.values() for region in by_region):
+        value, estimate = (
+            binding.evaluate({index: found.get(region, (_NOTHING, _NOTHING))[kind] for index, found in tallies.items()})
+            for kind in range(2)
+        )
+        yield RegionMetric(
+            region=region,
+            name=binding.derived.name,
+            host=binding.host,
+            package=binding.package,
+            location=binding.location,
+            unit=binding.derived.unit,
+            value=value,
+            estimate=estimate,
+        )

@@ -1,0 +1,98 @@
+"""The dimensions that a profile's rows can be grouped by. Each is a function that gives every row a label."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uncore_plugin._native.call_paths import add_to_parents, merge_paths
+from uncore_plugin.analysis.evidence.arrays import Indices, looked_up, sums_by
+from uncore_plugin.analysis.evidence.frames import Labels, labels_of
+from uncore_plugin.analysis.evidence.rows import Rows
+from uncore_plugin.analysis.summary.records import CallPath
+
+PATH_SEPARATOR = " > "
+MOST_PATHS = 5000
+_DEEPEST = 128
+"""A path's name holds all its callers', so deep recursion would take memory by the square."""
+
+
+class Source(Enum):
+    """What a dimension's labels are properties of."""
+
+    CALL = auto()
+    FRAME = auto()
+    THREAD = auto()
+
+
+class Dimension(NamedTuple):
+    source: Source
+    labels: Labels
+    """By row."""
+    paths: Sequence[CallPath] = ()
+    """How the labels form a tree, if they do."""
+    notes: Sequence[str] = ()
+
+
+def _region(rows: Rows) -> Dimension:
+    return Dimension(Source.CALL, Labels(rows.of_calls(rows.region_of_call), rows.region_names))
+
+
+def _of_frames(rows: Rows, labels: Labels) -> Dimension:
+    return Dimension(Source.FRAME, Labels(rows.of_frames(labels.codes), labels.names))
+
+
+def _of_threads(rows: Rows, names: Sequence[str]) -> Dimension:
+    labels = labels_of(names)
+    return Dimension(Source.THREAD, Labels(labels.codes[rows.thread], labels.names))
+
+
+def _path(rows: Rows) -> Dimension:
+    """The sampled stacks' paths, or else the marked calls'. Those with the least time count for their callers."""
+    if rows.sampled:
+        of_frame, (parent, step) = merge_paths(rows.frames.parent, rows.frames.step)
+        source, of_row, steps = Source.FRAME, rows.of_frames(of_frame), rows.frames.function.names
+    else:
+        of_row, (parent, step) = merge_paths(rows.parent, rows.region_of_call)
+        source, steps = Source.CALL, rows.region_names
+    seconds = sums_by(of_row, rows.seconds, len(parent))
+    add_to_parents(parent, seconds)
+    kept = parent < 0
+    kept[np.argsort(-seconds, kind="stable")[:MOST_PATHS]] = True
+    kept &= ~_too_deep(parent)
+    nearest = np.arange(len(parent), dtype=np.int32)
+    while not kept[nearest].all():
+        nearest = np.where(kept[nearest], nearest, parent[nearest])
+    number = (np.cumsum(kept, dtype=np.int32) - 1)[nearest]
+    paths: list[CallPath] = []
+    for above, own in zip(looked_up(number, parent[kept]).tolist(), step[kept].tolist(), strict=True):
+        caller, name = None if above < 0 else paths[above].region, steps[own]
+        paths.append(CallPath(name if caller is None else caller + PATH_SEPARATOR + name, caller, name))
+    note = (
+        f"Only the {MOST_PATHS:,} call paths with the most time, to a depth of {_DEEPEST}, have rows. "
+        "The others count for their callers."
+    )
+    labels = Labels(looked_up(number, of_row), [path.region for path in paths])
+    return Dimension(source, labels, paths, [] if kept.all() else [note])
+
+
+def _too_deep(parent: Indices) -> NDArray[np.bool_]:
+    ancestor = parent
+    for _ in range(_DEEPEST.bit_length() - 1):  # each round doubles the distance
+        ancestor = looked_up(ancestor, ancestor)
+    return ancestor >= 0
+
+
+DIMENSIONS: Mapping[str, Callable[[Rows], Dimension]] = {
+    "region": _region,
+    "path": _path,
+    "function": lambda rows: _of_frames(rows, rows.frames.function),
+    "line": lambda rows: _of_frames(rows, rows.frames.line),
+    "module": lambda rows: _of_frames(rows, rows.frames.module),
+    "rank": lambda rows: _of_threads(rows, [thread.process for thread in rows.threads]),
+    "thread": lambda rows: _of_threads(rows, [thread.label for thread in rows.threads]),
+}

@@ -1,0 +1,75 @@
+"""Adds a profile's columns up by the groups of a grouping."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from uncore_plugin.analysis.fit.division import Division
+from uncore_plugin.analysis.fit.host_fit import peak_rate
+from uncore_plugin.analysis.profile.bounds import Bounds
+from uncore_plugin.analysis.profile.grouping import Grouping
+from uncore_plugin.analysis.profile.profile import Profile
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.summary.records import WALL
+
+
+class Both(NamedTuple):
+    exclusive: Floats
+    inclusive: Floats
+
+
+class Estimates(NamedTuple):
+    """One series. The arrays go by group."""
+
+    amount: Both
+    bounds: tuple[Floats, Floats] | None
+    """Of the exclusive amounts. The equal split has none."""
+    seconds: Both | None
+    """The equal split's shares of the counted time."""
+    rest_s: float | None
+    is_exact: bool
+
+
+class Estimator:
+    def __init__(self, profile: Profile, grouping: Grouping, fitted: bool) -> None:
+        self.profile, self.grouping, self.fitted = profile, grouping, fitted
+        self._bounds = Bounds(profile.design, grouping)
+
+    def prepare(self) -> None:
+        """Fit, and build the trees, before several threads need them at once."""
+        _ = self.fitted and self.profile.models, self.grouping.timing
+
+    def division(self, index: int) -> Division:
+        if self.fitted and self.profile.is_fitted(index):
+            return self.profile.fitted(index)
+        return self.profile.equal_split(index, self.grouping.clock)
+
+    def exclusive(self, by_row: Floats, rest: float) -> Floats:
+        """What no row has goes to the group without a name. A filter leaves it out."""
+        amounts = self.grouping.exclusive(by_row)
+        amounts[-1] += rest * (self.grouping.selection.rows is None)
+        return amounts
+
+    def bounds(self, index: int, division: Division, amounts: Floats) -> tuple[Floats, Floats] | None:
+        if division.seconds is not None:
+            return None
+        model, total = division.model, float(division.amount.sum()) + division.rest
+        is_exact = division.is_exact and not self.grouping.divides_calls and self.grouping.clock == WALL
+        if is_exact or not (model and model.uncertainty) or total <= 0:
+            return amounts, amounts
+        peak = peak_rate(self.profile.data.series[index])
+        return self._bounds.around(amounts, total, model.weights, model.uncertainty, peak)
+
+    def estimates(self, index: int, division: Division) -> Estimates:
+        # In the equal split, a thread's share does not count for the call that forked it.
+        tree = self.grouping.calling if division.seconds is None else self.grouping.timing
+
+        def both(by_row: Floats, rest: float) -> Both:
+            exclusive, inclusive = self.exclusive(by_row, rest), tree.inclusive(by_row)
+            inclusive[-1] = exclusive[-1]
+            return Both(exclusive, inclusive)
+
+        amount = both(division.amount, division.rest)
+        seconds = None if division.seconds is None else both(division.seconds, division.rest_s or 0.0)
+        bounds = self.bounds(index, division, amount.exclusive)
+        return Estimates(amount, bounds, seconds, division.rest_s, division.is_exact)

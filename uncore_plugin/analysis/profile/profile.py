@@ -1,0 +1,113 @@
+"""A host's profile: one table, with a row for each thread, call and stack, and a column for each series."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from uncore_plugin.analysis.evidence.design import Design
+from uncore_plugin.analysis.evidence.segments import Segments
+from uncore_plugin.analysis.fit.division import Division
+from uncore_plugin.analysis.fit.equal import EqualSplit
+from uncore_plugin.analysis.fit.host_fit import fit_host, peak_rate, sharing
+from uncore_plugin.analysis.fit.model import Model
+from uncore_plugin.analysis.fit.own_counters import differences, within_calls
+from uncore_plugin.analysis.series.series_data import Floats, SeriesData
+from uncore_plugin.analysis.series.trace_data import TraceData
+from uncore_plugin.analysis.series.windows import Windows
+from uncore_plugin.analysis.summary.records import WALL
+
+_MOST_KEPT_VALUES = 2_000_000
+"""A larger table is not held in memory: each of its columns is divided again from its model when it is wanted."""
+_ROUNDING = 1e-7
+"""A rest below this share of the total comes from the background's not being quite 0."""
+
+
+class Profile:
+    """All series are fitted once, when the first estimate is wanted. `limits` are the packages' memory bandwidths."""
+
+    def __init__(self, data: TraceData, design: Design, limits: Mapping[int, float]) -> None:
+        self.data, self.design, self.rows, self._limits = data, design, design.rows, limits
+        self._kept: dict[int, Division] = {}
+
+    def segments(self, clock: str) -> Mapping[int, Segments]:
+        return self.rows.marked if clock == WALL else self.rows.sampled
+
+    def is_fitted(self, index: int) -> bool:
+        """Gauges and clocks are means over time. They do not add up over threads, so there is nothing to fit."""
+        series = self.data.series[index]
+        return series.counted and series.kind == "counter" and not series.info.averaged
+
+    @cached_property
+    def models(self) -> dict[int, Model]:
+        indices = [index for index in range(len(self.data.series)) if self.is_fitted(index)]
+        needed = [index for index in indices if self.rows.sampled or not self._is_own(self.data.series[index])]
+        return fit_host(self.data, self.design, needed, self._limits)
+
+    def _reader(self, series: SeriesData) -> Segments | None:
+        """The marked segments of the one thread among whose events a series was read."""
+        sharers = sharing(series.info, self.rows.threads) if series.info.synchronous else ()
+        return self.rows.marked.get(sharers[0]) if len(sharers) == 1 else None
+
+    def _is_own(self, series: SeriesData) -> bool:
+        return not series.info.socket_wide and self._reader(series) is not None
+
+    def fitted(self, index: int) -> Division:
+        division = self._kept.get(index) or self._divide(self.data.series[index], self.models.get(index))
+        if len(self.rows) * len(self.data.series) <= _MOST_KEPT_VALUES:
+            self._kept[index] = division
+        return division
+
+    def _divide(self, series: SeriesData, model: Model | None) -> Division:
+        intervals, windows = series.intervals(), Windows.of(series)
+        total, rest_s = float(intervals.amount.sum()) + intervals.stray, None
+        if model and (divided := float(windows.amount.sum())):
+            amount = model.divide(windows.joined(self.design.window_s), peak_rate(series))
+            if divided > total:  # some increases were negative
+                amount *= max(total, 0) / divided
+            if 0 < total - amount.sum() < _ROUNDING * total:
+                amount *= total / amount.sum()
+            rest_s = float(windows.length.sum())
+        else:
+            amount, model = np.zeros(len(self.rows)), None
+        reader = self._reader(series) if self._is_own(series) else None
+        if reader:
+            exact = np.maximum(differences(series, intervals.amount, reader, len(self.rows)), 0)
+            amount, rest_s = within_calls(self.rows, exact, amount, total - exact.sum()) if model else exact, None
+        rest = total - float(amount.sum())
+        return Division(
+            amount=amount,
+            rest=rest if abs(rest) > 1e-12 * abs(total) else 0.0,
+            rest_s=rest_s,
+            model=model,
+            is_exact=bool(reader),
+        )
+
+    def equal_split(self, index: int, clock: str) -> Division:
+        """Among the threads that are in marked regions, or else among those that are sampled."""
+        series, size, segments = self.data.series[index], len(self.rows), self.segments(clock)
+        if clock == WALL and series.kind == "counter" and (reader := self._reader(series)):
+            intervals = series.intervals()
+            amount, seconds = (
+                differences(series, each, reader, size) for each in (intervals.amount, intervals.seconds)
+            )
+            rest, rest_s = (
+                intervals.amount.sum() - amount.sum() + intervals.stray,
+                intervals.seconds.sum() - seconds.sum(),
+            )
+            return Division(amount=amount, rest=float(rest), seconds=seconds, rest_s=float(rest_s), is_exact=True)
+        sharers = [segments[thread] for thread in sharing(series.info, self.rows.threads) if thread in segments]
+        return EqualSplit(sharers, size).divide(series)
+
+    def moved_within(self, index: int, times: Windows) -> tuple[Floats, Floats] | None:
+        """By row: what it moved within `times`, and what it would have if all threads had had one intensity."""
+        if not (model := self.models.get(index)):
+            return None
+        series = self.data.series[index]
+        windows = Windows.of(series).joined(self.design.window_s)
+        within = replace(windows, amount=windows.amount * times.amount_in(windows, times.length) / windows.length)
+        peak = peak_rate(series)
+        return model.divide(within, peak), model.with_equal_intensities().divide(within, peak)

@@ -1,0 +1,215 @@
+"""The rows of a summary's tables, as plain data. Nothing here needs NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+Keys = Mapping[str, str | None]
+"""A row's label in each dimension, such as {"rank": "rank 0", "function": "solve"}."""
+TIME = "time"
+"""Stands where a series' name would."""
+WALL, CPU = "wall", "CPU"
+"""Marked regions have wall time, and samples have CPU time."""
+
+
+@dataclass(frozen=True, slots=True)
+class SeriesSummary:
+    """None is "not counted", or a figure that this kind of series does not have."""
+
+    name: str
+    host: str
+    package: int | None
+    box: str
+    location: str
+    unit: str
+    samples: int
+    total: float | None = None
+    mean_rate: float | None = None
+    peak_rate: float | None = None
+    kind: str = "counter"
+    mean: float | None = None
+    minimum: float | None = None
+    maximum: float | None = None
+    counted_s: float = 0.0
+    counted_fraction: float = 0.0
+    frozen_s: float = 0.0
+    incomplete: bool = False
+    averaged: bool = False
+    """A mean over boxes, such as a clock, which makes no sense added up."""
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    """A derived metric."""
+
+    name: str
+    host: str
+    package: int | None
+    unit: str
+    value: float | None
+    location: str = ""
+    formula: str = ""
+    incomplete: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RegionRow:
+    region: str | None
+    series: str
+    host: str
+    package: int | None
+    box: str
+    location: str
+    calls: int
+    exclusive: float | None
+    inclusive: float | None
+    rate_while_active: float | None
+    shared_fraction: float | None
+    coverage: float | None
+    unit: str
+    kind: str
+    active_s: float
+    short: bool
+    addable: bool
+    """False if another series counted the same thing, so that adding both would count it twice."""
+    estimate: float | None
+    estimate_low: float | None
+    estimate_high: float | None
+    estimate_inclusive: float | None
+    estimate_rate: float | None
+    keys: Keys = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class RegionMetric:
+    region: str | None
+    name: str
+    host: str
+    package: int | None
+    location: str
+    unit: str
+    value: float | None
+    estimate: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class CallPath:
+    """Ties the rows of `--by path` into a tree."""
+
+    region: str
+    parent: str | None
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class RegionTime:
+    """Seconds summed over a host's threads, but for `active_s`, in which any of them was in the region."""
+
+    region: str
+    host: str
+    calls: int
+    exclusive_s: float
+    inclusive_s: float
+    active_s: float
+    keys: Keys = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class RankSpread:
+    """How a row's exclusive figure of one series, or its time, differs from rank to rank."""
+
+    region: str
+    series: str
+    least: float
+    least_rank: str
+    mean: float
+    most: float
+    most_rank: str
+
+
+@dataclass(frozen=True, slots=True)
+class RegionWork:
+    """A region's work in one unit over all hosts, and one counter's inclusive estimate for each unit of it."""
+
+    region: str
+    unit: str
+    amount: float
+    counted_amount: float
+    """Without the work that was done while the counter was not read."""
+    series: str | None
+    series_unit: str
+    per_unit: float | None
+    model_per_unit: float | None
+    over_model: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class NodeShare:
+    host: str
+    total: float | None
+    mean_rate: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class NodeComparison:
+    """One series on every host. `imbalance` is the largest total over the mean total, less one."""
+
+    name: str
+    unit: str
+    total: float | None
+    mean_rate: float | None
+    imbalance: float | None
+    averaged: bool
+    incomplete: bool
+    hosts: Sequence[NodeShare]
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """What a package's memory can deliver, and how much of that was used."""
+
+    host: str
+    package: int | None
+    bandwidth: float
+    flops: float | None
+    source: str
+    """`measured`, `nominal` or `given`."""
+    mean_rate: float | None
+    share: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: str
+    region: str | None
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class RooflinePoint:
+    """A region with what it called, over all hosts."""
+
+    region: str
+    flops: float
+    bytes: float
+    intensity: float
+    intensity_low: float
+    intensity_high: float | None
+    """None if it may have moved nothing."""
+    flop_rate: float
+
+
+def as_dict(row: Any) -> dict[str, Any]:
+    """The fields of one of the classes above. JSON has no infinity and no NaN, so they become null."""
+    fields = {name: getattr(row, name) for name in row.__slots__}
+    for name, value in fields.items():
+        if isinstance(value, float) and not math.isfinite(value):
+            fields[name] = None
+        elif name == "keys":
+            fields[name] = dict(value)
+        elif name == "hosts":
+            fields[name] = [as_dict(host) for host in value]
+    return fields
