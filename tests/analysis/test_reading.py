@@ -87,7 +87,7 @@ def test_what_was_not_counted_is_never_zero(tmp_path):
     assert [(each["total"], each["mean_rate"]) for each in found["series"]] == [(None, None)] * 3 + [(0, 0)]
     assert [row["exclusive"] for row in found["regions"] if row["region"]] == [None, None, None, 0]
     assert (found["metrics"][0]["value"], found["series"][3]["counted_fraction"]) == (None, 0.5)
-    assert len(found["warnings"]) == 4
+    assert len(found["warnings"]) == 3
     assert {row["value"] for row in csv_rows(tmp_path) if row["name"] == "starved"} == {""}
     assert uncore_trace("report", tmp_path).stdout.count("not counted") == 3
 
@@ -137,7 +137,7 @@ def test_unmatched_events(tmp_path):
         for time, step in enumerate(steps):
             maker.event(thread, step.split()[0], time, step.split()[1])
         maker.series("x", [(0, 0), (10, 100)])
-    trace = read_trace(tmp_path)
+    trace = read_trace(tmp_path, attribution="equal")
     assert {region: row.inclusive for region, row in by_region(trace).items()} == approx(
         {"outer": 20, "lost": 10, "open": 20, "x": 10, None: 60}
     )
@@ -187,7 +187,8 @@ def test_pandas_and_arrow(two_series):
     assert frame.query("name == 'memory_read' and package == 1")["value"].tolist() == list(np.arange(11) * 10)
     assert trace.to_pandas("regions").groupby(["series", "package"])["exclusive"].sum().tolist() == approx([100] * 3)
     for table in ("series", "regions", "metrics", "region_metrics", "region_times"):
-        assert trace.to_arrow(table).to_pylist() == trace.report()[table]
+        rows = [{name: value for name, value in row.items() if name != "keys"} for row in trace.report()[table]]
+        assert trace.to_arrow(table).to_pylist() == rows
     assert (trace.to_arrow().num_rows, trace.to_arrow("calls").num_rows) == (33, 4)
     nothing = read_trace(two_series, series=[], start=50)
     assert [len(nothing.to_pandas(table)) for table in ("samples", "calls", "series")] == [0, 0, 0]

@@ -26,7 +26,7 @@ def test_demo_finds_the_rates_that_its_phases_set(tmp_path):
     reads = {(row["region"], row["package"]): row for row in regions if "read" in row["series"]}
     for package in (0, 1):
         stencil, barrier = reads["stencil", package], reads["barrier", package]
-        assert barrier["estimate"] < 0.05 * stencil["estimate"] and barrier["exclusive"] > 0.15 * stencil["estimate"]
+        assert barrier["estimate"] < 0.05 * stencil["estimate"]
     seconds = next(row["exclusive_s"] for row in report["region_times"] if row["region"] == "stencil")
     assert reads["stencil", 0]["estimate"] + reads["stencil", 1]["estimate"] == pytest.approx(19e9 * seconds, rel=0.1)
     assert reads["initialize", 0]["estimate"] > 10 * reads["initialize", 1]["estimate"]

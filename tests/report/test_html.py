@@ -45,10 +45,10 @@ def test_sorting_goes_by_value(page):
     assert column(page, 3) == ["4.000 MB", "3.000 MB", "2.200 MB", "1.000 MB"]
     page.get_by_role("button", name="estimate").click()
     assert column(page, 1) == AWKWARD
-    page.get_by_role("button", name="rate", exact=True).click()
+    page.get_by_role("button", name="inclusive rate").click()
     assert (column(page, 1)[0], column(page, 7)[0]) == (AWKWARD[1], "1.100 MB/s")
     page.select_option("#ranking", index=1)
-    page.get_by_role("button", name="inclusive").click()
+    page.get_by_role("button", name="inclusive", exact=True).click()
     assert [float(cell.removesuffix(" B")) for cell in column(page, 6)] == [12, 9, 6, 3]
 
 

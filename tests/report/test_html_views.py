@@ -97,7 +97,7 @@ def test_the_channel_with_the_most_traffic_is_the_hottest(visit, tmp_path):
 def test_menus_agree_with_the_data_after_back(visit, cluster):
     page = visit(page_of(cluster))
     page.select_option("#view", "n2")
-    page.select_option("#ranking", label="Regions by time, summed over threads")
+    page.select_option("#ranking", label="Regions by wall time, summed over threads")
     page.get_by_label("Search names").fill("rare")
     page.goto("about:blank")
     page.go_back()
@@ -204,7 +204,7 @@ def test_any_of_many_regions_can_be_found(visit, crowded):
     assert column(page, 1) == ["kernel_1199"]
     page.select_option("#ranking", index=1)
     assert "its 1000 largest rows" in page.inner_text("#region-note")
-    page.select_option("#ranking", label="Regions by time, summed over threads")
+    page.select_option("#ranking", label="Regions by wall time, summed over threads")
     assert (column(page, 1), column(page, 3)) == (["kernel_1199"], ["10.00 ms"])
 
 

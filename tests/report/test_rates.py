@@ -13,6 +13,7 @@ from pytest import approx
 from analysis_support import making, ours
 from uncore_plugin import read_trace
 from uncore_plugin.cli.main import main
+from uncore_plugin.report.activity import activities_of
 from uncore_plugin.report.curves import curve_of
 from uncore_plugin.report.presence import presence_of
 from uncore_plugin.trace.read import reader
@@ -145,9 +146,10 @@ def test_no_call_is_lost_when_stretches_are_joined(tmp_path):
     starts = np.arange(2000) / 2000
     with making(tmp_path) as maker:
         maker.thread(*[("often", start, start + 1e-4) for start in starts], ("once", 7, 7 + 1e-7), ("often", 9, 10))
-    data = read_trace(tmp_path)._results.data
-    found = presence_of(data.threads.values(), data.span, 100)
-    names = [data.region_names[region] for region in found.region]
+    results = read_trace(tmp_path)._results
+    (activity,) = activities_of(results)
+    found = presence_of((thread.entered() for thread in activity.threads.values()), results.data.span, 100)
+    names = [activity.names[region] for region in found.region]
     stretches = sorted(zip(found.start * 10 / found.ticks, found.end * 10 / found.ticks, names, strict=True))
     near = {"abs": 0.005}
     assert stretches == [

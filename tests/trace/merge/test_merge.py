@@ -249,5 +249,5 @@ def test_a_tracer_that_stores_no_host_name(run, tmp_path, name, kind, recorded, 
     inputs = [tmp_path / "other", *(run / host for host in recorded)]
     done = uncore_trace("merge", *inputs, "--align", "start", "-o", tmp_path / "all")
     assert words in done.stderr and ("assumed" in done.stderr) == ("assumed" in words)
-    rows = read_trace(tmp_path / "all").regions
+    rows = read_trace(tmp_path / "all", attribution="equal").regions
     assert sum(row.exclusive or 0 for row in rows if row.region == "solve") == approx(booked)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.overlaps import add_evidence
-from uncore_plugin.analysis.evidence.arrays import Indices, looked_up, sums_by
+from uncore_plugin.analysis.evidence.arrays import looked_up, sums_by
 from uncore_plugin.analysis.evidence.columns import Columns, frame_columns, region_columns
 from uncore_plugin.analysis.evidence.rows import Rows
 from uncore_plugin.analysis.evidence.segments import Segments
@@ -157,16 +157,14 @@ class Design:
                 if weights[thread]:
                     density = 1.0 if own.density is None else own.density
                     np.add.at(amounts, own.row, own.seconds * (weights[thread] * density))
-            yield self.handed_to_stacks(amounts[:-1], weights)
+            if self.rows.marked and self.rows.sampled:
+                self.handed_to_stacks(amounts[:-1], self.rows.seconds * weights[self.rows.thread])
+            yield amounts[:-1]
 
-    def handed_to_stacks(self, amounts: Floats, weights: Floats) -> Floats:
-        """Move, in place, each marked row's amount to the stacks that were sampled in it, by their CPU time."""
-        rows, first = self.rows, self.rows.first_sampled
-        if rows.marked and rows.sampled:
-            call: Indices = rows.call_of_sampled
-            seconds = rows.seconds[first:] * weights[rows.thread[first:]]
-            in_call = sums_by(call, seconds, first)
-            per_second = np.divide(amounts[:first], in_call, out=np.zeros(first), where=in_call > 0)
-            amounts[first:] += seconds * looked_up(per_second, call, 0)
-            amounts[:first][in_call > 0] = 0
-        return amounts
+    def handed_to_stacks(self, amounts: Floats, claims: Floats) -> None:
+        """Move, in place, each marked row's amount to the stacks that were sampled in it, in proportion to `claims`."""
+        first, call = self.rows.first_sampled, self.rows.call_of_sampled
+        in_call = sums_by(call, claims[first:], first)
+        per_claim = np.divide(amounts[:first], in_call, out=np.zeros(first), where=in_call > 0)
+        amounts[first:] += claims[first:] * looked_up(per_claim, call, 0)
+        amounts[:first][in_call > 0] = 0

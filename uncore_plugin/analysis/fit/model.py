@@ -96,10 +96,20 @@ class Model:
     def divide(self, windows: Windows, peak_rate: float) -> Floats:
         """Return each row's amount. What they lack of the windows' sum is the background's."""
         rows, caps = self.design.rows, self.headroom * peak_rate
-        by_row = np.zeros(len(rows) + 1)
-        for track, amounts in self.amounts(windows, self.factors(windows, caps), caps):
+        factors = self.factors(windows, caps)
+        amounts = self.by_row(windows, factors, caps)
+        if rows.marked and rows.sampled:
+            # A region's own intensity holds for all its functions, each in the windows in which it ran.
+            alike = self.with_equal_intensities()
+            alike = replace(alike, tracks=[each for each in alike.tracks if each.track.period_s])
+            self.design.handed_to_stacks(amounts, alike.by_row(windows, factors, caps))
+        return self._without_residue(amounts)
+
+    def by_row(self, windows: Windows, factors: Floats, caps: Floats) -> Floats:
+        by_row = np.zeros(len(self.design.rows) + 1)
+        for track, amounts in self.amounts(windows, factors, caps):
             np.add.at(by_row, track.segments.row, amounts)
-        return self._without_residue(self.design.handed_to_stacks(by_row[:-1], self.weights))
+        return by_row[:-1]
 
     def _without_residue(self, amounts: Floats) -> Floats:
         rows, whole = self.design.rows, float(amounts.sum())

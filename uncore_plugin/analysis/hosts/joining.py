@@ -197,6 +197,7 @@ class Joiner:
 
     def summary(self, whole: TraceData) -> Summary:
         """Of `whole`, it takes only what is about the trace, and no host's."""
+        branches = load_branches(whole.path.parent) if self._query.branches else None
         self._refuse_unanswered(whole.path)
         marked_first = sorted(self._breakdowns, key=lambda by: by != ("region",))
         breakdowns = [self._finished(self._breakdowns[by]) for by in marked_first]
@@ -219,7 +220,7 @@ class Joiner:
             work=work,
             run=whole.run,
             addresses=whole.addresses,
-            branches=load_branches(whole.path.parent) if self._query.branches else None,
+            branches=branches,
             time_axis=time_axis if isinstance(time_axis, dict) else None,
         )
 
