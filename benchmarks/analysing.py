@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import UNCORE_TRACE, print_table
-from benchmarks.made_up_traces import instrumented, with_regions
+from benchmarks.made_up_traces import instrumented, sampled, with_regions
 
 OTHER = sys.argv[1:2]
 NODE = {"samples": 2000, "calls": 8000, "regions": 20}
@@ -49,6 +49,10 @@ def _one_node(scratch: Path) -> Iterator[tuple[str, ...]]:
         trace = instrumented(scratch / label, events * 10**6, threads=32, regions=200, step_ns=step_ns)
         yield _beside_other(f"Million events: {label}", trace, rounds=14 // events + 1)
         shutil.rmtree(trace)
+    for label, samples in (("50,000", 50_000), ("500,000", 500_000)):
+        trace = sampled(scratch / label, samples)
+        yield _beside_other(f"{label} call-stack samples", trace, rounds=3)
+        yield _beside_other("The same with the page", trace, rounds=3, page=True)
     for label, names, boxes, regions in (
         ("1,000 regions, 480 series of boxes", 4, 60, 1000),
         ("1,000 regions, 480 different series", 240, 1, 1000),

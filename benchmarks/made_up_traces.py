@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import json
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import otf2
 
 from uncore_plugin._native.otf2_library import address_of
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Header, LaneLayout
@@ -105,19 +107,57 @@ def with_regions(
         "regions": [f"function_{region}" for region in range(regions)],
     }
     writer.write(Chunk(ChunkKind.THREAD_DEFINITIONS, 0, json.dumps(definitions).encode()))
-    ticks, appetites, lines = np.arange(samples) * 10**6, random.lognormal(-3, 1, regions), np.zeros((2, samples))
+    ticks, intensities, lines = np.arange(samples) * 10**6, random.lognormal(-3, 1, regions), np.zeros((2, samples))
     for thread in range(threads):
         edges = np.sort(random.integers(0, ticks[-1], calls // threads + 1))
         visited = random.integers(0, regions, len(edges) - 1)
         records = np.column_stack([START_NS + edges[:-1], 1 + 256 * visited, START_NS + edges[1:], 2 + 256 * visited])
         writer.write(Chunk(ChunkKind.THREAD_EVENTS, thread, records.astype(np.uint64).tobytes()))
-        lines[thread % 2] += np.interp(ticks, edges, np.append(0, np.cumsum(np.diff(edges) * appetites[visited])))
+        lines[thread % 2] += np.interp(ticks, edges, np.append(0, np.cumsum(np.diff(edges) * intensities[visited])))
     for lane, layout in enumerate(lanes):
         rows = np.zeros((samples, layout.row_words), np.uint64)
         rows[:, 0] = START_NS + ticks
         rows[:, 2 : 2 + len(places)] = lines[lane][:, None] * random.uniform(0.8, 1.2, len(places)) / boxes
         writer.write(Chunk(ChunkKind.ROWS, lane, rows.tobytes()))
     writer.close()
+    return folder
+
+
+def sampled(folder: Path, samples: int, *, threads: int = 16, functions: int = 300) -> Path:
+    """Ranks that are sampled every millisecond in a random tree of calls, and two packages' reads and writes."""
+    random, count = np.random.default_rng(0), samples // threads
+    with otf2.writer.open(str(folder), timer_resolution=10**9) as trace:
+        new = trace.definitions
+        host = new.system_tree_node("node", class_name="node")
+        timer = new.interrupt_generator("cpu-clock", otf2.InterruptGeneratorMode.TIME, otf2.Base.DECIMAL, -3, 1)
+        regions = [new.region(f"function_{number}") for number in range(functions)]
+        contexts, owners = [None], random.integers(0, functions, 10 * functions)
+        for owner in owners:
+            line = new.source_code_location(f"file_{owner}.c", int(random.integers(1, 20)))
+            contexts.append(new.calling_context(regions[owner], line, contexts[random.integers(len(contexts))]))
+        chances, rates = random.lognormal(0, 2, len(owners)), random.lognormal(0, 1, functions) * 1e6
+        moved = np.zeros((2, count))
+        for rank in range(threads):
+            group = new.location_group(f"rank {rank}", system_tree_parent=host)
+            hit = random.choice(len(owners), count, p=chances / chances.sum())[
+                np.cumsum(random.random(count) < 0.3) - 1
+            ]
+            writer = trace.event_writer("thread", group=group)
+            for tick, context in enumerate(hit.tolist()):
+                writer.calling_context_sample(tick * 10**6 + 500_000, contexts[context + 1], 2, timer)
+            moved[rank % 2] += rates[owners[hit]]
+        for package, (name, part) in itertools.product(range(2), (("read", 1), ("write", 0.4))):
+            member = new.metric_member(
+                f"memory_{name}_bytes [package {package}]",
+                unit="B",
+                value_type=otf2.Type.UINT64,
+                metric_mode=otf2.MetricMode.ACCUMULATED_START,
+            )
+            meter = new.location(f"{name} {package}", group=group, type=otf2.LocationType.METRIC)
+            kind = new.metric_class([member], occurrence=otf2.MetricOccurrence.ASYNCHRONOUS)
+            metric, writer = new.metric_instance(kind, meter, scope=host), trace.event_writer_from_location(meter)
+            for tick, value in enumerate(np.append(0, np.cumsum(part * moved[package])).tolist()):
+                writer.metric(tick * 10**6, metric, [round(value)])
     return folder
 
 

@@ -17,7 +17,7 @@ from uncore_plugin.analysis.evidence.arrays import Flags
 from uncore_plugin.analysis.fit.least_squares import Problem, solve_with_prior
 from uncore_plugin.analysis.series.series_data import Floats
 
-_MOST_STEPS, _SETTLED = 10, 0.005
+_MOST_STEPS, _SETTLED = 6, 0.01
 """A step that moves less than this share of the demand is the last."""
 _QUIET = 0.1
 """A window without demand has the variance of one with this share of the limit."""
@@ -116,7 +116,12 @@ def fit_censored(
 
 
 def fit_under_ceiling(
-    problem: Problem, moments: Moments, ceiling: Ceiling, start: Floats, weights: Floats | float = 1.0
+    problem: Problem,
+    moments: Moments,
+    ceiling: Ceiling,
+    start: Floats,
+    weights: Floats | float = 1.0,
+    steps: int = _MOST_STEPS,
 ) -> tuple[Floats, Ceiling]:
     """Fit a window's rate as the mean over its moments of what is served of X b. The ceiling's rate is fitted too.
 
@@ -131,7 +136,7 @@ def fit_under_ceiling(
         upper=np.append(problem.upper, np.inf),
     )
     weights, intensity = weights * length / length.mean(), start
-    for _ in range(_MOST_STEPS):
+    for _ in range(steps):
         served, slopes = moments.evidence(intensity, ceiling)
         predicted = served @ intensity
         spread = _spread(predicted, top)

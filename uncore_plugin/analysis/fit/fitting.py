@@ -14,6 +14,7 @@ from uncore_plugin.analysis.fit.bursts import foreign_bursts
 from uncore_plugin.analysis.fit.least_squares import LinearFits, Problem, fit_linear
 from uncore_plugin.analysis.fit.limit_uncertainty import max_min_change, saturated_uncertainty
 from uncore_plugin.analysis.fit.model import Model, model_of, refined
+from uncore_plugin.analysis.fit.plateau import is_bent
 from uncore_plugin.analysis.fit.problem import fit_within_peak, problem_of
 from uncore_plugin.analysis.fit.saturation import direction_of, find_saturation
 from uncore_plugin.analysis.fit.uncertainty import linear_uncertainty
@@ -44,7 +45,10 @@ def fit_counters(design: Design, weights: Floats, counters: Sequence[Counter], l
     linear = [fit_within_peak(design, problem_of(design, weights, *counter)) for counter in counters]
     if limit.possible and (models := _saturated_models(design, weights, counters, linear, limit.rate)):
         return models
-    return [_linear_model(design, weights, counter, *each) for counter, each in zip(counters, linear, strict=True)]
+    return [
+        _linear_model(design, weights, counter, *each, limit.possible)
+        for counter, each in zip(counters, linear, strict=True)
+    ]
 
 
 def _saturated_models(
@@ -63,24 +67,28 @@ def _saturated_models(
     for counter, (own, fits) in zip(counters, linear, strict=True):
         windows = replace(fitted, amount=counter.windows.amount_in(fitted))
         if not windows.amount.any():
-            models.append(_linear_model(design, weights, counter, own, fits))
+            models.append(_linear_model(design, weights, counter, own, fits, True))
             continue
         part = direction_of(saturation, windows) if counters[1:] else saturation
         uncertainty = saturated_uncertainty(part, fairer)
         if not design.is_exact:  # the ensemble takes the samples for true, so what they leave open is added
-            uncertainty = replace(uncertainty, roots=linear_uncertainty(own, fits, 0.0).roots)
+            uncertainty = replace(uncertainty, roots=[*uncertainty.roots, *linear_uncertainty(own, fits, 0.0).roots])
         model = model_of(design, weights, windows, part.best.intensity, mean_intensity(own), counter.peak_rate)
         models.append(replace(model, uncertainty=uncertainty))
     return models
 
 
-def _linear_model(design: Design, weights: Floats, counter: Counter, problem: Problem, fits: LinearFits) -> Model:
+def _linear_model(
+    design: Design, weights: Floats, counter: Counter, problem: Problem, fits: LinearFits, may_saturate: bool
+) -> Model:
     fitted, foreign, share = problem.windows, None, 0.0
     if (bursts := foreign_bursts(fitted, fits.best.predicted, design.usual_segment_s)) is not None:
         foreign, share = replace(fitted, amount=bursts), float(bursts.sum() / fitted.amount.sum())
         problem = replace(problem, windows=replace(fitted, amount=fitted.amount - bursts))
         fits = fit_linear(problem)
     model = model_of(design, weights, problem.windows, fits.best.intensity, mean_intensity(problem), counter.peak_rate)
-    model = replace(model, foreign=foreign, foreign_share=share, uncertainty=linear_uncertainty(problem, fits, share))
+    may_bend = may_saturate and is_bent(problem.windows, fits.unwhitened.predicted / problem.windows.length)
+    uncertainty = linear_uncertainty(problem, fits, share, may_bend)
+    model = replace(model, foreign=foreign, foreign_share=share, uncertainty=uncertainty)
     is_resolved = design.is_exact and design.usual_segment_s > counter.windows.usual_length
     return refined(model, counter.windows) if is_resolved else model

@@ -6,7 +6,7 @@ import numpy as np
 
 from uncore_plugin.analysis.evidence.design import BACKGROUND
 from uncore_plugin.analysis.fit.saturation import Saturation, divided
-from uncore_plugin.analysis.fit.uncertainty import Uncertainty, conserving
+from uncore_plugin.analysis.fit.uncertainty import DEVIATIONS, Uncertainty, conserving
 from uncore_plugin.analysis.series.series_data import Floats
 
 _WIDENING = 1.5
@@ -54,7 +54,12 @@ def saturated_uncertainty(saturation: Saturation, fairer: Floats) -> Uncertainty
     foreign = _foreign_rate(saturation) * windows.length.sum() / total
     by_amount = _UNSEEN_FOREIGN * best[saturation.at_limit].sum(axis=0) / total
     above_fit = np.minimum(windows.length @ saturation.best.served / total - shares, 0)
+    roots = []
+    if saturation.root is not None:  # at the limit, what one column gains the others lose
+        gains = DEVIATIONS * saturation.root * shares
+        roots.append(gains - gains.sum(axis=1, keepdims=True) * shares)
     return Uncertainty(
+        roots=roots,
         shifts=conserving(
             np.array([above_fit - by_amount, -foreign * seconds / (seconds.sum() or 1), fairer * shares])
         ),

@@ -79,9 +79,18 @@ class Model:
         for _ in range(_MOST_REDIVISIONS):
             free, capped = self.demand(windows, factors, caps)
             earlier, factors = factors, np.maximum((windows.amount - capped) / (free + background), factors)
+            if not (capped.any() or self._may_reach(caps, factors)):
+                break
             if (factors - earlier) @ (free + background) < 1e-6 * windows.amount.sum():
                 break
         return factors
+
+    def _may_reach(self, caps: Floats, factors: Floats) -> bool:
+        """Whether any segment's rate can exceed its cap. Asking is much faster than a further round."""
+        fastest = max(
+            (each.weight * (1 if each.density is None else each.density.max()) for each in self.tracks), default=0
+        )
+        return bool((self._rates() * fastest * factors.max() > caps).any())
 
     def amounts(self, windows: Windows, factors: Floats, caps: Floats) -> Iterator[tuple[Track, Floats]]:
         """Each track's amounts, by segment."""

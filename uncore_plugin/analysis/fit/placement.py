@@ -13,8 +13,9 @@ from uncore_plugin.analysis.evidence.threads import Thread
 from uncore_plugin.analysis.fit.fitting import mean_intensity
 from uncore_plugin.analysis.fit.least_squares import Problem, fit_linear
 from uncore_plugin.analysis.fit.model import model_of, refined
+from uncore_plugin.analysis.fit.plateau import find_plateau, top_of
 from uncore_plugin.analysis.fit.problem import BACKGROUND_SPREAD, problem_of
-from uncore_plugin.analysis.fit.saturation import fit_abrupt, is_level
+from uncore_plugin.analysis.fit.saturation import fit_abrupt
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.windows import Windows
 
@@ -27,6 +28,8 @@ _SHARE_SPREAD = 0.3
 """The prior standard deviation of a thread's share of a package."""
 _NEGLIGIBLE, _NEGLIGIBLE_AT_LIMIT = 0.15, 0.7
 """Of a thread's largest share. Less than this is noise, of which there is much more where a package is level."""
+_LOADED = 0.25
+"""A package with less than this share of the busiest one's traffic is not at a limit, however level it is."""
 _CONTRADICTING = 0.2
 """The series must move this much of a thread elsewhere to overrule what was noted."""
 
@@ -74,12 +77,15 @@ def _learn(
     design: Design, threads: Sequence[int], packages: Sequence[Windows], prior: Floats, may_saturate: bool
 ) -> Floats:
     """Regress each package's series on the threads' demands. The shares go by thread and package."""
-    is_limited = [may_saturate and each.amount.any() and is_level(each) for each in packages]
-    node, demands, lag = _demands(design, threads, packages, any(is_limited))
+    is_loaded = [each.amount.sum() > _LOADED * max(other.amount.sum() for other in packages) for each in packages]
+    plateaus = [
+        find_plateau(e) if may_saturate and loaded else None for e, loaded in zip(packages, is_loaded, strict=True)
+    ]
+    node, demands, lag = _demands(design, threads, packages, any(plateaus))
     largest = np.argsort(-demands.sum(axis=0), kind="stable")[:_MOST_THREADS]
     matrix = np.insert(demands[:, largest], BACKGROUND, node.length, axis=1)
     found = np.zeros((len(largest), len(packages)))
-    for number, each in enumerate(packages):
+    for number, (each, top) in enumerate(zip(packages, plateaus, strict=True)):
         windows = replace(node, amount=each.amount_in(node))
         if windows.amount.any():
             problem = Problem(
@@ -92,9 +98,15 @@ def _learn(
                 upper=np.full(len(largest) + 1, np.inf),
                 lag=lag,
             )
-            shares = fit_abrupt(problem) if is_limited[number] else fit_linear(problem, design.is_exact).best.intensity
+            shares = fit_abrupt(problem, top) if top else fit_linear(problem, design.is_exact).best.intensity
             found[:, number] = np.delete(shares, BACKGROUND)
-    found[found < (_NEGLIGIBLE_AT_LIMIT if any(is_limited) else _NEGLIGIBLE) * found.max(axis=1, keepdims=True)] = 0
+    if any(plateaus):  # the limit flattens each package's slopes by its own factor, which their sum shows
+        explained = demands[:, largest].sum(axis=0) @ found
+        moved = np.array([each.amount.sum() for each in packages])
+        found *= np.where(
+            is_loaded, moved / moved.sum() * explained.sum() / np.where(explained > 0, explained, np.inf), 1
+        )
+    found[found < (_NEGLIGIBLE_AT_LIMIT if any(plateaus) else _NEGLIGIBLE) * found.max(axis=1, keepdims=True)] = 0
     sums, learnt = found.sum(axis=1, keepdims=True), prior.copy()
     learnt[largest] = np.where(sums > 0, found / np.where(sums > 0, sums, 1), prior[largest])
     return learnt
@@ -108,7 +120,8 @@ def _demands(
     weights = np.zeros(len(design.rows.threads))
     weights[threads] = 1
     problem = problem_of(design, weights, node, np.inf)
-    intensity = fit_abrupt(problem) if is_limited else fit_linear(problem).best.intensity
+    top = find_plateau(problem.windows) or top_of(problem.windows)
+    intensity = fit_abrupt(problem, top) if is_limited else fit_linear(problem).best.intensity
     model = model_of(design, weights, problem.windows, intensity, mean_intensity(problem), np.inf)
     if not is_limited and design.is_exact and design.usual_segment_s > node.usual_length:
         model = refined(model, node)

@@ -17,35 +17,32 @@ from uncore_plugin.analysis.evidence.arrays import Flags
 from uncore_plugin.analysis.evidence.design import BACKGROUND
 from uncore_plugin.analysis.fit.ceiling import Ceiling, Moments, fit_censored, fit_under_ceiling
 from uncore_plugin.analysis.fit.least_squares import Problem, solve_with_prior, variances
+from uncore_plugin.analysis.fit.plateau import Top, find_plateau, top_of
+from uncore_plugin.analysis.fit.uncertainty import covariance_root
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.windows import Windows
 
 _FEWEST_WINDOWS = 40
-_TOP_QUANTILE = 0.99
-"""The series' top rate is this quantile, which a reading that came late does not move."""
-_LEVEL_BAND, _LEVEL_SHARE = 0.97, 0.06
-"""A series is level at its top if this share of the windows lies above this share of the top rate."""
-_BENT = -0.15
-"""It bends if, in its upper half, the residuals of a linear fit have this correlation with the prediction."""
-_CLEARLY_BETTER = 0.8
-"""A ceiling explains a bend if it leaves no more than this share of the linear fit's squared residuals."""
+_PROMISING, _CLEARLY_BETTER = 0.96, 0.92
+"""Without a plateau, a ceiling may leave these shares of the linear fit's squared residuals: on trial, and at last."""
 _FAR_BELOW, _NEAR = 0.5, 0.8
 """Of a known limit. A top rate below the first is no ceiling, and one above the second is."""
 _SHARPNESSES = (20, 6, 3)
 """From an abrupt limit, which single calls' variation still rounds a little, to a gradual one."""
 _AS_GOOD = 1.3
 """A shape is in the ensemble if its squared residuals are no more than so many times the best shape's."""
-_AT_LIMIT = 0.9
-"""A window with this share of the top rate is at the limit."""
-MEMBERS = 24
+MEMBERS, _MOST_COLUMNS = 24, 32
+"""An ensemble of more columns would be slow, and too small for them. Their errors are linearised instead."""
 _PRIOR_SIGMA, _MOST_DEMAND = 1.3, 3.0
 """A member's prior intensities are log-normal with this sigma, and demand up to so many times what was served."""
-_NEGLIGIBLE = 0.01
-"""If no member has more than this share of the demand unserved, the series is level but not limited."""
-_MOST_VALUES = 400_000
-"""Windows times moments times columns. Beyond that the windows are thinned."""
-_WINDOWS_A_COLUMN = 4
-"""But so many are always kept."""
+_FEWEST_FREE = 10
+"""Windows below the limit, for each column. Fewer are only the run's edges, so half the members do without them."""
+_MOSTLY_LIMITED = 0.5
+"""A column mostly runs at the limit if more demand would raise the rate by less than this share of what it gets."""
+_NEGLIGIBLE = 0.08
+"""If a ceiling fits no better, and no member leaves this share unserved, the series is level but not limited."""
+_MOST_WINDOWS = 2000
+"""Beyond that they are thinned."""
 _MOMENTS, _MOMENT = 6, 1e-3
 """Where the evidence is exact, so many moments of this share of a window are looked at. Samples are too coarse."""
 _SHARE_SPREAD = 0.3
@@ -67,36 +64,13 @@ class Saturation:
     """Other fits that are as good."""
     at_limit: Flags
     """By window."""
+    root: Floats | None = None
+    """Where there is no ensemble: R, for which R'R is the covariance of the intensities as shares of themselves."""
 
 
-def top_rate(windows: Windows) -> float:
-    return float(np.quantile(windows.rate, _TOP_QUANTILE))
-
-
-def is_level(windows: Windows) -> bool:
-    return bool(np.mean(windows.rate >= _LEVEL_BAND * top_rate(windows)) >= _LEVEL_SHARE)
-
-
-def _is_bent(windows: Windows, linear: Floats) -> bool:
-    """Whether the highest rates that a linear fit predicts fall short."""
-    level = linear / windows.length
-    high = level > np.median(level)
-    residual = (windows.rate - level)[high]
-    if np.count_nonzero(high) < 10 or not np.ptp(level[high]) or not np.ptp(residual):
-        return False
-    return bool(np.corrcoef(level[high], residual)[0, 1] < _BENT)
-
-
-def _censored(windows: Windows, top: float) -> Flags:
-    """The windows at the limit, and their neighbours, which may have been at it for a part of their time."""
-    at_limit = windows.rate >= _AT_LIMIT * top
-    return at_limit | np.roll(at_limit, 1) | np.roll(at_limit, -1)
-
-
-def fit_abrupt(problem: Problem) -> Floats:
-    """The intensities under an abrupt limit at the top rate."""
-    top = top_rate(problem.windows)
-    return fit_censored(problem, top, _censored(problem.windows, top), problem.prior_mean)
+def fit_abrupt(problem: Problem, top: Top) -> Floats:
+    """The intensities under an abrupt limit."""
+    return fit_censored(problem, top.rate, top.censored(problem.windows), problem.prior_mean)
 
 
 def find_saturation(
@@ -106,54 +80,93 @@ def find_saturation(
 
     `limit` is the package's, if that is known.
     """
-    windows = problem.windows
-    if len(windows) < _FEWEST_WINDOWS or not (top := top_rate(windows)) or (limit and top < _FAR_BELOW * limit):
+    if len(problem.windows) < _FEWEST_WINDOWS:
         return None
-    is_plain = is_level(windows) or bool(limit and top > _NEAR * limit)
-    if not is_plain and not _is_bent(windows, problem.demand(linear)):
+    plateau = find_plateau(problem.windows, problem.demand(linear) / problem.windows.length)
+    top = plateau or top_of(problem.windows)
+    if top.rate <= _FAR_BELOW * (limit or 0):
         return None
-    problem, moments = _in_moments(problem, matrix_of)
-    windows, start = problem.windows, fit_abrupt(problem)
-    variance = variances(problem, problem.demand(linear))
+    is_plain, is_wide = bool(plateau or (limit and top.rate > _NEAR * limit)), len(linear) > _MOST_COLUMNS
+    has_moments, count = not problem.sampling_noise and not is_wide, len(problem.windows)
+    problem = _thinned(problem)
+    # A fit to fewer windows follows their noise more closely than the linear fit to all of them has.
+    overfit = 1 - min(len(linear) / len(problem.windows) - len(linear) / count, 0.9)
+    windows, variance = problem.windows, variances(problem, problem.demand(linear))
 
-    def loss(predicted: Floats) -> float:
-        return float(np.sum((windows.amount - predicted) ** 2 / variance))
+    def loss(member: Member) -> float:
+        """The squared residuals, as a share of the linear fit's."""
+        errors = windows.amount - np.array([member.served.sum(axis=1) * windows.length, problem.demand(linear)])
+        own, other = np.sum(errors**2 / variance, axis=1)
+        return float(own / other / overfit) if other else np.inf
 
+    moments = _moments(problem, None)
+    if not is_plain:  # a quick trial, as most series have no limit
+        intensity, ceiling = fit_under_ceiling(problem, moments, Ceiling(top.rate, _SHARPNESSES[1]), linear, steps=2)
+        if loss(Member(intensity, moments.served(intensity, ceiling))) > _PROMISING:
+            return None
+    moments, start = _moments(problem, matrix_of) if has_moments else moments, fit_abrupt(problem, top)
     fits = []
     for sharpness in _SHARPNESSES:
-        intensity, ceiling = fit_under_ceiling(problem, moments, Ceiling(top, sharpness), start)
+        intensity, ceiling = fit_under_ceiling(problem, moments, Ceiling(top.rate, sharpness), start)
         member = Member(intensity, moments.served(intensity, ceiling))
-        fits.append((loss(member.served.sum(axis=1) * windows.length), ceiling, member))
+        fits.append((loss(member), ceiling, member))
     least_loss, _, best = min(fits, key=lambda fit: fit[0])
-    if not is_plain and least_loss > _CLEARLY_BETTER * loss(problem.demand(linear)):
+    if not is_plain and least_loss > _CLEARLY_BETTER:
         return None
-    members = _ensemble(problem, moments, [ceiling for each, ceiling, _ in fits if each <= _AS_GOOD * least_loss], top)
-    if max(problem.exposure @ each.intensity for each in members) < (1 + _NEGLIGIBLE) * windows.amount.sum():
+    good = [(ceiling, member) for each, ceiling, member in fits if each <= _AS_GOOD * least_loss]
+    members, at_limit = [member for _, member in good], windows.rate >= top.threshold
+    if is_wide:
+        root = _linearised_root(problem, best, top)
+        return Saturation(problem=problem, best=best, members=members, at_limit=at_limit, root=root)
+    members = _ensemble(problem, moments, [ceiling for ceiling, _ in good], top)
+    most_demand = max(problem.exposure @ each.intensity for each in members)
+    if least_loss > _CLEARLY_BETTER and most_demand < (1 + _NEGLIGIBLE) * windows.amount.sum():
         return None
-    return Saturation(problem=problem, best=best, members=members, at_limit=windows.rate >= _AT_LIMIT * top)
+    return Saturation(problem=problem, best=best, members=members, at_limit=at_limit)
 
 
-def _in_moments(problem: Problem, matrix_of: Callable[[Windows], NDArray[np.float32]]) -> tuple[Problem, Moments]:
-    """Thin the problem and find its moments. Its intensities lose their bound: unserved demand may exceed the peak."""
-    count, columns = 1 if problem.sampling_noise else _MOMENTS, len(problem.upper)
-    kept = problem.windows.thinning(max(_MOST_VALUES // (count * columns), _WINDOWS_A_COLUMN * columns))
-    windows = problem.windows.where(kept)
-    rates = means = problem.matrix[kept] / windows.length.astype(np.float32)[:, None]
-    if count > 1:
-        starts = (windows.starts[:, None] + windows.length[:, None] * (np.arange(count) + 0.5) / count).ravel()
-        moments = Windows(starts, starts + _MOMENT * np.repeat(windows.length, count), np.zeros(len(starts)))
-        rates = matrix_of(moments) / moments.length.astype(np.float32)[:, None]
-    upper = np.where(np.arange(columns) == BACKGROUND, problem.upper, np.inf)
-    thinned = replace(problem, matrix=problem.matrix[kept], windows=windows, upper=upper, sampling_noise=None)
-    return thinned, Moments(rates.reshape(len(windows), count, columns), means)
+def _linearised_root(problem: Problem, best: Member, top: Top) -> Floats:
+    """The root of the covariance of the intensities, as shares of themselves, from the windows below the limit."""
+    free = ~top.censored(problem.windows)
+    predicted = best.served.sum(axis=1) * problem.windows.length
+    weight = variances(problem, predicted)[free] ** -0.5
+    residual, matrix = (problem.windows.amount - predicted)[free] * weight, problem.matrix[free] * weight[:, None]
+    freedom = len(residual) - len(best.intensity)
+    variance = max(float(residual @ residual), 1e-300) / freedom if freedom > 2 else np.inf
+    intensity = best.intensity + 1e-3 * problem.prior_mean.max()
+    spread = np.where(np.arange(len(intensity)) == BACKGROUND, intensity, np.maximum(intensity, problem.prior_mean))
+    root: Floats = covariance_root(matrix.T @ matrix / variance, spread) / intensity
+    return root
 
 
-def _ensemble(problem: Problem, moments: Moments, ceilings: Sequence[Ceiling], top: float) -> list[Member]:
+def _thinned(problem: Problem) -> Problem:
+    """The intensities also lose their bound, as a demand that is not served may exceed the peak rate."""
+    kept = problem.windows.thinning(_MOST_WINDOWS)
+    upper = np.where(np.arange(len(problem.upper)) == BACKGROUND, problem.upper, np.inf)
+    return replace(
+        problem, matrix=problem.matrix[kept], windows=problem.windows.where(kept), upper=upper, sampling_noise=None
+    )
+
+
+def _moments(problem: Problem, matrix_of: Callable[[Windows], NDArray[np.float32]] | None) -> Moments:
+    """Without `matrix_of`, each window's mean stands for its one moment."""
+    windows = problem.windows
+    means = problem.matrix / windows.length.astype(np.float32)[:, None]
+    if matrix_of is None:
+        return Moments(means[:, None], means)
+    starts = (windows.starts[:, None] + windows.length[:, None] * (np.arange(_MOMENTS) + 0.5) / _MOMENTS).ravel()
+    moments = Windows(starts, starts + _MOMENT * np.repeat(windows.length, _MOMENTS), np.zeros(len(starts)))
+    rates = matrix_of(moments)
+    rates /= moments.length.astype(np.float32)[:, None]
+    return Moments(rates.reshape(len(windows), _MOMENTS, -1), means)
+
+
+def _ensemble(problem: Problem, moments: Moments, ceilings: Sequence[Ceiling], top: Top) -> list[Member]:
     random = np.random.default_rng(0)  # a trace always gives the same report
     exposure, is_background = problem.exposure, np.arange(len(problem.upper)) == BACKGROUND
     block_sizes, is_censored = (
         np.diff(problem.block_starts, append=len(problem.windows)),
-        _censored(problem.windows, top),
+        top.censored(problem.windows),
     )
     members = []
     for number in range(MEMBERS):
@@ -163,8 +176,14 @@ def _ensemble(problem: Problem, moments: Moments, ceilings: Sequence[Ceiling], t
         prior[BACKGROUND] = random.uniform(0, problem.upper[BACKGROUND])
         own = replace(problem, prior_mean=prior, prior_spread=spread)
         weights = np.repeat(random.exponential(1, len(block_sizes)), block_sizes)  # the Bayesian bootstrap
-        start = fit_censored(own, top, is_censored, prior, weights)
-        intensity, ceiling = fit_under_ceiling(own, moments, ceilings[number % len(ceilings)], start, weights)
+        if number % 2 and np.count_nonzero(~is_censored) < _FEWEST_FREE * len(exposure):
+            weights *= problem.windows.rate >= top.threshold
+        ceiling, start = ceilings[number // 2 % len(ceilings)], fit_censored(own, top.rate, is_censored, prior, weights)
+        if number % 2:
+            # An intensity that only just reaches the limit fits as well as any above it, and the steps stay there.
+            served, slopes = (each.sum(axis=0) for each in moments.evidence(start, ceiling))
+            start = start * np.where(slopes < _MOSTLY_LIMITED * served, random.uniform(1, _MOST_DEMAND, len(start)), 1)
+        intensity, ceiling = fit_under_ceiling(own, moments, ceiling, start, weights)
         members.append(Member(intensity, moments.served(intensity, ceiling)))
     return members
 

@@ -3,26 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from uncore_plugin.analysis.evidence.design import BACKGROUND
-from uncore_plugin.analysis.fit.least_squares import Fit, LinearFits, Problem, noise_directions
+from uncore_plugin.analysis.fit.least_squares import (
+    Fit,
+    LinearFits,
+    Problem,
+    autocorrelation,
+    fit_step,
+    noise_directions,
+)
 from uncore_plugin.analysis.fit.solver import bounded_least_squares
 from uncore_plugin.analysis.series.series_data import Floats
 
-_DEVIATIONS = 3
+DEVIATIONS = 3
 """Standard errors on each side. A report has many rows, and a reader looks at the one that stands out."""
 _ALWAYS = 0.015
 """Of an estimate: counts lag behind their cause, and intensities are not quite constant."""
 _UNDETERMINED = 3
 """The standard error of an intensity of which the data say nothing, in units of it or of the mean intensity."""
-_NOISE_DEVIATIONS, _LEAST_SIGNAL = 4, 0.1
+_NOISE_ERRORS, _LEAST_SIGNAL = 4, 0.1
 """A direction of sampled evidence counts if this share of it is left with so many standard errors of the noise off."""
 _ALWAYS_BUSY = 0.1
 """The threads can pass for the background if their columns miss its column by less than this share of its square."""
 _DIP_QUANTILE = 0.02
+"""Of the residual rates. Another program is taken to pause for at least this share of the time."""
+_MOST_INTERCEPT = 0.7
+"""Of the series. A limit that hides more makes a plateau, and is fitted as one."""
+_LATE = 2
+"""Windows by which a count may follow its cause."""
 _NEEDED = 0.01
 """A column that would stand in for less than this share of the background does not limit it."""
 
@@ -32,7 +45,7 @@ class Uncertainty:
     """The matrices have a line for each term and a column for each of the design's. They are shares of the series."""
 
     roots: Sequence[Floats] = ()
-    """Each is a matrix R for which R'R is a covariance, times `_DEVIATIONS` squared. The largest counts."""
+    """Each is a matrix R for which R'R is a covariance, times `DEVIATIONS` squared. The largest counts."""
     shifts: Floats
     """Errors with a known sign, which are independent of each other."""
     alternatives: Floats
@@ -83,7 +96,7 @@ def signal_information(fit: Fit, windows: int) -> tuple[Floats, Floats]:
     if fit.noise_information is None:
         return fit.information, np.zeros(len(fit.intensity))
     basis, noise = noise_directions(fit.information, fit.noise_information)
-    signal = 1 - noise * (1 + _NOISE_DEVIATIONS * np.sqrt(2 / windows))
+    signal = 1 - noise * (1 + _NOISE_ERRORS * np.sqrt(2 / windows))
     signal[signal < _LEAST_SIGNAL] = 0
     return (basis * signal**2) @ basis.T, basis @ (signal * (1 - signal) * (basis.T @ fit.intensity))
 
@@ -95,23 +108,46 @@ def like_background(fit: Fit) -> Floats:
     return bounded_least_squares(fit.information + ridge, fit.information[BACKGROUND], upper)
 
 
-def background_range(problem: Problem, fit: Fit, alike: Floats, errors: Floats, error: float) -> tuple[float, float]:
-    """By how much the background's rate may be less, and more, than the fit has it.
+class BackgroundRange(NamedTuple):
+    """By how much the background's rate may differ from the fit's."""
 
-    `alike` is `like_background`. `errors` are the columns' standard errors, and `error` is the background's.
-    """
+    less: float
+    more: float
+    hidden: float
+    """The rate that all columns have in common, if the threads are always busy. Nothing shows that it is theirs."""
+
+
+def background_range(problem: Problem, fit: Fit, alike: Floats, errors: Floats, error: float) -> BackgroundRange:
+    """`alike` is `like_background`. `errors` are the columns' standard errors, and `error` is the background's."""
     length, fitted = problem.windows.length, float(fit.intensity[BACKGROUND])
-    more = min(_DEVIATIONS * error, problem.upper[BACKGROUND] - fitted)
-    if np.sum((problem.demand(alike) - length) ** 2) < _ALWAYS_BUSY * np.sum(length**2):
+    more = min(DEVIATIONS * error, problem.upper[BACKGROUND] - fitted)
+    needed = alike * problem.exposure > _NEEDED * length.sum()
+    room = float(
+        np.min((fit.intensity + 2 * errors)[needed] / alike[needed], initial=np.inf)
+    )  # to a negative intensity
+    is_always_busy = np.sum((problem.demand(alike) - length) ** 2) < _ALWAYS_BUSY * np.sum(length**2)
+    if is_always_busy:
         # Another program that comes and goes would pass for a little more in every region, and show only as dips.
         more -= min(0.0, float(np.quantile((problem.windows.amount - fit.predicted) / length, _DIP_QUANTILE)))
-    needed = alike * problem.exposure > _NEEDED * length.sum()
-    room = (fit.intensity + 2 * errors)[needed] / alike[needed]  # before an intensity would be negative
-    return min(_DEVIATIONS * error, fitted), max(0.0, min([more, *room]))
+    return BackgroundRange(min(DEVIATIONS * error, fitted), max(0.0, min(more, room)), room if is_always_busy else 0.0)
 
 
-def linear_uncertainty(problem: Problem, fits: LinearFits, foreign: float) -> Uncertainty:
-    """`foreign` is the share of the series that came in another program's bursts, and is not in the problem."""
+def _if_late(problem: Problem, fit: Fit) -> Floats:
+    """The intensities if counts follow their cause late, as write-backs do. For segments of many windows."""
+    windows = problem.windows
+    later = np.where(np.roll(windows.follows(_LATE), -_LATE), np.roll(windows.rate, -_LATE), windows.rate)
+    shifted = replace(problem, windows=replace(windows, amount=later * windows.length))
+    if not shifted.windows.amount.any():
+        return fit.intensity
+    return fit_step(shifted, fit, 0.0 if problem.sampling_noise else autocorrelation(problem, fit)).intensity
+
+
+def linear_uncertainty(problem: Problem, fits: LinearFits, foreign: float, may_bend: bool = False) -> Uncertainty:
+    """`foreign` is the share of the series that came in another program's bursts, and is not in the problem.
+
+    If the series `may_bend` under a gradual limit, a line fits a short stretch of that curve, but does not pass
+    through 0. The fit then gives its intercept to all columns alike, though their true intensities differ more.
+    """
     fit, windows = fits.best, problem.windows
     is_background = np.arange(len(fit.intensity)) == BACKGROUND
     exposure = problem.exposure
@@ -131,7 +167,9 @@ def linear_uncertainty(problem: Problem, fits: LinearFits, foreign: float) -> Un
     # The background is held fixed here. Its own error is one of the shifts, as the limits on it are known.
     roots = roots_with(np.where(is_background, 1e-9 * usual, spread))
     alike = like_background(fit)
-    less, more = background_range(problem, fit, alike, errors_of(roots), errors_of(roots_with(spread))[BACKGROUND])
+    less, more, hidden = background_range(
+        problem, fit, alike, errors_of(roots), errors_of(roots_with(spread))[BACKGROUND]
+    )
 
     def shares_of(intensity: Floats) -> Floats:
         return (1 - foreign) * intensity * exposure / (float(intensity @ exposure) or np.inf)
@@ -140,8 +178,13 @@ def linear_uncertainty(problem: Problem, fits: LinearFits, foreign: float) -> Un
     shares, attenuation = (1 - foreign) * divided_shares(problem, fit.intensity), roots[0].T @ roots[0] @ pull
     by_model = shares_of(fit.intensity)
     others = [by_model, shares_of(fits.unwhitened.intensity), by_model + attenuation * to_share]
+    if problem.lag > 1:
+        others.append(shares_of(_if_late(problem, fit)))
+    by_time = alike * exposure / (float(alike @ exposure) or np.inf)
+    intercept = min(hidden * float(alike @ to_share), _MOST_INTERCEPT) if may_bend else 0.0
+    others.append(by_model + intercept / (1 - intercept) * (by_model - by_time * by_model.sum()))
     return Uncertainty(
-        roots=[conserving(_DEVIATIONS * root * to_share) for root in roots],
+        roots=[conserving(DEVIATIONS * root * to_share) for root in roots],
         shifts=conserving(
             np.array([less * alike * to_share, -more * alike * to_share, foreign * threads / (threads.sum() or 1)])
         ),

@@ -1,0 +1,75 @@
+"""Tells from a series' rates whether it reaches a limit, and where that lies."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from uncore_plugin.analysis.evidence.arrays import Flags
+from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.analysis.series.windows import Windows
+
+_TOP_QUANTILE, _TOP_DEVIATIONS = 0.99, 2.3
+"""The top rate is this quantile, which one late reading does not move. It is so many deviations above a normal mean."""
+_AT_LIMIT = 0.9
+"""A window with this share of the limit is at it, however little noise there is."""
+_LEAST_SHARE = 0.05
+"""Of the windows, on a plateau."""
+_SHARP, _MOST_NOISE = 0.005, 0.07
+"""The standard deviation of a plateau's rates, as a share of them: what it has at least, and at most."""
+_DENSER, _CROWDED = 2, 0.12
+"""A plateau has so many times the windows of an equally wide band below it, or is sharp and has this share of all."""
+_EXPLAINED = 0.5
+"""If a linear fit has this correlation with the rates on a plateau, they follow what runs and are not limited."""
+_BENT = -0.15
+"""A series bends if, in its upper half, the residuals of a linear fit have this correlation with the prediction."""
+
+
+class Top(NamedTuple):
+    rate: float
+    threshold: float
+    """Rates from here on are at the limit."""
+
+    def censored(self, windows: Windows) -> Flags:
+        """The windows at the limit, and their neighbours, which may have been at it for a part of their time."""
+        at_limit = windows.rate >= self.threshold
+        return at_limit | np.roll(at_limit, 1) | np.roll(at_limit, -1)
+
+
+def top_of(windows: Windows) -> Top:
+    """For a series without a plateau."""
+    rate = float(np.quantile(windows.rate, _TOP_QUANTILE))
+    return Top(rate, _AT_LIMIT * rate)
+
+
+def find_plateau(windows: Windows, linear: Floats | None = None) -> Top | None:
+    """A plateau is the densest band of rates near the top, if only noise lies above it. `linear` is a fit's rates."""
+    rates, top = np.sort(windows.rate), top_of(windows).rate
+    count = max(2, round(_LEAST_SHARE * len(rates)))
+    high = rates[rates >= top / (1 + _TOP_DEVIATIONS * _MOST_NOISE)]
+    if len(high) <= count or not top:
+        return None
+    level = float(high[np.argmin(high[count:] - high[:-count]) + count // 2])
+    noise = max((top - level) / _TOP_DEVIATIONS, _SHARP * level)
+    below, on = np.diff(np.searchsorted(rates, level + noise * np.array([-6, -2, 2])))
+    is_sharp = noise <= 3 * _SHARP * level
+    if on < _DENSER * below and not (is_sharp and on >= _CROWDED * len(rates)):
+        return None
+    there = windows.rate >= level - 2 * noise
+    if linear is not None and not is_sharp and _correlation(linear[there], windows.rate[there]) > _EXPLAINED:
+        return None
+    return Top(level, min(_AT_LIMIT * level, level - 2.5 * noise))
+
+
+def is_bent(windows: Windows, linear: Floats) -> bool:
+    """Whether the highest rates that a linear fit predicts fall short."""
+    high = linear > np.median(linear)
+    return _correlation(linear[high], (windows.rate - linear)[high]) < _BENT
+
+
+def _correlation(first: Floats, second: Floats) -> float:
+    """0 for too few values, or for values that do not vary."""
+    if len(first) < 10 or not np.ptp(first) or not np.ptp(second):
+        return 0.0
+    return float(np.corrcoef(first, second)[0, 1])
