@@ -1,10 +1,10 @@
 """Sums over the overlaps of one thread's segments with windows of time.
 
-Segment `k` lasts from `time[k]` to `time[k + 1]` and belongs to `columns[k]`, or to no column if that is negative.
+Segment `k` lasts from `time[k]` to `time[k + 1]` in the row `rows[k]`. `columns` go by row, and -1 is none of either.
 It has `density[k]` units of evidence a second, or 1 if `density` is None. Windows are in order and do not overlap.
 """
 
-from libc.stdint cimport int16_t
+from libc.stdint cimport int16_t, int32_t
 
 
 cdef inline double overlap(double start, double end, double window_start, double window_end) noexcept nogil:
@@ -23,38 +23,39 @@ cdef Py_ssize_t first_window(double moment, const double[::1] ends) noexcept nog
     return low
 
 
-def add_evidence(const double[:] time, const int16_t[::1] columns, const float[::1] density, float weight,
-                 const double[::1] starts, const double[::1] ends, float[:, ::1] matrix):
+def add_evidence(const double[:] time, const int32_t[::1] rows, const int16_t[::1] columns, const float[::1] density,
+                 float weight, const double[::1] starts, const double[::1] ends, float[:, ::1] matrix):
     """Adds the thread's evidence, times `weight`, to a matrix by window and column."""
     cdef Py_ssize_t at = 0, window = first_window(time[0], ends)
     cdef bint segment_ends_first, is_dense = density is not None
     with nogil:
         while at < time.shape[0] - 1 and window < starts.shape[0]:
-            if columns[at] >= 0 and time[at + 1] > starts[window]:
-                matrix[window, columns[at]] += (weight * (density[at] if is_dense else 1)
-                                                * overlap(time[at], time[at + 1], starts[window], ends[window]))
+            if time[at + 1] > starts[window] and rows[at] >= 0 and columns[rows[at]] >= 0:
+                matrix[window, columns[rows[at]]] += (weight * (density[at] if is_dense else 1)
+                                                      * overlap(time[at], time[at + 1], starts[window], ends[window]))
             segment_ends_first = time[at + 1] <= ends[window]
             at += segment_ends_first
             window += not segment_ends_first
 
 
-def add_demand(const double[:] time, const int16_t[::1] columns, const float[::1] density, const double[::1] rates,
-               const double[::1] caps, const double[::1] factors, const double[::1] starts, const double[::1] ends,
-               double[::1] free, double[::1] capped):
+def add_demand(const double[:] time, const int32_t[::1] rows, const int16_t[::1] columns, const float[::1] density,
+               const double[::1] rates, const double[::1] caps, const double[::1] factors, const double[::1] starts,
+               const double[::1] ends, double[::1] free, double[::1] capped):
     """Adds each segment's demand to `free`, by window. `rates` and `caps` go by column, and `factors` by window.
 
     A segment whose rate times the window's factor would exceed its cap adds the cap's amount to `capped` instead.
     """
-    cdef Py_ssize_t at = 0, window = first_window(time[0], ends)
+    cdef Py_ssize_t at = 0, window = first_window(time[0], ends), column
     cdef bint segment_ends_first, is_dense = density is not None
     cdef double rate, seconds
     with nogil:
         while at < time.shape[0] - 1 and window < starts.shape[0]:
-            if columns[at] >= 0:
-                rate = rates[columns[at]] * (density[at] if is_dense else 1)
+            column = columns[rows[at]] if rows[at] >= 0 else -1
+            if column >= 0:
+                rate = rates[column] * (density[at] if is_dense else 1)
                 seconds = overlap(time[at], time[at + 1], starts[window], ends[window])
-                if rate * factors[window] > caps[columns[at]]:
-                    capped[window] += caps[columns[at]] * seconds
+                if rate * factors[window] > caps[column]:
+                    capped[window] += caps[column] * seconds
                 else:
                     free[window] += rate * seconds
             segment_ends_first = time[at + 1] <= ends[window]
@@ -62,18 +63,25 @@ def add_demand(const double[:] time, const int16_t[::1] columns, const float[::1
             window += not segment_ends_first
 
 
-def add_amounts(const double[:] time, const int16_t[::1] columns, const float[::1] density, const double[::1] rates,
-                const double[::1] caps, const double[::1] factors, const double[::1] starts, const double[::1] ends,
-                double[::1] amounts):
-    """Adds to each segment its rate times the factor of each window that it overlaps, up to its cap."""
-    cdef Py_ssize_t at = 0, window = first_window(time[0], ends)
+def add_amounts(const double[:] time, const int32_t[::1] rows, const int16_t[::1] columns, const float[::1] density,
+                const double[::1] rates, const double[::1] caps, const double[::1] factors, const double[::1] starts,
+                const double[::1] ends, double[::1] amounts, bint by_row, double least):
+    """Adds each segment's rate times the factor of each window that it overlaps, up to its cap.
+
+    `amounts` go by row if `by_row`, and else by segment. Rates below `least` are left out, and their sum returned.
+    """
+    cdef Py_ssize_t at = 0, window = first_window(time[0], ends), column
     cdef bint segment_ends_first, is_dense = density is not None
-    cdef double rate
+    cdef double rate, amount, left_out = 0
     with nogil:
         while at < time.shape[0] - 1 and window < starts.shape[0]:
-            if columns[at] >= 0:
-                rate = min(rates[columns[at]] * (density[at] if is_dense else 1) * factors[window], caps[columns[at]])
-                amounts[at] += rate * overlap(time[at], time[at + 1], starts[window], ends[window])
+            column = columns[rows[at]] if rows[at] >= 0 else -1
+            if column >= 0:
+                rate = min(rates[column] * (density[at] if is_dense else 1) * factors[window], caps[column])
+                amount = rate * overlap(time[at], time[at + 1], starts[window], ends[window])
+                amounts[rows[at] if by_row else at] += amount * (rate >= least)
+                left_out += amount * (rate < least)
             segment_ends_first = time[at + 1] <= ends[window]
             at += segment_ends_first
             window += not segment_ends_first
+    return left_out

@@ -5,6 +5,7 @@ _Floats = NDArray[np.float64]
 
 def add_evidence(
     time: _Floats,
+    rows: NDArray[np.int32],
     columns: NDArray[np.int16],
     density: NDArray[np.float32] | None,
     weight: float,
@@ -14,6 +15,7 @@ def add_evidence(
 ) -> None: ...
 def add_demand(
     time: _Floats,
+    rows: NDArray[np.int32],
     columns: NDArray[np.int16],
     density: NDArray[np.float32] | None,
     rates: _Floats,
@@ -26,6 +28,7 @@ def add_demand(
 ) -> None: ...
 def add_amounts(
     time: _Floats,
+    rows: NDArray[np.int32],
     columns: NDArray[np.int16],
     density: NDArray[np.float32] | None,
     rates: _Floats,
@@ -34,4 +37,6 @@ def add_amounts(
     starts: _Floats,
     ends: _Floats,
     amounts: _Floats,
-) -> None: ...
+    by_row: bool,
+    least: float,
+) -> float: ...

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.call_paths import number_calls
-from uncore_plugin.analysis.evidence.arrays import Indices
+from uncore_plugin.analysis.evidence.arrays import Indices, compact, smallest_type
 from uncore_plugin.analysis.evidence.kernels import with_workers
 from uncore_plugin.analysis.evidence.segments import Segments
 from uncore_plugin.analysis.series.trace_data import TraceData
@@ -52,15 +52,15 @@ def call_tree(data: TraceData) -> CallTree:
     except CycleError:  # locations were reused, so some come before a parent and do without it
         order = list(events)
     segments: dict[Location, Segments] = {}
-    tables, nodes, count = [np.empty((3, 0), np.int32)], {}, 0
+    most = sum(len(each) // 2 for each in events.values())  # only the part that is written to takes memory
+    parent, calls, nodes, count = np.empty(most, np.int32), np.empty(most, np.int32), {}, 0
+    region = np.empty(most, smallest_type(len(data.region_names)))
     for thread in order:
         after, table = number_calls(events[thread], *_roots(inherited[thread], segments), count)
-        segments[thread] = Segments(events[thread]["time"], after)
-        tables.append(table)
-        nodes[thread] = range(count, count + table.shape[1])
-        count += table.shape[1]
-    parent, region, calls = (np.concatenate([table[part] for table in tables]) for part in range(3))
-    return CallTree(parent, region, calls, nodes, segments)
+        segments[thread], nodes[thread] = Segments(events[thread]["time"], after), range(count, count + table.shape[1])
+        own, count = slice(count, nodes[thread].stop), nodes[thread].stop
+        parent[own], region[own], calls[own] = table
+    return CallTree(parent[:count], region[:count], compact(calls[:count]), nodes, segments)
 
 
 def _roots(inherited: list[_Inheritance], known: Mapping[Location, Segments]) -> tuple[NDArray[np.int64], Indices]:

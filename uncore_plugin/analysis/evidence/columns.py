@@ -70,19 +70,18 @@ class _Chooser:
 def region_columns(rows: Rows) -> Columns:
     """Each region has its own, but those with the least time share one if there are too many."""
     regions = np.arange(len(rows.region_names), dtype=np.int32)
-    chooser = _Chooser(sums_by(rows.region_of_call, rows.seconds[: rows.first_sampled], len(regions)))
+    chooser = _Chooser(sums_by(rows.region_of_call, rows.seconds()[: rows.first_sampled], len(regions)))
     chooser.take(regions, 0, rows.region_names.__getitem__)
     pooled = chooser.finish("(other regions)", regions)
     of_row = looked_up(chooser.column, rows.of_calls(rows.region_of_call))
-    encloses = np.zeros(len(pooled) + 1, bool)
-    encloses[looked_up(of_row, rows.parent[: rows.first_sampled])] = True
-    return Columns(chooser.names, of_row, pooled, encloses[:-1])
+    calls_inside = sums_by(looked_up(of_row, rows.parent[: rows.first_sampled]), rows.calls, len(pooled))
+    return Columns(chooser.names, of_row, pooled, calls_inside > 0)
 
 
 def frame_columns(rows: Rows) -> Columns:
     """Each function has its own. So have its major call paths and lines, as `memcpy` differs from caller to caller."""
     frames = rows.frames
-    seconds = sums_by(rows.frame_of_sampled, rows.seconds[rows.first_sampled :], len(frames))
+    seconds = sums_by(rows.frame_of_sampled, rows.seconds()[rows.first_sampled :], len(frames))
     major_s = max(_MAJOR_SHARE * seconds.sum(), _MAJOR_SAMPLES * rows.period_s)
     function, line = frames.function.codes, frames.line.codes
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.overlaps import add_evidence
-from uncore_plugin.analysis.evidence.arrays import looked_up, sums_by
+from uncore_plugin.analysis.evidence.arrays import add_by, looked_up, sums_by
 from uncore_plugin.analysis.evidence.columns import Columns, frame_columns, region_columns
 from uncore_plugin.analysis.evidence.rows import Rows
 from uncore_plugin.analysis.evidence.segments import Segments
@@ -62,16 +62,19 @@ class Column(NamedTuple):
 
 
 class Track(NamedTuple):
-    """One thread's segments of one kind of evidence, with each segment's column in the design."""
+    """One thread's segments of one kind of evidence."""
 
     thread: int
     segments: Segments
-    column: NDArray[np.int16]
+    column_of_row: NDArray[np.int16]
     period_s: float
 
 
 class Design:
-    """Where a thread has several kinds of evidence, its demand is the sum of what each says."""
+    """Where a thread has several kinds of evidence, its demand is the sum of what each says.
+
+    It takes the evidence over, and renumbers its rows' columns in place.
+    """
 
     def __init__(self, rows: Rows, evidence: Sequence[Evidence]) -> None:
         self.rows = rows
@@ -81,10 +84,10 @@ class Design:
         """For each kind of evidence, each row's column or -1."""
         self.tracks: list[Track] = []
         for each in evidence:
-            of_row = np.where(each.columns.of_row < 0, np.int16(-1), each.columns.of_row + np.int16(len(self.columns)))
-            padded = np.append(of_row, np.int16(-1))
+            of_row = each.columns.of_row
+            of_row[of_row >= 0] += len(self.columns)
             self.column_of_row.append(of_row)
-            self.tracks += [Track(n, own, padded[own.row], each.period_s) for n, own in each.segments.items()]
+            self.tracks += [Track(n, own, of_row, each.period_s) for n, own in each.segments.items()]
             names, _, pooled, encloses = each.columns
             for name, is_pool, is_around in zip(names, pooled.tolist(), encloses.tolist(), strict=True):
                 self.columns.append(Column(each.kind, name, each.unit, is_pool, is_around, each.period_s))
@@ -124,8 +127,10 @@ class Design:
     def matrix(self, weights: Floats, windows: Windows) -> NDArray[np.float32]:
         matrix = np.zeros((len(windows), len(self.columns)), np.float32)
         for track, weight in self.tracks_of(weights):
-            time, density = track.segments.time, track.segments.density
-            add_evidence(time, track.column, density, weight, windows.starts, windows.ends, matrix)
+            own = track.segments
+            add_evidence(
+                own.time, own.row, track.column_of_row, own.density, weight, windows.starts, windows.ends, matrix
+            )
         matrix[:, BACKGROUND] = windows.length
         return matrix
 
@@ -139,7 +144,8 @@ class Design:
         changes = np.zeros(size * size)
         for track, weight in self.tracks_of(weights):
             if track.period_s:
-                column, moment = np.maximum(track.column, BACKGROUND).astype(np.intp), track.segments.time
+                moment, row = track.segments.time, track.segments.row
+                column = np.where(row < 0, BACKGROUND, track.column_of_row[row]).astype(np.intp)
                 window = np.maximum(np.searchsorted(windows.starts, moment, "right") - 1, 0)
                 inside = (moment >= windows.starts[window]) & (moment < windows.ends[window])
                 variance = (weight * track.period_s) ** 2 / 2 * window_weights[window] * inside
@@ -152,14 +158,14 @@ class Design:
     def exposures(self, weights: Floats) -> Iterator[Floats]:
         """For each kind of evidence, how much of it each row has in a series with those weights."""
         for each in self.evidence:
-            amounts = np.zeros(len(self.rows) + 1)
+            amounts = np.zeros(len(self.rows))
             for thread, own in each.segments.items():
                 if weights[thread]:
                     density = 1.0 if own.density is None else own.density
-                    np.add.at(amounts, own.row, own.seconds * (weights[thread] * density))
+                    add_by(own.row, own.seconds * (weights[thread] * density), amounts)
             if self.rows.marked and self.rows.sampled:
-                self.handed_to_stacks(amounts[:-1], self.rows.seconds * weights[self.rows.thread])
-            yield amounts[:-1]
+                self.handed_to_stacks(amounts, self.rows.seconds() * weights[self.rows.thread])
+            yield amounts
 
     def handed_to_stacks(self, amounts: Floats, claims: Floats) -> None:
         """Move, in place, each marked row's amount to the stacks that were sampled in it, in proportion to `claims`."""

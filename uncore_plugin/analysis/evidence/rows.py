@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.evidence.arrays import Indices, looked_up
+from uncore_plugin.analysis.evidence.arrays import Indices, add_by, looked_up, smallest_type
 from uncore_plugin.analysis.evidence.call_tree import call_tree
 from uncore_plugin.analysis.evidence.frames import FrameTree, frame_tree
 from uncore_plugin.analysis.evidence.segments import Segments
@@ -34,8 +34,6 @@ class Rows:
     frames: FrameTree
     thread: Indices
     parent: Indices
-    seconds: Floats
-    """A row's own time: wall time in a marked row, and CPU time in a sampled one."""
     region_of_call: Indices
     calls: Indices
     """Both go by marked row."""
@@ -55,6 +53,13 @@ class Rows:
     def first_sampled(self) -> int:
         return len(self.region_of_call)
 
+    def seconds(self, threads: Iterable[Segments] | None = None) -> Floats:
+        """Each row's own time in some segments, or in all: wall time in a marked row, and CPU time in a sampled one."""
+        seconds = np.zeros(len(self))
+        for segments in (*self.marked.values(), *self.sampled.values()) if threads is None else threads:
+            add_by(segments.row, segments.seconds, seconds)
+        return seconds
+
     def of_calls(self, values: Indices) -> Indices:
         """Give each row the value of its marked call, or -1."""
         return np.append(values, looked_up(values, self.call_of_sampled)) if self.sampled else values
@@ -70,7 +75,7 @@ def rows_of(data: TraceData) -> Rows:
     frames, threads = frame_tree(stacks), threads_of(data.threads, stacks.threads, ours=bool(data.properties))
     numbers = {each.marked: number for number, each in enumerate(threads) if each.marked}
     marked = {number: tree.segments[location] for location, number in numbers.items()}
-    owners = [np.full(len(nodes), numbers[location], np.int32) for location, nodes in tree.nodes.items()]
+    sizes = [(numbers[location], len(nodes)) for location, nodes in tree.nodes.items()]
     stack_rows, sampled, count = [np.empty((3, 0), np.int32)], {}, len(tree.parent)
     for number, thread in enumerate(threads):
         if thread.sampled:
@@ -80,19 +85,17 @@ def rows_of(data: TraceData) -> Rows:
             row, table = _stack_rows(call, frames.frames_of(samples["context"]), frames, count)
             sampled[number] = _segments_of_samples(samples["time"], row, stacks.period_s)
             stack_rows.append(table)
-            owners.append(np.full(table.shape[1], number, np.int32))
+            sizes.append((number, table.shape[1]))
             count += table.shape[1]
     parent, call_of_sampled, frame_of_sampled = np.concatenate(stack_rows, axis=1)
-    seconds = np.zeros(count + 1)
-    for segments in (*marked.values(), *sampled.values()):
-        np.add.at(seconds, segments.row, segments.seconds)
     return Rows(
         threads=threads,
         region_names=data.region_names,
         frames=frames,
-        thread=np.concatenate([np.empty(0, np.int32), *owners]),
+        thread=np.repeat(
+            np.array([number for number, _ in sizes], smallest_type(len(threads))), [size for _, size in sizes]
+        ),
         parent=np.append(tree.parent, parent) if sampled else tree.parent,
-        seconds=seconds[:count],
         region_of_call=tree.region,
         calls=tree.calls,
         call_of_sampled=call_of_sampled,

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from uncore_plugin._units import percent, quantity
 from uncore_plugin.analysis.evidence.arrays import looked_up
-from uncore_plugin.analysis.evidence.segments import Segments
 from uncore_plugin.analysis.profile.grouping import Grouping
 from uncore_plugin.analysis.profile.presence import spans_of
 from uncore_plugin.analysis.series.series_data import Floats
@@ -29,9 +28,7 @@ _KNOWN_WAIT = re.compile(
 )
 
 
-def waits(
-    ranking: Ranking, times: Sequence[RegionTime], grouping: Grouping, threads: Mapping[int, Segments]
-) -> Iterator[Finding]:
+def waits(ranking: Ranking, times: Sequence[RegionTime], grouping: Grouping) -> Iterator[Finding]:
     """A region that only computes moves nothing either. So it must be a known wait, or end as a wait does."""
     rows, spans = {row.region: row for row in ranking.rows}, total_times(times)
     all_s = sum(each.exclusive_s for each in spans)
@@ -48,7 +45,7 @@ def waits(
         if not is_idle or (row.shared_fraction or 0) < _BESIDE_OTHERS:
             continue
         is_known = _KNOWN_WAIT.fullmatch(span.region) is not None
-        if is_known or _ends_with_others(grouping, threads, grouping.names.index(span.region)):
+        if is_known or _ends_with_others(grouping, grouping.names.index(span.region)):
             found.append((is_known, span, moved))
     # Sampled callers and callees of one wait all qualify, and would say the same again.
     known = [each for each in found if each[0]]
@@ -61,9 +58,12 @@ def waits(
         yield Finding("waiting", span.region, text)
 
 
-def _ends_with_others(grouping: Grouping, segments: Mapping[int, Segments], group: int) -> bool:
+def _ends_with_others(grouping: Grouping, group: int) -> bool:
     """Whether its calls end far nearer to another thread's change of region than they begin, or than chance has it."""
-    threads, period_s = list(segments.values())[:_MOST_THREADS], grouping.rows.period_s * (grouping.clock == CPU)
+    threads, period_s = (
+        list(grouping.segments.values())[:_MOST_THREADS],
+        grouping.rows.period_s * (grouping.clock == CPU),
+    )
     times = [each.time[np.diff(looked_up(grouping.group, each.row), prepend=-2) != 0] for each in threads]
     gaps, lengths = [], []
     for number, each in enumerate(threads):

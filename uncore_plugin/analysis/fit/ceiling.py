@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from uncore_plugin.analysis.evidence.arrays import Flags
 from uncore_plugin.analysis.fit.least_squares import Problem, solve_with_prior
+from uncore_plugin.analysis.fit.solver import normal_equations
 from uncore_plugin.analysis.series.series_data import Floats
 
 _MOST_STEPS, _SETTLED = 6, 0.01
@@ -80,6 +81,8 @@ class Moments:
         own = intensity.astype(np.float32)
         demand = (self.rates.reshape(-1, columns) @ own).reshape(windows, moments)
         share = ceiling.served_share(demand)
+        if moments == 1:
+            return share * self.means, _power(share, ceiling.sharpness + 1) * self.means
         missed = ceiling.served_share(demand.mean(axis=1)[self._missed[0]] + own[self._missed[1]])
         both = np.stack([share, _power(share, ceiling.sharpness + 1)], axis=1) @ self.rates
         served, slopes = (both / np.maximum(self._sums, 1e-30)[:, None]).transpose(1, 0, 2)
@@ -107,9 +110,8 @@ def fit_censored(
         scale = spread * (_scale(((demand - rate) / spread)[~is_censored]) if step else _USUAL_SCALE)
         slope, curvature = _logistic_loss((demand - rate) / scale, is_censored)
         root = np.sqrt(weights * curvature) / scale
-        matrix = problem.matrix * (root / length)[:, None]
         target = root * (demand - scale * slope / curvature)
-        earlier, intensity = intensity, solve_with_prior(problem, matrix.T @ matrix, target @ matrix, 1.0)
+        earlier, intensity = intensity, _solve(problem, problem.matrix, root / length, target)
         if step and np.abs(intensity - earlier) @ exposure < _SETTLED * (intensity @ exposure):
             break
     return intensity
@@ -138,12 +140,12 @@ def fit_under_ceiling(
     weights, intensity = weights * length / length.mean(), start
     for _ in range(steps):
         served, slopes = moments.evidence(intensity, ceiling)
-        predicted = served @ intensity
+        predicted, linear = ((each @ intensity.astype(np.float32)).astype(np.float64) for each in (served, slopes))
         spread = _spread(predicted, top)
         scale = spread * _scale(((predicted - rate) / spread)[np.minimum(rate, predicted) < 0.9 * top])
         root = np.sqrt(weights * _logistic_loss((predicted - rate) / scale, np.False_)[1]) / scale
-        matrix = np.column_stack([slopes, (predicted - slopes @ intensity) / ceiling.rate]) * root[:, None]
-        found = solve_with_prior(extended, matrix.T @ matrix, (root * rate) @ matrix, 1.0)
+        slopes = np.column_stack([slopes, ((predicted - linear) / ceiling.rate).astype(np.float32)])
+        found = _solve(extended, slopes, root, root * rate)
         moved = np.abs(found[:-1] - intensity) @ exposure / (intensity @ exposure or np.inf)
         part = min(1.0, _LONGEST_STEP / (moved or 1))
         intensity = intensity + part * (found[:-1] - intensity)
@@ -151,6 +153,12 @@ def fit_under_ceiling(
         if moved < _SETTLED:
             break
     return intensity, ceiling
+
+
+def _solve(problem: Problem, matrix: NDArray[np.float32], factors: Floats, target: Floats) -> Floats:
+    """Least squares with the problem's prior, after each row of the matrix is multiplied by its factor."""
+    gram, moment = normal_equations(lambda piece: matrix[piece] * factors[piece, None], target, matrix.shape[1])
+    return solve_with_prior(problem, gram, moment, 1.0)
 
 
 def _spread(demand: Floats, top: float) -> Floats:

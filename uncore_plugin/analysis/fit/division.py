@@ -22,3 +22,7 @@ class Division:
     """What the bounds come from."""
     is_exact: bool = False
     """The amounts of marked calls were read, and not estimated."""
+
+    @property
+    def total(self) -> float:
+        return float(self.amount.sum()) + self.rest

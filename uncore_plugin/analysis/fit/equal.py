@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from uncore_plugin.analysis.evidence.arrays import add_by
 from uncore_plugin.analysis.evidence.segments import Segments
 from uncore_plugin.analysis.fit.division import Division
 from uncore_plugin.analysis.series.series_data import Floats, SeriesData
@@ -39,12 +40,12 @@ class EqualSplit:
         between = np.diff(at_changes)
         part = np.divide(1, self._busy, out=np.zeros(len(between)), where=self._busy > 0)
         before = np.append(0, np.cumsum(between * part))
-        by_row = np.zeros(self._rows + 1)
+        by_row = np.zeros(self._rows)
         for each in self._threads:
             last = np.searchsorted(self._changes, each.time, "right") - 1
             so_far = before[last] + (cumulative(edges, increases, rise, each.time) - at_changes[last]) * part[last]
-            np.add.at(by_row, each.row[:-1], np.diff(so_far))
-        return by_row[:-1], float(between[self._busy == 0].sum())
+            add_by(each.row[:-1], np.diff(so_far), by_row)
+        return by_row, float(between[self._busy == 0].sum())
 
 
 def cumulative(edges: Floats, increases: Floats, rise: Floats | None, times: Floats) -> Floats:

@@ -14,7 +14,7 @@ from uncore_plugin.analysis.fit.bursts import foreign_bursts
 from uncore_plugin.analysis.fit.least_squares import LinearFits, Problem, fit_linear
 from uncore_plugin.analysis.fit.limit_uncertainty import max_min_change, saturated_uncertainty
 from uncore_plugin.analysis.fit.model import Model, model_of, refined
-from uncore_plugin.analysis.fit.plateau import is_bent
+from uncore_plugin.analysis.fit.plateau import find_plateau, is_bent
 from uncore_plugin.analysis.fit.problem import fit_within_peak, problem_of
 from uncore_plugin.analysis.fit.saturation import direction_of, find_saturation
 from uncore_plugin.analysis.fit.uncertainty import linear_uncertainty
@@ -61,7 +61,12 @@ def _saturated_models(
     both = replace(counters[0].windows, amount=np.sum([each.windows.amount for each in counters], axis=0))
     whole = problem_of(design, weights, both, np.inf) if counters[1:] else linear[0][0]
     unwhitened = np.sum([fits.unwhitened.intensity for _, fits in linear], axis=0)
-    if not (saturation := find_saturation(whole, partial(design.matrix, weights), unwhitened, limit)):
+    # Thinning keeps runs of windows, whose rates are alike and could pass for a plateau.
+    joined = both.joined(whole.windows.usual_length)
+    plateau = find_plateau(
+        joined.where((joined.ends > whole.windows.starts[0]) & (joined.starts < whole.windows.ends[-1]))
+    )
+    if not (saturation := find_saturation(whole, partial(design.matrix, weights), unwhitened, plateau, limit)):
         return []
     fitted, fairer, models = saturation.problem.windows, max_min_change(saturation), []
     for counter, (own, fits) in zip(counters, linear, strict=True):

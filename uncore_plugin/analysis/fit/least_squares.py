@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.fit.solver import bounded_least_squares
+from uncore_plugin.analysis.fit.solver import bounded_least_squares, normal_equations
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.windows import Windows
 
@@ -48,7 +50,7 @@ class Problem:
     def demand(self, intensity: Floats) -> Floats:
         return (self.matrix @ intensity.astype(np.float32)).astype(np.float64)
 
-    @property
+    @cached_property
     def exposure(self) -> Floats:
         """Each column's evidence in all windows."""
         sums: Floats = self.matrix.sum(axis=0, dtype=np.float64)
@@ -84,7 +86,7 @@ def fit_linear(problem: Problem, whiten: bool = True) -> LinearFits:
     for _ in range(_MOST_STEPS):
         # Differences of neighbouring windows would keep all the noise of sampling, and little else.
         rho = autocorrelation(problem, fit) if whiten and not problem.sampling_noise else 0.0
-        earlier, fit = fit, fit_step(problem, fit, rho)
+        earlier, fit = fit, fit_step(problem, fit.predicted, rho)
         unwhitened = unwhitened if rho else fit
         if np.abs(fit.intensity - earlier.intensity) @ exposure < _SETTLED * problem.windows.amount.sum():
             break
@@ -108,17 +110,32 @@ def autocorrelation(problem: Problem, fit: Fit) -> float:
     return min(rho, _MOST_AUTOCORRELATION) if rho > _LEAST_AUTOCORRELATION else 0.0
 
 
-def whitened(values: NDArray[np.floating], problem: Problem, rho: float, weight: Floats) -> Floats:
-    """AR(1) whitening (Cochrane-Orcutt) and weighting: (v[t] - rho v[t - lag]) weight[t], for a vector or a matrix.
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """AR(1) whitening (Cochrane-Orcutt) and weighting: v[t] becomes (v[t] - carried[t] v[t - lag]) weight[t].
 
     The fit then goes by what changes when a thread changes its region, and not by what happens to run at that time.
     """
-    result, lag = values.astype(np.float64), problem.lag
-    if rho:
-        carried = (rho * problem.windows.follows(lag)[lag:]).astype(values.dtype)
-        result[lag:] -= (values[:-lag].T * carried).T
-    np.multiply(result.T, weight, out=result.T)
-    return result
+
+    weight: Floats
+    carried: Floats
+    """The AR(1) coefficient, or 0 after a hole in time."""
+    lag: int
+
+    def of(self, values: NDArray[np.floating], piece: slice = slice(None)) -> Floats:
+        """Whiten some rows of a vector or a matrix."""
+        result = values[piece].astype(np.float64)
+        if (carried := self.carried[piece]).any():
+            before = values.take(np.arange(*piece.indices(len(values))) - self.lag, axis=0, mode="clip")
+            result -= (before.T * carried).T
+        np.multiply(result.T, self.weight[piece], out=result.T)
+        return result
+
+    def transposed(self, values: Floats) -> Floats:
+        """If `of` multiplies by the matrix A, this multiplies by A'."""
+        weighted = values * self.weight
+        result: Floats = weighted - np.roll(weighted * self.carried, -self.lag)
+        return result
 
 
 def noise_directions(gram: Floats, noise: Floats) -> tuple[Floats, Floats]:
@@ -150,29 +167,36 @@ def solve_with_prior(problem: Problem, gram: Floats, moment: Floats, variance: f
     return bounded_least_squares(gram + np.diag(prior), moment + prior * problem.prior_mean, problem.upper)
 
 
-def fit_step(problem: Problem, earlier: Fit | None, rho: float = 0.0) -> Fit:
-    """One step of weighted least squares, with the weights that `earlier` implies and the AR(1) coefficient `rho`."""
+def fit_step(problem: Problem, earlier: Floats | None, rho: float = 0.0) -> Fit:
+    """One step of weighted least squares, with weights from an `earlier` prediction and the AR(1) coefficient `rho`."""
     windows = problem.windows
-    weight = variances(problem, earlier.predicted if earlier else None) ** -0.5
+    weight = variances(problem, earlier) ** -0.5
+    whitening = Whitening(weight, np.where(windows.follows(problem.lag), rho, 0.0), problem.lag)
     least = _LEAST_VARIANCE * float(np.mean((windows.amount * weight) ** 2))
-    matrix, target = (whitened(each, problem, rho, weight) for each in (problem.matrix, windows.amount))
-    before = windows.amount - (earlier.predicted if earlier else windows.length * windows.mean_rate)
-    variance = max(float(np.mean(whitened(before, problem, rho, weight) ** 2)), least)
+    before = windows.amount - (windows.length * windows.mean_rate if earlier is None else earlier)
+    variance = max(float(np.mean(whitening.of(before) ** 2)), least)
 
-    gram = matrix.T @ matrix
+    rows_of = partial(whitening.of, problem.matrix)
+    gram, moment = normal_equations(rows_of, whitening.of(windows.amount), len(problem.upper))
     noise = problem.sampling_noise(weight**2) if problem.sampling_noise else None
     corrected = gram if noise is None else without_sampling_noise(gram, _USUAL_NOISE * noise)
-    intensity = solve_with_prior(problem, corrected, target @ matrix, variance)
+    intensity = solve_with_prior(problem, corrected, moment, variance)
 
-    residual = target - matrix @ intensity
+    predicted = problem.demand(intensity)
+    residual = whitening.of(windows.amount - predicted)
     if (freedom := len(windows) - np.count_nonzero(np.diag(gram))) > 2:
         variance = max(float(residual @ residual) / freedom, least)
-    starts = problem.block_starts[1:]
-    blocks = zip(np.split(residual, starts), np.split(matrix, starts), strict=True)
     return Fit(
         intensity=intensity,
-        predicted=problem.demand(intensity),
+        predicted=predicted,
         information=gram / variance,
-        scores=np.array([errors @ block for errors, block in blocks]) / variance,
+        scores=block_scores(problem, whitening.transposed(residual) / variance),
         noise_information=None if noise is None else noise / variance,
     )
+
+
+def block_scores(problem: Problem, pulls: Floats) -> Floats:
+    """X' times `pulls`, for each block of windows."""
+    starts = problem.block_starts
+    blocks = (slice(first, last) for first, last in pairwise([*starts.tolist(), len(pulls)]))
+    return np.array([pulls[block].astype(np.float32) @ problem.matrix[block] for block in blocks], np.float64)

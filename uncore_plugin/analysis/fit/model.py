@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.overlaps import add_amounts, add_demand
+from uncore_plugin.analysis.evidence.arrays import Indices
 from uncore_plugin.analysis.evidence.design import BACKGROUND, Design, Track
 from uncore_plugin.analysis.fit.uncertainty import Uncertainty
 from uncore_plugin.analysis.series.series_data import Floats
@@ -20,7 +21,7 @@ _FAINTEST_BACKGROUND = 0.002
 _LEAST_INTENSITY = 1e-5
 """Of the mean intensity. With none at all, a call could not be given a count that is plainly its own."""
 _RESIDUE = 1e-4
-"""A row that gets less than this share of the mean intensity has only got what `_LEAST_INTENSITY` made up."""
+"""A segment that gets less than this share of the mean intensity has only got what `_LEAST_INTENSITY` made up."""
 _SAMPLED_HEADROOM = 1.25
 """A sampled function may seem so much faster than the peak rate, as its time is only estimated."""
 _MOST_REDIVISIONS = 6
@@ -36,6 +37,10 @@ class WeightedTrack(NamedTuple):
     density: NDArray[np.float32] | None
     """The track's own, times how far each segment departs from its column's intensity."""
 
+    @property
+    def arrays(self) -> tuple[Floats, Indices, NDArray[np.int16], NDArray[np.float32] | None]:
+        return self.track.segments.time, self.track.segments.row, self.track.column_of_row, self.density
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
@@ -44,6 +49,8 @@ class Model:
     """By thread, the part of it that counts in the series."""
     intensity: Floats
     mean_intensity: float
+    mean_rate: float
+    """Both are those of the windows that were fitted."""
     headroom: Floats
     """By column, the highest rate that a thread may be given, in peak rates of the series."""
     tracks: Sequence[WeightedTrack]
@@ -62,9 +69,8 @@ class Model:
     def demand(self, windows: Windows, factors: Floats, caps: Floats) -> tuple[Floats, Floats]:
         """By window: the demand of the segments that stay below their caps, and the amount of those that reach them."""
         free, capped, rates = np.zeros(len(windows)), np.zeros(len(windows)), self._rates()
-        for track, weight, density in self.tracks:
-            time, starts, ends = track.segments.time, windows.starts, windows.ends
-            add_demand(time, track.column, density, weight * rates, caps, factors, starts, ends, free, capped)
+        for each in self.tracks:
+            add_demand(*each.arrays, each.weight * rates, caps, factors, windows.starts, windows.ends, free, capped)
         return free, capped
 
     def uncapped_demand(self, windows: Windows) -> Floats:
@@ -92,15 +98,25 @@ class Model:
         )
         return bool((self._rates() * fastest * factors.max() > caps).any())
 
-    def amounts(self, windows: Windows, factors: Floats, caps: Floats) -> Iterator[tuple[Track, Floats]]:
-        """Each track's amounts, by segment."""
-        rates = self._rates()
-        for track, weight, density in self.tracks:
-            time, amounts = track.segments.time, np.zeros(len(track.column))
-            add_amounts(
-                time, track.column, density, weight * rates, caps, factors, windows.starts, windows.ends, amounts
+    def by_segment(self, track: WeightedTrack, windows: Windows, factors: Floats) -> Floats:
+        """One track's amounts, without caps."""
+        amounts, no_caps = np.zeros(len(track.track.segments.row)), np.full(len(self.intensity), np.inf)
+        rates = track.weight * self._rates()
+        add_amounts(*track.arrays, rates, no_caps, factors, windows.starts, windows.ends, amounts, False, 0.0)
+        return amounts
+
+    def by_row(self, windows: Windows, factors: Floats, caps: Floats) -> Floats:
+        """All tracks' amounts. What is only the residue of an intensity of 0 goes to the other rows."""
+        amounts, rates, residue = np.zeros(len(self.design.rows)), self._rates(), 0.0
+        # A box's series has only a part of the sum that the intensities were fitted to.
+        usual = self.mean_intensity * windows.mean_rate / self.mean_rate
+        for each in self.tracks:
+            weighted, least = each.weight * rates, each.weight * _RESIDUE * usual
+            residue += add_amounts(
+                *each.arrays, weighted, caps, factors, windows.starts, windows.ends, amounts, True, least
             )
-            yield track, amounts
+        amounts *= 1 + residue / (amounts.sum() or 1)
+        return amounts
 
     def divide(self, windows: Windows, peak_rate: float) -> Floats:
         """Return each row's amount. What they lack of the windows' sum is the background's."""
@@ -112,20 +128,6 @@ class Model:
             alike = self.with_equal_intensities()
             alike = replace(alike, tracks=[each for each in alike.tracks if each.track.period_s])
             self.design.handed_to_stacks(amounts, alike.by_row(windows, factors, caps))
-        return self._without_residue(amounts)
-
-    def by_row(self, windows: Windows, factors: Floats, caps: Floats) -> Floats:
-        by_row = np.zeros(len(self.design.rows) + 1)
-        for track, amounts in self.amounts(windows, factors, caps):
-            np.add.at(by_row, track.segments.row, amounts)
-        return by_row[:-1]
-
-    def _without_residue(self, amounts: Floats) -> Floats:
-        rows, whole = self.design.rows, float(amounts.sum())
-        seconds = rows.seconds * self.weights[rows.thread]
-        seconds *= _RESIDUE * whole / (seconds.sum() or 1)
-        amounts[amounts < seconds] = 0
-        amounts *= whole / (amounts.sum() or 1)
         return amounts
 
     def with_equal_intensities(self) -> Model:
@@ -151,6 +153,7 @@ def model_of(design: Design, weights: Floats, fitted: Windows, intensity: Floats
         weights=weights,
         intensity=intensity,
         mean_intensity=mean,
+        mean_rate=fitted.mean_rate,
         headroom=np.where([column.unit == "s" for column in design.columns], headroom, np.inf),
         tracks=[WeightedTrack(track, weight, track.segments.density) for track, weight in design.tracks_of(weights)],
     )
@@ -161,16 +164,18 @@ def refined(model: Model, windows: Windows) -> Model:
 
     A Richardson-Lucy step multiplies a segment's rate by the mean of amount / demand over the time that it lasts.
     """
-    size = sum(len(each.track.column) + len(windows) for each in model.tracks)
-    ones, no_caps = np.ones(len(windows)), np.full(len(model.intensity), np.inf)
-    for _ in range(min(_REFINEMENTS, _REFINED_SEGMENTS // (size or 1))):
-        factors = windows.amount / (model.uncapped_demand(windows) + model.background(windows))
-        steps = zip(model.amounts(windows, factors, no_caps), model.amounts(windows, ones, no_caps), strict=True)
-        tracks = []
-        for each, ((_, wanted), (_, given)) in zip(model.tracks, steps, strict=True):
-            gain = np.maximum(np.divide(wanted, given, out=np.ones(len(given)), where=given > 0), _LEAST_GAIN)
+    size = sum(len(each.track.segments.row) + len(windows) for each in model.tracks)
+    steps = min(_REFINEMENTS, _REFINED_SEGMENTS // (size or 1))
+    demands = [model.by_segment(each, windows, np.ones(len(windows))) for each in model.tracks] if steps else []
+    for _ in range(steps):
+        factors, tracks = windows.amount / (model.uncapped_demand(windows) + model.background(windows)), []
+        for each, demand in zip(model.tracks, demands, strict=True):
+            gain = np.divide(
+                model.by_segment(each, windows, factors), demand, out=np.ones(len(demand)), where=demand > 0
+            )
+            demand *= np.maximum(gain, _LEAST_GAIN, out=gain)
             tracks.append(
-                each._replace(density=(gain * (1 if each.density is None else each.density)).astype(np.float32))
+                each._replace(density=(gain if each.density is None else gain * each.density).astype(np.float32))
             )
         model = replace(model, tracks=tracks)
     return model

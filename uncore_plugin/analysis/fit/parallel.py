@@ -11,15 +11,25 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-_MOST_WORKERS = 2
-"""Each holds a matrix and a value for each row, and Python's own share of the work does not run in parallel."""
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
 def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    with ThreadPoolExecutor(min(_MOST_WORKERS, len(os.sched_getaffinity(0)))) as pool:
-        yield from pool.map(work, items)
+    """Work on two items at a time, and give the results in order.
+
+    More would gain little, as Python's own share of the work does not run in parallel. The caller's thread takes every
+    other item, because the C library keeps what a further thread has freed for that thread alone.
+    """
+    waiting = list(items)
+    if len(os.sched_getaffinity(0)) < 2:
+        yield from map(work, waiting)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        for first in range(0, len(waiting), 2):
+            others = pool.map(work, waiting[first + 1 : first + 2])
+            yield work(waiting[first])
+            yield from others
 
 
 @cache

@@ -13,7 +13,7 @@ from uncore_plugin.analysis.evidence.threads import Thread
 from uncore_plugin.analysis.fit.fitting import mean_intensity
 from uncore_plugin.analysis.fit.least_squares import Problem, fit_linear
 from uncore_plugin.analysis.fit.model import model_of, refined
-from uncore_plugin.analysis.fit.plateau import find_plateau, top_of
+from uncore_plugin.analysis.fit.plateau import Top, find_plateau, top_of
 from uncore_plugin.analysis.fit.problem import BACKGROUND_SPREAD, problem_of
 from uncore_plugin.analysis.fit.saturation import fit_abrupt
 from uncore_plugin.analysis.series.series_data import Floats
@@ -55,10 +55,16 @@ def place_threads(
     windows = design.windows_to_fit(first.joined(design.window_s), _MOST_VALUES // columns)
     for each in packages.values():
         windows = windows.where(each.amount_in(windows, each.length) > 0.99 * windows.length)
+    busiest = max(each.amount.sum() for each in packages.values())
+    is_loaded = [each.amount.sum() > _LOADED * busiest for each in packages.values()]
+    plateaus = [
+        find_plateau(each.joined(windows.usual_length)) if may_saturate and loaded and len(windows) else None
+        for each, loaded in zip(packages.values(), is_loaded, strict=True)
+    ]
     parts = [replace(windows, amount=each.amount_in(windows)) for each in packages.values()]
     shares = before
     if len(windows) > _FEWEST_WINDOWS and any(each.amount.any() for each in parts):
-        learnt = _learn(design, threads, parts, before, may_saturate)
+        learnt = _learn(design, threads, parts, before, plateaus, is_loaded)
         agrees = (np.abs(learnt - before).max(axis=1) < _CONTRADICTING) & np.array(list(map(bool, known)))
         is_fixed = np.array([thread.package is not None for thread in chosen])
         shares = np.where((agrees | is_fixed)[:, None], before, learnt)
@@ -74,13 +80,14 @@ def _known_shares(thread: Thread, noted: Mapping[int, Mapping[int, float]]) -> M
 
 
 def _learn(
-    design: Design, threads: Sequence[int], packages: Sequence[Windows], prior: Floats, may_saturate: bool
+    design: Design,
+    threads: Sequence[int],
+    packages: Sequence[Windows],
+    prior: Floats,
+    plateaus: Sequence[Top | None],
+    is_loaded: Sequence[bool],
 ) -> Floats:
     """Regress each package's series on the threads' demands. The shares go by thread and package."""
-    is_loaded = [each.amount.sum() > _LOADED * max(other.amount.sum() for other in packages) for each in packages]
-    plateaus = [
-        find_plateau(e) if may_saturate and loaded else None for e, loaded in zip(packages, is_loaded, strict=True)
-    ]
     node, demands, lag = _demands(design, threads, packages, any(plateaus))
     largest = np.argsort(-demands.sum(axis=0), kind="stable")[:_MOST_THREADS]
     matrix = np.insert(demands[:, largest], BACKGROUND, node.length, axis=1)

@@ -16,10 +16,10 @@ _AT_LIMIT = 0.9
 """A window with this share of the limit is at it, however little noise there is."""
 _LEAST_SHARE = 0.05
 """Of the windows, on a plateau."""
-_SHARP, _MOST_NOISE = 0.005, 0.07
-"""The standard deviation of a plateau's rates, as a share of them: what it has at least, and at most."""
-_DENSER, _CROWDED = 2, 0.12
-"""A plateau has so many times the windows of an equally wide band below it, or is sharp and has this share of all."""
+_LEAST_NOISE, _LITTLE_NOISE, _MOST_NOISE = 0.005, 0.015, 0.07
+"""The standard deviation of a plateau's rates, as a share of them: the least, that of a sharp one, and the most."""
+_DENSER, _SLIGHTLY_DENSER, _CROWDED = 2, 1.25, 0.12
+"""A plateau has so many times the windows of an equally wide band below it: fewer do if it is sharp and so crowded."""
 _EXPLAINED = 0.5
 """If a linear fit has this correlation with the rates on a plateau, they follow what runs and are not limited."""
 _BENT = -0.15
@@ -30,6 +30,13 @@ class Top(NamedTuple):
     rate: float
     threshold: float
     """Rates from here on are at the limit."""
+    noise: float = 0.0
+    """The standard deviation of the rates on a plateau."""
+
+    def is_explained(self, windows: Windows, linear: Floats) -> bool:
+        """Whether the rates on a plateau follow those of a `linear` fit, so that no limit holds them there."""
+        there = windows.rate >= self.rate - 2 * self.noise
+        return self.noise > _LITTLE_NOISE * self.rate and _correlation(linear[there], windows.rate[there]) > _EXPLAINED
 
     def censored(self, windows: Windows) -> Flags:
         """The windows at the limit, and their neighbours, which may have been at it for a part of their time."""
@@ -43,23 +50,21 @@ def top_of(windows: Windows) -> Top:
     return Top(rate, _AT_LIMIT * rate)
 
 
-def find_plateau(windows: Windows, linear: Floats | None = None) -> Top | None:
-    """A plateau is the densest band of rates near the top, if only noise lies above it. `linear` is a fit's rates."""
+def find_plateau(windows: Windows) -> Top | None:
+    """A plateau is the densest band of rates near the top, if only noise lies above it."""
     rates, top = np.sort(windows.rate), top_of(windows).rate
     count = max(2, round(_LEAST_SHARE * len(rates)))
     high = rates[rates >= top / (1 + _TOP_DEVIATIONS * _MOST_NOISE)]
     if len(high) <= count or not top:
         return None
     level = float(high[np.argmin(high[count:] - high[:-count]) + count // 2])
-    noise = max((top - level) / _TOP_DEVIATIONS, _SHARP * level)
+    noise = max((top - level) / _TOP_DEVIATIONS, _LEAST_NOISE * level)
     below, on = np.diff(np.searchsorted(rates, level + noise * np.array([-6, -2, 2])))
-    is_sharp = noise <= 3 * _SHARP * level
-    if on < _DENSER * below and not (is_sharp and on >= _CROWDED * len(rates)):
+    if on < _DENSER * below and not (
+        noise <= _LITTLE_NOISE * level and on >= max(_CROWDED * len(rates), _SLIGHTLY_DENSER * below)
+    ):
         return None
-    there = windows.rate >= level - 2 * noise
-    if linear is not None and not is_sharp and _correlation(linear[there], windows.rate[there]) > _EXPLAINED:
-        return None
-    return Top(level, min(_AT_LIMIT * level, level - 2.5 * noise))
+    return Top(level, min(_AT_LIMIT * level, level - 2.5 * noise), noise)
 
 
 def is_bent(windows: Windows, linear: Floats) -> bool:

@@ -6,13 +6,14 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from uncore_plugin.analysis.evidence.design import BACKGROUND, Design
 from uncore_plugin.analysis.fit.least_squares import LinearFits, Problem, fit_linear, variances
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.windows import Windows
 
-_MOST_VALUES, _MOST_WINDOWS = 700_000, 50_000
+_MOST_VALUES, _MOST_WINDOWS = 500_000, 50_000
 """In the matrix that is fitted. They bound time and memory, however long the trace is."""
 _IDLE = 1e-3
 """A window is idle if the threads' evidence covers less than this share of it."""
@@ -37,16 +38,15 @@ def problem_of(design: Design, weights: Floats, windows: Windows, peak_rate: flo
     fitted = design.windows_to_fit(windows, min(_MOST_WINDOWS, _MOST_VALUES // len(design.columns)))
     if not fitted.amount.any():  # thinning has left out the few windows that matter
         fitted = windows.joined(windows.length.sum() / len(fitted))
-    matrix = design.matrix(weights, fitted)
-    busy = np.delete(matrix, BACKGROUND, axis=1).sum(axis=1, dtype=np.float64)
+    matrix, is_background = design.matrix(weights, fitted), np.arange(len(design.columns)) == BACKGROUND
+    busy = (matrix @ (~is_background).astype(np.float32)).astype(np.float64)
     idle = busy < _IDLE * fitted.length
     most_background, background = float(fitted.joined(_QUIETEST_WINDOWS * fitted.usual_length).rate.min()), 0.0
     if idle.any() and fitted.amount[~idle].any():
         most_background = min(most_background, fitted.where(idle).mean_rate)
         background = most_background if fitted.length[idle].sum() > _LONG_IDLE * fitted.length.sum() else 0.0
-        matrix, fitted = matrix[~idle], fitted.where(~idle)
+        matrix, fitted = _kept_rows(matrix, np.flatnonzero(~idle)), fitted.where(~idle)
     intensity = fitted.amount.sum() / (busy.sum() or fitted.length.sum())
-    is_background = np.arange(len(design.columns)) == BACKGROUND
     in_seconds = np.array([column.unit == "s" for column in design.columns])
     return Problem(
         matrix=matrix,
@@ -57,6 +57,13 @@ def problem_of(design: Design, weights: Floats, windows: Windows, peak_rate: flo
         lag=min(max(1, int(design.usual_segment_s / fitted.usual_length / _LAGS_A_SEGMENT)), _LONGEST_LAG),
         sampling_noise=None if design.is_exact else partial(design.sampling_noise, weights, fitted),
     )
+
+
+def _kept_rows(matrix: NDArray[np.float32], kept: NDArray[np.intp]) -> NDArray[np.float32]:
+    """As `matrix[kept]`, but in place."""
+    for some in np.array_split(np.arange(len(kept)), 16):
+        matrix[some] = matrix[kept[some]]
+    return matrix[: len(kept)]
 
 
 def fit_within_peak(design: Design, problem: Problem) -> tuple[Problem, LinearFits]:

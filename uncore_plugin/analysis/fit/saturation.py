@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from uncore_plugin.analysis.evidence.arrays import Flags
 from uncore_plugin.analysis.evidence.design import BACKGROUND
 from uncore_plugin.analysis.fit.ceiling import Ceiling, Moments, fit_censored, fit_under_ceiling
-from uncore_plugin.analysis.fit.least_squares import Problem, solve_with_prior, variances
-from uncore_plugin.analysis.fit.plateau import Top, find_plateau, top_of
+from uncore_plugin.analysis.fit.least_squares import Problem, fit_step, solve_with_prior, variances
+from uncore_plugin.analysis.fit.plateau import Top, top_of
 from uncore_plugin.analysis.fit.uncertainty import covariance_root
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.windows import Windows
@@ -25,6 +25,8 @@ from uncore_plugin.analysis.series.windows import Windows
 _FEWEST_WINDOWS = 40
 _PROMISING, _CLEARLY_BETTER = 0.96, 0.92
 """Without a plateau, a ceiling may leave these shares of the linear fit's squared residuals: on trial, and at last."""
+_BY_CHANCE = 0.5
+"""A ceiling lets each intensity follow a little more of the noise: about so many degrees of freedom."""
 _FAR_BELOW, _NEAR = 0.5, 0.8
 """Of a known limit. A top rate below the first is no ceiling, and one above the second is."""
 _SHARPNESSES = (20, 6, 3)
@@ -41,8 +43,8 @@ _MOSTLY_LIMITED = 0.5
 """A column mostly runs at the limit if more demand would raise the rate by less than this share of what it gets."""
 _NEGLIGIBLE = 0.08
 """If a ceiling fits no better, and no member leaves this share unserved, the series is level but not limited."""
-_MOST_WINDOWS = 2000
-"""Beyond that they are thinned."""
+_MOST_WINDOWS, _MOST_VALUES = 2000, 250_000
+"""In the matrix. Beyond that the windows are thinned."""
 _MOMENTS, _MOMENT = 6, 1e-3
 """Where the evidence is exact, so many moments of this share of a window are looked at. Samples are too coarse."""
 _SHARE_SPREAD = 0.3
@@ -74,7 +76,11 @@ def fit_abrupt(problem: Problem, top: Top) -> Floats:
 
 
 def find_saturation(
-    problem: Problem, matrix_of: Callable[[Windows], NDArray[np.float32]], linear: Floats, limit: float | None
+    problem: Problem,
+    matrix_of: Callable[[Windows], NDArray[np.float32]],
+    linear: Floats,
+    plateau: Top | None,
+    limit: float | None,
 ) -> Saturation | None:
     """`matrix_of` gives the design matrix of any windows. `linear` are the intensities of a linear fit.
 
@@ -82,22 +88,23 @@ def find_saturation(
     """
     if len(problem.windows) < _FEWEST_WINDOWS:
         return None
-    plateau = find_plateau(problem.windows, problem.demand(linear) / problem.windows.length)
+    if plateau and plateau.is_explained(problem.windows, problem.demand(linear) / problem.windows.length):
+        plateau = None
     top = plateau or top_of(problem.windows)
     if top.rate <= _FAR_BELOW * (limit or 0):
         return None
     is_plain, is_wide = bool(plateau or (limit and top.rate > _NEAR * limit)), len(linear) > _MOST_COLUMNS
     has_moments, count = not problem.sampling_noise and not is_wide, len(problem.windows)
     problem = _thinned(problem)
-    # A fit to fewer windows follows their noise more closely than the linear fit to all of them has.
-    overfit = 1 - min(len(linear) / len(problem.windows) - len(linear) / count, 0.9)
     windows, variance = problem.windows, variances(problem, problem.demand(linear))
+    if len(windows) < count:  # fewer windows are fitted more closely, by a line too
+        linear = fit_step(problem, problem.demand(linear)).intensity
+    linear_loss = float(np.sum((windows.amount - problem.demand(linear)) ** 2 / variance))
 
     def loss(member: Member) -> float:
-        """The squared residuals, as a share of the linear fit's."""
-        errors = windows.amount - np.array([member.served.sum(axis=1) * windows.length, problem.demand(linear)])
-        own, other = np.sum(errors**2 / variance, axis=1)
-        return float(own / other / overfit) if other else np.inf
+        """The squared residuals as a share of the linear fit's, plus what a ceiling would gain by chance."""
+        own = float(np.sum((windows.amount - member.served.sum(axis=1) * windows.length) ** 2 / variance))
+        return own / linear_loss + _BY_CHANCE * len(linear) / len(windows) if linear_loss else np.inf
 
     moments = _moments(problem, None)
     if not is_plain:  # a quick trial, as most series have no limit
@@ -141,7 +148,7 @@ def _linearised_root(problem: Problem, best: Member, top: Top) -> Floats:
 
 def _thinned(problem: Problem) -> Problem:
     """The intensities also lose their bound, as a demand that is not served may exceed the peak rate."""
-    kept = problem.windows.thinning(_MOST_WINDOWS)
+    kept = problem.windows.thinning(min(_MOST_WINDOWS, _MOST_VALUES // len(problem.upper)))
     upper = np.where(np.arange(len(problem.upper)) == BACKGROUND, problem.upper, np.inf)
     return replace(
         problem, matrix=problem.matrix[kept], windows=problem.windows.where(kept), upper=upper, sampling_noise=None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import daqp
 import numpy as np
 
@@ -15,6 +17,7 @@ _STEPS_A_COLUMN = 50
 """The solver fixes or frees one column in a step, and needs one or two for each."""
 _OPTIMAL = 1
 _NO_BOUND = 1e30
+_PIECE_VALUES = 64_000
 
 
 def bounded_least_squares(gram: Floats, moment: Floats, upper: Floats | None = None) -> Floats:
@@ -42,3 +45,13 @@ def bounded_least_squares(gram: Floats, moment: Floats, upper: Floats | None = N
         raise UncoreError(f"cannot fit the series: the solver ended with status {status}. Use --attribution equal.")
     result: Floats = np.clip(np.where(solution < _TOLERANCE, 0, solution), 0, most) * unit / scale
     return result
+
+
+def normal_equations(rows_of: Callable[[slice], Floats], target: Floats, columns: int) -> tuple[Floats, Floats]:
+    """Return X'X and X'y. `rows_of` gives a few rows of X at a time, so that X is never whole in double precision."""
+    gram, moment, step = np.zeros((columns, columns)), np.zeros(columns), max(_PIECE_VALUES // columns, 1)
+    for piece in (slice(first, first + step) for first in range(0, len(target), step)):
+        rows = rows_of(piece)
+        gram += rows.T @ rows
+        moment += target[piece] @ rows
+    return gram, moment

@@ -139,7 +139,7 @@ def _if_late(problem: Problem, fit: Fit) -> Floats:
     shifted = replace(problem, windows=replace(windows, amount=later * windows.length))
     if not shifted.windows.amount.any():
         return fit.intensity
-    return fit_step(shifted, fit, 0.0 if problem.sampling_noise else autocorrelation(problem, fit)).intensity
+    return fit_step(shifted, fit.predicted, 0.0 if problem.sampling_noise else autocorrelation(problem, fit)).intensity
 
 
 def linear_uncertainty(problem: Problem, fits: LinearFits, foreign: float, may_bend: bool = False) -> Uncertainty:

@@ -40,8 +40,8 @@ def summarize(
         if len(loader.locations) > 1 and loader.hosts_are_apart:
             return _of_hosts(archive, loader, settings, progress, workers)
         data = loader.read(None, progress)
-        results = Results(loader.with_notes(data, span_of(data.times), has_work=bool(data.work)), progress, settings)
-    return lambda: results.summary
+        data = loader.with_notes(data, span_of(data.times), has_work=bool(data.work))
+    return lambda: Results(data, progress, settings).summary
 
 
 class _Read(NamedTuple):

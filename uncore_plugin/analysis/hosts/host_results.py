@@ -105,7 +105,7 @@ class HostResults:
         if memory and fitted:
             yield from bound_regions(memory, self.profile, grouping, series.near_limit)
         if ranking := memory or next((each for each in rankings if each.name in judged), None):
-            yield from waits(ranking, breakdown.times, grouping, self.profile.segments(grouping.clock))
+            yield from waits(ranking, breakdown.times, grouping)
 
     def _findings(self, fitted: bool) -> list[Finding]:
         series, groupings = self._series, self.groupings(Query())

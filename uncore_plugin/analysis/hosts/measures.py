@@ -78,7 +78,9 @@ def _figures(host: HostResults, estimator: Estimator, names: set[str], with_boun
             if (name := data.series[index].info.name) in names and host.profile.is_fitted(index):
                 division = estimator.division(index)
                 amounts = estimator.exclusive(division.amount, division.rest)
-                figures = np.array([amounts, *((with_bounds and estimator.bounds(index, division, amounts)) or ())])
+                figures = np.array(
+                    [amounts, *((with_bounds and estimator.bounds(index, division, amounts, division.total)) or ())]
+                )
                 found[name] = found[name] + figures if name in found else figures
     return found
 

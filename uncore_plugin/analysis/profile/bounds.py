@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.evidence.arrays import Flags, numbered, sums_by
+from uncore_plugin.analysis.evidence.arrays import Flags, numbered, pieces, sums_by
 from uncore_plugin.analysis.evidence.design import BACKGROUND, Design
 from uncore_plugin.analysis.fit.uncertainty import Uncertainty
 from uncore_plugin.analysis.profile.grouping import Grouping
@@ -21,7 +21,7 @@ _SAMPLE_DEVIATIONS = 2
 """Of the number of samples that a group has in a column."""
 _ABOVE_PEAK, _UNSEEN_SAMPLES = 2, 3
 """A row without an intensity of its own has at most so many times the peak rate, for its time and so many samples."""
-_BLOCK_VALUES = 1_000_000
+_BLOCK_VALUES = 200_000
 """Bounds the memory that projecting a matrix on the groups takes."""
 
 
@@ -59,7 +59,7 @@ class Bounds:
         """By column: whether it pools code that the grouping tells apart. The fit says nothing of each one's part."""
         mixed = np.array([column.pooled for column in self._design.columns])
         if mixed.any():
-            code, used = self._grouping.code(), self._design.rows.seconds > 0
+            code, used = self._grouping.code(), self._design.rows.seconds() > 0
             least, most = np.full(len(mixed) + 1, np.iinfo(np.int64).max), np.full(len(mixed) + 1, -1)
             for column in self._design.column_of_row:
                 np.minimum.at(least, column[used], code[used])
@@ -67,33 +67,36 @@ class Bounds:
             mixed &= (least < most)[:-1]
         return mixed
 
-    def _parts_of(self, weights: Floats) -> Parts:
-        if (known := self._parts.get(weights.tobytes())) is None:
-            grouping, size = self._grouping, len(self._design.columns)
-            pairs, exposures, whole = [], [], np.zeros(size)
-            for column, exposure in zip(self._design.column_of_row, self._design.exposures(weights), strict=True):
-                keys: NDArray[Any] = grouping.group.astype(np.int32 if len(grouping) * size < 2**31 else np.int64)
-                keys = keys * size + column
-                keys[(grouping.group < 0) | (column < 0) | (exposure == 0)] = -1
+    def parts_of(self, weights: Floats) -> Parts:
+        """For the series in which the threads have those weights."""
+        if weights.tobytes() not in self._parts:
+            self._parts[weights.tobytes()] = self._find_parts(weights)
+        return self._parts[weights.tobytes()]
+
+    def _find_parts(self, weights: Floats) -> Parts:
+        grouping, size = self._grouping, len(self._design.columns)
+        pairs, exposures, whole = [np.empty(0, np.int64)], [np.empty(0)], np.zeros(size)
+        for column, exposure in zip(self._design.column_of_row, self._design.exposures(weights), strict=True):
+            whole += sums_by(column, exposure, size)
+            for piece in pieces(len(column)):
+                keys = grouping.group[piece].astype(np.int64) * size + column[piece]
+                keys[(grouping.group[piece] < 0) | (column[piece] < 0) | (exposure[piece] == 0)] = -1
                 found, places = numbered(keys)
                 pairs.append(found)
-                exposures.append(sums_by(places, exposure, len(found)))
-                whole += sums_by(column, exposure, size)
-            if grouping.selection.rows is None:
-                pairs.append(np.array([(len(grouping) - 1) * size + BACKGROUND]))
-                exposures.append(np.ones(1))
-                whole[BACKGROUND] = 1
-            order = np.argsort(np.concatenate(pairs))
-            (group, columns), own = np.divmod(np.concatenate(pairs)[order], size), np.concatenate(exposures)[order]
-            known = Parts(group, columns, own, np.minimum(own / whole[columns], 1), len(grouping))
-            self._parts[weights.tobytes()] = known
-        return known
+                exposures.append(sums_by(places, exposure[piece], len(found)))
+        if grouping.selection.rows is None:
+            pairs.append(np.array([(len(grouping) - 1) * size + BACKGROUND]))
+            exposures.append(np.ones(1))
+            whole[BACKGROUND] = 1
+        found, places = numbered(np.concatenate(pairs))
+        (groups, columns), own = np.divmod(found, size), sums_by(places, np.concatenate(exposures), len(found))
+        return Parts(groups, columns, own, np.minimum(own / whole[columns], 1), len(grouping))
 
     def around(
         self, amounts: Floats, total: float, weights: Floats, uncertainty: Uncertainty, peak_rate: float
     ) -> tuple[Floats, Floats]:
         """The bounds hold the groups' `amounts`, and lie within the series' `total`."""
-        parts, share = self._parts_of(weights), amounts / total
+        parts, share = self.parts_of(weights), amounts / total
         modelled_parts = parts.share * uncertainty.shares[parts.column]
         modelled = parts.summed(modelled_parts)
         # How far a group consists of whole columns. Only of those does the fit know the amount.

@@ -32,15 +32,16 @@ class _SeriesRows(NamedTuple):
 
 def breakdown_of(estimator: Estimator, bindings: Sequence[Binding]) -> Breakdown:
     profile, grouping = estimator.profile, estimator.grouping
-    data, threads, segments = profile.data, profile.rows.threads, profile.segments(grouping.clock)
-    everyone, by_rank = Presence(grouping, segments, segments), ByRank(grouping)
+    data, threads, segments = profile.data, profile.rows.threads, grouping.segments
+    estimator.prepare()
+    everyone, by_rank = Presence(grouping, segments), ByRank(grouping)
     sharers: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for index, each in enumerate(data.series):
         sharers[sharing(each.info, threads)].append(index)
     estimates, of_ranks = _estimates(estimator, by_rank)
     found: dict[int, _SeriesRows] = {}
     for chosen, indices in sharers.items():
-        own = everyone if segments.keys() <= set(chosen) else Presence(grouping, segments, chosen)
+        own = everyone if segments.keys() <= set(chosen) else Presence(grouping, chosen)
         active = dict(own.while_active({index: data.series[index] for index in indices if index in estimates}))
         for index in indices:
             found[index] = _rows_of(estimator, index, estimates.get(index), active.get(index), own, everyone)
@@ -67,9 +68,9 @@ def _estimates(estimator: Estimator, by_rank: ByRank) -> tuple[dict[int, Estimat
     def work(index: int) -> tuple[Estimates, Floats | None]:
         division = estimator.division(index)
         adds_up = by_rank.ranks and profile.is_fitted(index) and index in profile.data.addable
-        return estimator.estimates(index, division), by_rank.table(division.amount) if adds_up else None
+        table = by_rank.table(division.amount) if adds_up else None
+        return estimator.estimates(index, division), table
 
-    estimator.prepare()
     estimates, of_ranks = {}, dict[str, Floats]()
     for index, (estimates[index], table) in zip(counted, in_parallel(work, counted), strict=True):
         if table is not None:

@@ -57,9 +57,9 @@ def _path(rows: Rows) -> Dimension:
         of_frame, (parent, step) = merge_paths(rows.frames.parent, rows.frames.step)
         source, of_row, steps = Source.FRAME, rows.of_frames(of_frame), rows.frames.function.names
     else:
-        of_row, (parent, step) = merge_paths(rows.parent, rows.region_of_call)
+        of_row, (parent, step) = merge_paths(rows.parent, rows.region_of_call.astype(np.int32))
         source, steps = Source.CALL, rows.region_names
-    seconds = sums_by(of_row, rows.seconds, len(parent))
+    seconds = sums_by(of_row, rows.seconds(), len(parent))
     add_to_parents(parent, seconds)
     kept = parent < 0
     kept[np.argsort(-seconds, kind="stable")[:MOST_PATHS]] = True

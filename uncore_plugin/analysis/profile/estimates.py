@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from uncore_plugin.analysis.fit.division import Division
 from uncore_plugin.analysis.fit.host_fit import peak_rate
+from uncore_plugin.analysis.fit.parallel import in_parallel
 from uncore_plugin.analysis.profile.bounds import Bounds
 from uncore_plugin.analysis.profile.grouping import Grouping
 from uncore_plugin.analysis.profile.profile import Profile
@@ -36,8 +37,12 @@ class Estimator:
         self._bounds = Bounds(profile.design, grouping)
 
     def prepare(self) -> None:
-        """Fit, and build the trees, before several threads need them at once."""
-        _ = self.fitted and self.profile.models, self.grouping.timing
+        """Fit, and build what all series share, before several threads need it at once."""
+        _ = self.grouping.timing
+        weights = (
+            {model.weights.tobytes(): model.weights for model in self.profile.models.values()} if self.fitted else {}
+        )
+        list(in_parallel(self._bounds.parts_of, weights.values()))
 
     def division(self, index: int) -> Division:
         if self.fitted and self.profile.is_fitted(index):
@@ -50,10 +55,10 @@ class Estimator:
         amounts[-1] += rest * (self.grouping.selection.rows is None)
         return amounts
 
-    def bounds(self, index: int, division: Division, amounts: Floats) -> tuple[Floats, Floats] | None:
+    def bounds(self, index: int, division: Division, amounts: Floats, total: float) -> tuple[Floats, Floats] | None:
         if division.seconds is not None:
             return None
-        model, total = division.model, float(division.amount.sum()) + division.rest
+        model = division.model
         is_exact = division.is_exact and not self.grouping.divides_calls and self.grouping.clock == WALL
         if is_exact or not (model and model.uncertainty) or total <= 0:
             return amounts, amounts
@@ -61,6 +66,7 @@ class Estimator:
         return self._bounds.around(amounts, total, model.weights, model.uncertainty, peak)
 
     def estimates(self, index: int, division: Division) -> Estimates:
+        """This uses the division up."""
         # In the equal split, a thread's share does not count for the call that forked it.
         tree = self.grouping.calling if division.seconds is None else self.grouping.timing
 
@@ -69,7 +75,8 @@ class Estimator:
             inclusive[-1] = exclusive[-1]
             return Both(exclusive, inclusive)
 
+        total = division.total
         amount = both(division.amount, division.rest)
         seconds = None if division.seconds is None else both(division.seconds, division.rest_s or 0.0)
-        bounds = self.bounds(index, division, amount.exclusive)
+        bounds = self.bounds(index, division, amount.exclusive, total)
         return Estimates(amount, bounds, seconds, division.rest_s, division.is_exact)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.call_paths import add_to_parents, outermost_labels
-from uncore_plugin.analysis.evidence.arrays import Flags, Indices, numbered, sums_by
+from uncore_plugin.analysis.evidence.arrays import Flags, Indices, compact, numbered, pieces, smallest_type, sums_by
 from uncore_plugin.analysis.evidence.rows import Rows
+from uncore_plugin.analysis.evidence.segments import Segments
 from uncore_plugin.analysis.profile.dimensions import DIMENSIONS, Dimension, Source
 from uncore_plugin.analysis.profile.filters import Selection
 from uncore_plugin.analysis.series.series_data import Floats
@@ -25,15 +26,17 @@ class Tree:
 
     def __init__(self, parent: Indices, group: Indices, size: int) -> None:
         self.parent, self._group, self._size = parent, group, size
-        self.outermost = outermost_labels(parent, group, size)
+        outermost = outermost_labels(parent, group.astype(np.int32, copy=False), size)
+        outermost[outermost == size - 1] = -1
+        self.outermost = outermost.astype(group.dtype)
         """Each named row's group, unless a row above it has the same. Else -1."""
-        self.outermost[self.outermost == size - 1] = -1
 
     def inclusive(self, amounts: Floats) -> Floats:
-        subtrees = amounts * (self._group >= 0)
-        unnamed = float(subtrees[self._group == self._size - 1].sum())
-        add_to_parents(self.parent, subtrees)
-        return np.append(sums_by(self.outermost, subtrees, self._size - 1), unnamed)
+        """This uses `amounts` up. The group without a name includes nothing but itself."""
+        amounts[self._group < 0] = 0
+        unnamed = float(amounts.sum(where=self._group == self._size - 1))
+        add_to_parents(self.parent, amounts)
+        return np.append(sums_by(self.outermost, amounts, self._size - 1), unnamed)
 
 
 class Grouping:
@@ -84,17 +87,22 @@ class Grouping:
     def timing(self) -> Tree:
         """As `calling`, but a thread's wall time counts only for its own calls."""
         parent, thread = self.calling.parent, self.rows.thread
-        if self.clock == CPU or not (is_fork := (parent >= 0) & (thread[parent] != thread)).any():
+        if self.clock == CPU:
+            return self.calling
+        is_fork = np.concatenate([thread[parent[each]] != thread[each] for each in pieces(len(parent))]) & (parent >= 0)
+        if not is_fork.any():
             return self.calling
         return Tree(np.where(is_fork, np.int32(-1), parent), self.group, len(self))
 
     @property
+    def segments(self) -> Mapping[int, Segments]:
+        """By thread, those that give the grouping's times."""
+        return self.rows.marked if self.clock == WALL else self.rows.sampled
+
+    @property
     def seconds(self) -> Floats:
         """Each row's own time on the grouping's clock."""
-        rows = self.rows
-        if not (rows.marked and rows.sampled):
-            return rows.seconds
-        return np.where((np.arange(len(rows)) >= rows.first_sampled) == (self.clock == CPU), rows.seconds, 0)
+        return self.rows.seconds(self.segments.values())
 
     def exclusive(self, amounts: Floats) -> Floats:
         return sums_by(self.group, amounts, len(self))
@@ -122,7 +130,9 @@ class Grouping:
 def _groups(by: Sequence[str], dimensions: Sequence[Dimension], chosen: Flags | None) -> tuple[Indices, list[Keys]]:
     """Number the combinations of labels that occur."""
     sizes = [len(each.labels.names) + 1 for each in dimensions]
-    combined: NDArray[Any] = np.zeros(len(dimensions[0].labels.codes), np.int32 if len(by) == 1 else np.int64)
+    combined: NDArray[Any] = np.zeros(
+        len(dimensions[0].labels.codes), smallest_type(sizes[0]) if len(by) == 1 else np.int64
+    )
     for each, size in zip(dimensions, sizes, strict=True):
         combined *= size
         combined += each.labels.codes + 1
@@ -138,4 +148,4 @@ def _groups(by: Sequence[str], dimensions: Sequence[Dimension], chosen: Flags | 
         [None if place == 0 else each.labels.names[place - 1] for place in found.tolist()]
         for each, found in zip(dimensions, places, strict=True)
     ]
-    return group, [dict(zip(by, keys, strict=True)) for keys in zip(*labels, strict=True)]
+    return compact(group), [dict(zip(by, keys, strict=True)) for keys in zip(*labels, strict=True)]

@@ -13,10 +13,11 @@ from uncore_plugin._native.call_paths import node_spans
 from uncore_plugin._native.presence import Sweep
 from uncore_plugin.analysis.evidence.arrays import Indices
 from uncore_plugin.analysis.evidence.segments import Segments
+from uncore_plugin.analysis.fit.parallel import in_parallel
 from uncore_plugin.analysis.profile.grouping import Grouping
 from uncore_plugin.analysis.series.series_data import Floats, SeriesData
 
-_BLOCK_VALUES = 8_000_000
+_BLOCK_VALUES = 500_000
 """How many readings one sweep is given. It bounds the memory that wide traces need."""
 
 
@@ -42,11 +43,12 @@ class Spans(NamedTuple):
 class Presence:
     """The calls and the times of some threads. The arrays go by group."""
 
-    def __init__(self, grouping: Grouping, segments: Mapping[int, Segments], threads: Iterable[int]) -> None:
+    def __init__(self, grouping: Grouping, threads: Iterable[int]) -> None:
+        segments = grouping.segments
         numbers = [thread for thread in threads if thread in segments]
         self._grouping, self._threads = grouping, [(segments[each].time, segments[each].row) for each in numbers]
         chosen = None if len(numbers) == len(segments) else np.isin(grouping.rows.thread, numbers)
-        seconds = grouping.seconds if chosen is None else grouping.seconds * chosen
+        seconds = grouping.rows.seconds(segments[each] for each in numbers)
         self.exclusive_s, self.inclusive_s = grouping.exclusive(seconds), grouping.timing.inclusive(seconds)
         self.calls, outer_calls = grouping.calls(chosen)
         self.mean_call_s = self.inclusive_s / np.maximum(outer_calls, 1)
@@ -74,24 +76,30 @@ class Presence:
         for number, column in enumerate(columns):
             np.cumsum(column, out=cumulative[1:, number])
         tree, groups = self._grouping.timing, len(self._grouping) - 1
-        active, alone, increases = Sweep(self._threads, groups, edges, cumulative).run(tree.parent, tree.outermost)
+        sweep = Sweep(self._threads, groups, edges, cumulative)
+        active, alone, increases = sweep.run(tree.parent, tree.outermost.astype(np.int32, copy=False))
         self._times = active, alone
         return increases
 
     def while_active(self, series: Mapping[int, SeriesData]) -> Iterator[tuple[int, WhileActive]]:
         """The series that have one time axis go through a sweep together."""
+        batches = []
         for indices in _by_time_axis(series):
-            edges = series[indices[0]].time
-            width = max(1, _BLOCK_VALUES // len(edges))
-            for some in (indices[first : first + width] for first in range(0, len(indices), width)):
-                clocks, amounts, places = [np.diff(edges)], [], []
-                for index in some:
-                    intervals = series[index].intervals()
-                    amounts.append(intervals.amount)
-                    places.append((_place_in(clocks, intervals.seconds), _place_in(clocks, intervals.covered)))
-                found = self._sweep(edges, [*clocks, *amounts]).T
-                for index, amount, (seconds, covered) in zip(some, found[len(clocks) :], places, strict=True):
-                    yield index, WhileActive(amount, found[seconds], found[covered], found[0])
+            width = max(1, _BLOCK_VALUES // len(series[indices[0]].time))
+            batches += [indices[first : first + width] for first in range(0, len(indices), width)]
+        swept = in_parallel(lambda batch: self._while_active([series[index] for index in batch]), batches)
+        for batch, found in zip(batches, swept, strict=True):
+            yield from zip(batch, found, strict=True)
+
+    def _while_active(self, series: Sequence[SeriesData]) -> list[WhileActive]:
+        edges = series[0].time
+        clocks, amounts, places = [np.diff(edges)], [], []
+        for intervals in (each.intervals() for each in series):
+            amounts.append(intervals.amount)
+            places.append((_place_in(clocks, intervals.seconds), _place_in(clocks, intervals.covered)))
+        found = self._sweep(edges, [*clocks, *amounts]).T
+        pairs = zip(found[len(clocks) :], places, strict=True)
+        return [WhileActive(amount, found[seconds], found[covered], found[0]) for amount, (seconds, covered) in pairs]
 
 
 def spans_of(grouping: Grouping, segments: Segments) -> Spans:

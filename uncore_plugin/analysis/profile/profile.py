@@ -20,7 +20,7 @@ from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.analysis.series.windows import Windows
 from uncore_plugin.analysis.summary.records import WALL
 
-_MOST_KEPT_VALUES = 2_000_000
+_MOST_KEPT_VALUES = 1_000_000
 """A larger table is not held in memory: each of its columns is divided again from its model when it is wanted."""
 _ROUNDING = 1e-7
 """A rest below this share of the total comes from the background's not being quite 0."""
@@ -32,9 +32,6 @@ class Profile:
     def __init__(self, data: TraceData, design: Design, limits: Mapping[int, float]) -> None:
         self.data, self.design, self.rows, self._limits = data, design, design.rows, limits
         self._kept: dict[int, Division] = {}
-
-    def segments(self, clock: str) -> Mapping[int, Segments]:
-        return self.rows.marked if clock == WALL else self.rows.sampled
 
     def is_fitted(self, index: int) -> bool:
         """Gauges and clocks are means over time. They do not add up over threads, so there is nothing to fit."""
@@ -56,10 +53,12 @@ class Profile:
         return not series.info.socket_wide and self._reader(series) is not None
 
     def fitted(self, index: int) -> Division:
+        """The caller may change the amounts."""
         division = self._kept.get(index) or self._divide(self.data.series[index], self.models.get(index))
-        if len(self.rows) * len(self.data.series) <= _MOST_KEPT_VALUES:
-            self._kept[index] = division
-        return division
+        if len(self.rows) * len(self.data.series) > _MOST_KEPT_VALUES:
+            return division
+        self._kept[index] = division
+        return replace(division, amount=division.amount.copy())
 
     def _divide(self, series: SeriesData, model: Model | None) -> Division:
         intervals, windows = series.intervals(), Windows.of(series)
@@ -88,7 +87,11 @@ class Profile:
 
     def equal_split(self, index: int, clock: str) -> Division:
         """Among the threads that are in marked regions, or else among those that are sampled."""
-        series, size, segments = self.data.series[index], len(self.rows), self.segments(clock)
+        series, size, segments = (
+            self.data.series[index],
+            len(self.rows),
+            self.rows.marked if clock == WALL else self.rows.sampled,
+        )
         if clock == WALL and series.kind == "counter" and (reader := self._reader(series)):
             intervals = series.intervals()
             amount, seconds = (

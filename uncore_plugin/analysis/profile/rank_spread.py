@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from uncore_plugin.analysis.evidence.arrays import sums_by
+from uncore_plugin.analysis.evidence.arrays import add_by, pieces
 from uncore_plugin.analysis.profile.dimensions import Source
 from uncore_plugin.analysis.profile.filters import rank_number
 from uncore_plugin.analysis.profile.grouping import Grouping
@@ -27,15 +27,17 @@ class ByRank:
         self.ranks = [name for name in dict.fromkeys(chosen) if rank_number(name) is not None]
         if Source.THREAD in grouping.sources or len(self.ranks) * len(grouping) > _MOST_VALUES:
             self.ranks = []
-        self._names, numbers = grouping.names, {name: number for number, name in enumerate(self.ranks)}
-        if self.ranks:
-            rank = np.array([numbers.get(each.process, -1) for each in threads], np.int32)[grouping.rows.thread]
-            self._cell = np.where((rank < 0) | (grouping.group < 0), -1, grouping.group * len(self.ranks) + rank)
+        self._grouping, self._names, numbers = grouping, grouping.names, {name: n for n, name in enumerate(self.ranks)}
+        self._rank_of_thread = np.array([numbers.get(each.process, len(self.ranks)) for each in threads], np.int32)
 
     def table(self, by_row: Floats) -> Floats:
         """By named group and rank."""
-        shape = len(self._names) + 1, len(self.ranks)
-        return sums_by(self._cell, by_row, shape[0] * shape[1]).reshape(shape)[:-1]
+        grouping = self._grouping
+        table = np.zeros((len(grouping), len(self.ranks) + 1))  # the last column is for other processes
+        for piece in pieces(len(by_row)):
+            rank = self._rank_of_thread.take(grouping.rows.thread[piece])
+            add_by(grouping.group[piece].astype(np.int32) * table.shape[1] + rank, by_row[piece], table.reshape(-1))
+        return table[:-1, :-1]
 
     def spreads(self, tables: Mapping[str, Floats]) -> Iterator[RankSpread]:
         """`tables` go by series name."""
