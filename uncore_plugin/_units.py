@@ -74,6 +74,11 @@ def count(value: float | None, unit: str, absent: str = NOT_COUNTED) -> str:
     return quantity(round(value or 0) if is_whole else value, unit, absent)
 
 
+def is_nothing(value: float, unit: str) -> bool:
+    """Whether `count` shows 0."""
+    return not value or (abs(value) <= 0.5 and plain_unit(unit) in _WHOLE_UNITS)
+
+
 def count_range(low: float, high: float, unit: str) -> str:
     if plain_unit(unit) in _WHOLE_UNITS and high < 100:
         return f"{math.floor(low)} to {quantity(math.ceil(high), unit)}"

@@ -165,20 +165,22 @@ def node_spans(const double[:] time, const int32_t[::1] nodes, const int32_t[::1
     cdef double[::1] since = np.empty(parents.shape[0]), starts, ends
     cdef int32_t[::1] found
     cdef int32_t old, new
+    cdef bint is_filling
     cdef Py_ssize_t at, count = 0
     for is_filling in (False, True):  # the first round only counts
         results = np.empty(count, np.int32), np.empty(count), np.empty(count)
         found, starts, ends = results
         count = 0
-        for at in range(nodes.shape[0]):
-            old, new = nodes[at - 1] if at else -1, nodes[at]
-            while old != new:
-                if new > old:
-                    since[new] = time[at]
-                    new = parents[new]
-                    continue
-                if is_filling:
-                    found[count], starts[count], ends[count] = old, since[old], time[at]
-                count += 1
-                old = parents[old]
+        with nogil:
+            for at in range(nodes.shape[0]):
+                old, new = nodes[at - 1] if at else -1, nodes[at]
+                while old != new:
+                    if new > old:
+                        since[new] = time[at]
+                        new = parents[new]
+                        continue
+                    if is_filling:
+                        found[count], starts[count], ends[count] = old, since[old], time[at]
+                    count += 1
+                    old = parents[old]
     return results

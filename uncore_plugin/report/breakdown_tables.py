@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from uncore_plugin._units import count, count_range, percent, quantity, rate_unit
+from uncore_plugin._units import count, count_range, is_nothing, percent, quantity, rate_unit
 from uncore_plugin.analysis.summary.query import Query
 from uncore_plugin.analysis.summary.ranking import Ranked, Ranking, total_times
 from uncore_plugin.analysis.summary.records import TIME, RegionTime
@@ -109,7 +109,7 @@ def _estimate_table(ranking: Ranking, top: int, breakdown: Breakdown, query: Que
 
 def shown_as(amount: float | None, unit: str, derived: float | None) -> float | None:
     """A share or a rate is 0 where the amount that it comes from is shown as 0."""
-    return 0.0 if derived and amount is not None and count(amount, unit) == count(0, unit) else derived
+    return 0.0 if derived and amount is not None and is_nothing(amount, unit) else derived
 
 
 def _equal_split_table(ranking: Ranking, top: int, breakdown: Breakdown, query: Query) -> Table:

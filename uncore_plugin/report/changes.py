@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from uncore_plugin._units import count, quantity, rate_unit
+from uncore_plugin._units import count, is_nothing, quantity, rate_unit
 from uncore_plugin._words import counted, listing
 from uncore_plugin.analysis.compare.difference import Change, Difference
 from uncore_plugin.analysis.compare.repeats import Figure, Runs
@@ -16,7 +16,7 @@ from uncore_plugin.report.tables import Table, more_rows
 def _figure(value: float | None, spread: float | None, unit: str) -> str:
     return count(value, unit, "-") + (
         f" \N{PLUS-MINUS SIGN}{spread / value:.1%}"
-        if value and spread is not None and shown_as(value, unit, 1.0)
+        if value and spread is not None and not is_nothing(value, unit)
         else ""
     )
 
@@ -36,12 +36,12 @@ def _rate(rate: float | None, amount: float | None, unit: str) -> str:
 
 def _row(label: str, each: Change, with_inclusive: bool) -> tuple[str, ...]:
     inclusive = each.before_inclusive, each.after_inclusive
-    is_nothing = shown_as(max(each.before or 0, each.after or 0), each.unit, 1.0) == 0
+    is_idle = is_nothing(max(each.before or 0, each.after or 0), each.unit) and bool(each.before or each.after)
     return (
         label,
         _figure(each.before, each.before_spread, each.unit),
         _figure(each.after, each.after_spread, each.unit),
-        "-" if each.change is None or is_nothing or abs(each.change) >= 1000 else f"{each.change:+.1%}",
+        "-" if each.change is None or is_idle or abs(each.change) >= 1000 else f"{each.change:+.1%}",
         *(count(amount, each.unit, "") * with_inclusive for amount in inclusive),
         *map(_rate, (each.before_rate, each.after_rate), inclusive, [each.unit] * 2),
         _remark(each),

@@ -29,12 +29,12 @@ def _joined(found: Presence) -> Presence:
     """Stretches of one region that touch become one."""
     if not len(found.region):
         return found
-    offsets = found.region * (found.ticks + 1)
-    order = np.argsort(offsets + found.start, kind="stable")
-    region, start, offsets = found.region[order], found.start[order], offsets[order]
-    reach = np.maximum.accumulate(offsets + found.end[order])
-    heads = np.flatnonzero(np.append(True, offsets[1:] + start[1:] > reach[:-1]))
-    return Presence(found.ticks, region[heads], start[heads], np.maximum.reduceat(reach - offsets, heads))
+    # With the regions laid end to end on one axis, a gap is where the k-th start comes after the (k - 1)-th end.
+    length = found.ticks + 1
+    starts, ends = (np.sort(found.region * length + each) for each in (found.start, found.end))
+    gaps = starts[1:] > ends[:-1]
+    region, start = np.divmod(starts[np.append(True, gaps)], length)
+    return Presence(found.ticks, region, start, ends[np.append(gaps, True)] - region * length)
 
 
 def _within(found: Presence, most: int) -> Presence:

@@ -105,12 +105,13 @@ def _with_page(
     from uncore_plugin.analysis.series.loading import load
     from uncore_plugin.report.html.page import write_html
     from uncore_plugin.trace.format.page import SIGNATURE
-    from uncore_plugin.trace.merge.merge import merge
     from uncore_plugin.trace.read.files import traces_in
 
     page, trace = output_path(arguments.html, arguments.force, SIGNATURE), arguments.trace
     with ExitStack() as cleanup:
         if traces_in(trace):
+            from uncore_plugin.trace.merge.merge import merge
+
             trace = Path(cleanup.enter_context(TemporaryDirectory(prefix="uncore-trace-")), trace.resolve().name)
             merge([arguments.trace], trace, progress=progress)
         results = Results(load(trace, part, progress), progress, settings)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from uncore_plugin._units import count, count_range, plain_unit, printable
+from uncore_plugin._units import plain_unit, printable
 from uncore_plugin.analysis.evidence.frames import LINE_SEPARATOR
 from uncore_plugin.analysis.hosts.measures import Measure, measures_of
 from uncore_plugin.analysis.hosts.results import Results
@@ -15,12 +15,12 @@ _MOST_LINES = 10
 
 
 def _line(measure: Measure, name: str) -> list[Any]:
-    """Its name, and then each figure as its text and what it is sorted by."""
-    own, low, high = measure.own[name], measure.low.get(name, 0.0), measure.high.get(name)
-    bounds: tuple[str, float | None] = "", None
-    if high is not None:
-        bounds = count_range(low, high, measure.unit), float(f"{high - low:.5g}")
-    return [printable(name.rpartition(LINE_SEPARATOR)[2]), (count(own, measure.unit), float(f"{own:.5g}")), bounds]
+    """Its name, its estimate, and its bounds if it has any."""
+    bounds = (measure.low.get(name, 0.0), measure.high[name]) if name in measure.high else ()
+    return [
+        printable(name.rpartition(LINE_SEPARATOR)[2]),
+        *(float(f"{each:.5g}") for each in (measure.own[name], *bounds)),
+    ]
 
 
 def flame_data(results: Results) -> dict[str, Any] | None:

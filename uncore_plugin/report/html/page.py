@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from uncore_plugin import __version__
 from uncore_plugin._durations import format_duration
@@ -96,11 +97,19 @@ def _tables(summary: Summary) -> Iterator[tables.Table]:
     yield from branch_tables(summary, 10)
 
 
+def _data(results: Results) -> dict[str, Any]:
+    """The charts are mostly NumPy's work, which leaves Python free for the tables meanwhile."""
+    activities = activities_of(results)
+    with ThreadPoolExecutor(1) as pool:
+        charts = pool.submit(chart_data, results, activities)
+        others = region_data(results.summary, activities) | {"flame": flame_data(results)}
+    return charts.result() | others
+
+
 def write_html(results: Results, out: BinaryIO) -> None:
     results = with_implied_units(results)
     summary = results.summary
-    activities = activities_of(results)
-    data = chart_data(results, activities) | region_data(summary, activities) | {"flame": flame_data(results)}
+    data = _data(results)
     script = assets(*_SCRIPTS)
     notes = [*summary.warnings, *filter(None, [(summary.time_axis or {}).get("statement")])]
     name, headline = results.data.path.resolve().parent.name, summary.run and summary.run.headline

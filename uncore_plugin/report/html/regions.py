@@ -15,8 +15,8 @@ from uncore_plugin.report.breakdown_tables import region_table, time_table
 from uncore_plugin.report.html.markup import sort_key
 from uncore_plugin.trace.read.series_info import place_label
 
-_SHARED_ROWS, _FEWEST_ROWS = 8000, 10
-"""The first table and that of the times have every region. The others share these rows."""
+_SHARED_ROWS, _FEWEST_ROWS, _ROWS_OF_A_PLACE = 8000, 10, 100
+"""The first table and that of the times have every region. The others share these rows, up to so many a place."""
 _MOST_DETAILED_ROWS = 20_000
 
 
@@ -38,8 +38,10 @@ def _tables(summary: Summary) -> Iterator[tuple[int, tables.Table, bool]]:
     for number, each in enumerate(summary.breakdowns):
         breakdown = replace(each, paths=())  # the page sorts its rows, which would tear a tree apart
         rankings, found = list(_rankings(summary, breakdown)), []
+        overall = sum(summary.query.fitted or not ranking.series for ranking in breakdown.rankings)
         for at, ranking in enumerate(rankings):
             top = max(_FEWEST_ROWS, _SHARED_ROWS // (len(rankings) - 1)) if at else len(ranking.rows)
+            top = top if at < overall else min(top, _ROWS_OF_A_PLACE)
             found.append((region_table(ranking, top, breakdown, summary.query), len(ranking.rows) <= top))
         found.append((time_table(breakdown, len(breakdown.times), summary.query), True))
         yield from ((number, table, whole) for table, whole in found if table.rows)

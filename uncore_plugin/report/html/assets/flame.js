@@ -55,12 +55,16 @@ function showLines() {
   const node = flame.focus >= 0 ? flame.focus : own.reduce((best, amount, at) => (amount > own[best] ? at : best), 0);
   const name = data.flame.names[node];
   byId("lines-title").textContent = `Hottest lines of ${data.flame.functions[name]}, from all its callers`;
-  const figure = ([text, key]) => {
+  const { unit } = flame.measure;
+  const figure = (text, key) => {
     const cell = element("td", { className: "number" }, text);
-    if (key !== null) cell.dataset.key = key;
+    if (text) cell.dataset.key = key;
     return cell;
   };
-  const rows = lines[name].map(([line, ...figures]) => element("tr", {}, element("td", {}, line), ...figures.map(figure)));
+  const rows = lines[name].map(([line, amount, low, high]) => element(
+    "tr", {}, element("td", {}, line), figure(count(amount, unit), amount),
+    figure(high === undefined ? "" : countRange(low, high, unit), high - low),
+  ));
   for (const head of byId("line-table").tHead.rows[0].cells) head.ariaSort = null;
   byId("line-table").tBodies[0].replaceChildren(...rows);
   byId("line-table").hidden = byId("lines-title").hidden = !rows.length;

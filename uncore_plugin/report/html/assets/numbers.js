@@ -13,6 +13,20 @@ function quantity(value, unit, size = value) {
   return `${+(value / 1000 ** power).toPrecision(4)} ${prefix}${space}${unit}`.trim();
 }
 
+const isWhole = (unit) => ["B", "events", "cycles", "flop"].includes(unit);
+
+// An estimate: there is no part of an event or a byte.
+function count(value, unit) {
+  return quantity(isWhole(unit) ? Math.round(value) : value, unit);
+}
+
+// Three digits of the upper end, both rounded outwards.
+function countRange(low, high, unit) {
+  const step = Math.max(10 ** (Math.floor(Math.log10(high)) - 2), isWhole(unit) ? 1 : 0) || 1;
+  const lower = quantity(Math.floor(low / step) * step, unit, high).split(" ")[0];
+  return `${lower} to ${quantity(Math.ceil(high / step) * step, unit, high)}`;
+}
+
 function roundStep(rough) {
   const power = 10 ** Math.floor(Math.log10(rough));
   return power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
