@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from pathlib import Path
@@ -27,6 +26,8 @@ def split_keeping_paths(text: str, separators: str = ",") -> list[str]:
 
 def read_user_file(path: Path, limit: int) -> str:
     """It may have any line ends and a byte-order mark, and be UTF-16 or Latin-1."""
+    from ftfy import guess_bytes  # slow to import, and most commands read no such file
+
     try:
         with open(path, "rb") as file:
             data = file.read(limit + 1)
@@ -35,9 +36,9 @@ def read_user_file(path: Path, limit: int) -> str:
     if len(data) > limit:
         raise UsageError(f"cannot read {path}: it is larger than the limit of {limit >> 20} MiB.")
     try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+        text = guess_bytes(data)[0].removeprefix("\N{BYTE ORDER MARK}")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"cannot read {path}: it is damaged {error.encoding}. Save it as UTF-8.") from error
     if "\0" in text:
         raise UsageError(f"cannot read {path}: it is not text. Save it as UTF-8.")
     return re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ").rstrip("\x1a")
