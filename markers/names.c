@@ -65,6 +65,11 @@ uint32_t number_of_name(const char *text, size_t most) {
     }
 }
 
+const char *text_of_name(uint32_t number, size_t *length) {
+    *length = number < MOST_NAMES ? kept_of(__atomic_load_n(&names[number].length, __ATOMIC_ACQUIRE)) : 0;
+    return *length ? text_at(names[number].start) : NULL;
+}
+
 /* The shared block that mirrors a private one. A thread that loses the race for it leaves a block unused. */
 static uint16_t shared_text_block(struct shared *shared, uint32_t index) {
     uint16_t block = __atomic_load_n(&shared->text_blocks[index], __ATOMIC_ACQUIRE);

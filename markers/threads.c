@@ -56,6 +56,14 @@ static pthread_key_t ending;
 static bool has_key;
 static uint64_t first_cycles, first_nanoseconds;
 
+marker_observer observer;
+uint32_t observed_library;
+
+INLINE void tell_observer(enum record_kind kind, uint32_t name, uint32_t detail, double amount, double model_bytes) {
+    marker_observer told = current_observer();
+    if (unlikely(told)) told(&(struct marker){observed_library, kind, name, detail, amount, model_bytes});
+}
+
 INLINE uint64_t now(void) { return in_cycles ? read_cycles() : read_nanoseconds(); }
 
 static bool add_block(struct thread *self) {
@@ -210,6 +218,7 @@ INLINE void release(struct thread *self) {
 }
 
 void begin_region(uint32_t name, uint32_t flags) {
+    tell_observer(REGION_BEGIN, name, flags, 0, 0);
     struct thread *self = acquire();
     if (!self) return;
     if (unlikely(!share_name(self->shared, name))) {
@@ -265,6 +274,7 @@ INLINE bool end_call(struct thread *self, uint32_t name, bool tallied) {
 }
 
 INLINE bool end(uint32_t name, bool tallied) {
+    tell_observer(REGION_END, name, 0, 0, 0);
     struct thread *self = acquire();
     if (!self) return true;
     bool was_open = end_call(self, name, tallied);
@@ -277,6 +287,7 @@ bool end_region(uint32_t name) { return end(name, false); }
 bool end_and_tally(uint32_t name) { return end(name, true); }
 
 void add_work(uint32_t name, double amount, uint32_t unit, double model_bytes) {
+    tell_observer(REGION_WORK, name, unit, amount, model_bytes);
     struct thread *self = acquire();
     if (!self) return;
     if (!share_name(self->shared, name) || !share_name(self->shared, unit)) {

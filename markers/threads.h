@@ -4,8 +4,14 @@
 #include <stdbool.h>
 
 #include "layout.h"
+#include "observer.h"
 
 #define EXPORTED __attribute__((visibility("default")))
+
+extern marker_observer observer;
+extern uint32_t observed_library;
+
+static inline marker_observer current_observer(void) { return __atomic_load_n(&observer, __ATOMIC_ACQUIRE); }
 
 /* Makes the system calls that the process's first marker would. */
 void prepare_process(void);

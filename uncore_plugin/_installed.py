@@ -8,6 +8,7 @@ import uncore_plugin
 from uncore_plugin._errors import UncoreError
 
 MARKER_LIBRARY = "lib/libuncore_trace.so"
+PRELOAD_LIBRARY = "lib/libuncore_trace_preload.so"
 
 
 def installed_file(name: str) -> Path:

@@ -23,5 +23,5 @@ cdef class ThreadCounters:
     cdef Py_ssize_t group_count, width
     cdef readonly uint64_t failures
 
-    cdef void advance(self, Group *group) noexcept
-    cdef void read(self, uint64_t *values, bint only_fresh) noexcept
+    cdef void advance(self, Group *group) noexcept nogil
+    cdef void read(self, uint64_t *values, bint only_fresh) noexcept nogil

@@ -39,7 +39,7 @@ cdef class ThreadCounters:
         free(self.answer)
         free(self.sums)
 
-    cdef void advance(self, Group *group) noexcept:
+    cdef void advance(self, Group *group) noexcept nogil:
         """Adds what a group has counted since its last read."""
         cdef Py_ssize_t index, size = (VALUES + group.size) * sizeof(uint64_t)
         cdef uint64_t enabled, running, change
@@ -59,7 +59,7 @@ cdef class ThreadCounters:
             term.last += change
             self.sums[term.series] += <uint64_t>(<double>change * enabled / running) if running < enabled else change
 
-    cdef void read(self, uint64_t *values, bint only_fresh) noexcept:
+    cdef void read(self, uint64_t *values, bint only_fresh) noexcept nogil:
         """A series is all ones if it failed or never had a turn; with `only_fresh`, if it had none since last time."""
         cdef Py_ssize_t index, term
         cdef Group *group

@@ -1,7 +1,7 @@
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
-from uncore_plugin._native.thread_counters import ThreadCounters
+from uncore_plugin._native.thread_log import LogSupply, ThreadLog
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -12,52 +12,56 @@ class Region:
     def __exit__(self, kind: object, error: object, traceback: object) -> None: ...
     def __call__(self, function: _Function) -> _Function: ...
 
-class ThreadLog:
-    """One thread's records. Any thread may call its methods."""
+class Library:
+    def __init__(self, path: bytes, decorate: Callable[[Region, Any], Any], by_name: bool) -> None:
+        """With `by_name`, a library of that name which is loaded already is taken instead."""
 
-    counters: ThreadCounters | None
     @property
-    def uncounted(self) -> int:
-        """How many regions it entered without counters."""
+    def reaches_sessions(self) -> bool:
+        """False for another release's, which cannot be observed."""
 
-    def entries_by_package(self) -> dict[int, int]:
-        """How many regions it entered on each."""
-
-    def leave_all(self) -> None: ...
-    def store_counts(self) -> None: ...
-    def store_pause(self, since: int) -> None:
-        """Mark a pause that began at the monotonic time `since`, and ends now."""
-
-    def take(self) -> bytes:
-        """The records since the last call."""
+    def region(self, name: str) -> Region: ...
+    def add_work(self, region: Region, amount: float, unit: bytes, model_bytes: float) -> None: ...
+    def set_paused(self, paused: bool) -> None: ...
 
 class Recorder:
-    active: bool
-    """While it is false, regions do nothing."""
     @property
-    def names(self) -> list[str]:
-        """The regions, by number."""
+    def active(self) -> bool:
+        """It is between `start` and `stop`. Otherwise regions do nothing."""
 
     @property
-    def dropped(self) -> int:
-        """Visits left out because `most_bytes` were waiting to be taken."""
+    def supply(self) -> LogSupply: ...
+    @property
+    def without_log(self) -> int:
+        """Markers that were lost because too many new threads called them at once."""
 
     @property
-    def split(self) -> int:
-        """Visits cut in two because a region around them ended first."""
-
+    def bad_handles(self) -> int: ...
+    @property
+    def bad_work(self) -> int: ...
     def __init__(
         self,
-        most_bytes: int,
-        package_of: dict[int, int],
-        check: Callable[[object], str],
+        supply: LogSupply,
+        check: Callable[[object], tuple[str, int]],
         attach: Callable[[], ThreadLog | None],
-        list_logs: Callable[[], Iterable[ThreadLog]],
         decorate: Callable[[Region, Any], Any],
     ) -> None:
-        """`package_of` is by CPU. `check` sees each new name, and `attach` gives the calling thread's log."""
+        """`check` sees each new name and gives its number, and `attach` gives the calling thread's log."""
 
-    def new_log(self) -> ThreadLog: ...
+    def start(self) -> None:
+        """Raises OverflowError if too many run already."""
+
+    def stop(self) -> None: ...
+    def log_of(self, thread: int) -> ThreadLog: ...
+    def adopt(self) -> list[ThreadLog]:
+        """The logs that threads have got since the last call."""
+
+    def forget(self, log: ThreadLog) -> None:
+        """Its thread has ended, and another may get its id."""
+
     def region(self, name: str) -> Region: ...
+
+def marker_of(key: int) -> tuple[str | None, str, str | None]:
+    """A marker's name, its kind (`plain`, `kernel` or `work`) and its unit. None is a name beyond the limit."""
 
 def is_own_thread(thread: int) -> bool: ...

@@ -1,32 +1,39 @@
-"""Markers for a program that runs under `uncore-trace record -m`. Without a recorder they do nothing."""
+"""Markers, for `uncore-trace record -m` and for every running `Session`. Without either they do nothing."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, overload
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin._installed import MARKER_LIBRARY, installed_file
-from uncore_plugin._native.marker_calls import Library, MarkedRegion
+from uncore_plugin._installed import MARKER_LIBRARY, PRELOAD_LIBRARY, installed_file
+from uncore_plugin._native.regions import Library, Region
 from uncore_plugin.api.decorators import decorate
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def _load() -> Library:
-    path = installed_file(MARKER_LIBRARY)
+def _load(name: str, by_name: bool) -> Library:
+    path = installed_file(name)
     try:
-        return Library(os.fsencode(path), decorate)
+        return Library(os.fsencode(path), decorate, by_name)
     except OSError as error:
         raise UncoreError(f"cannot load {path}: {error}. Install uncore-trace again.") from error
 
 
-_library = _load()
+_library = _load(MARKER_LIBRARY, by_name=True)
+
+
+@cache
+def reach_sessions() -> bool:
+    """Whether the process's markers can. Kokkos opens the second library by its path, so that is observed too."""
+    return _library.reaches_sessions and _load(PRELOAD_LIBRARY, by_name=False).reaches_sessions
 
 
 @overload
-def region(name: str, /) -> MarkedRegion: ...
+def region(name: str, /) -> Region: ...
 @overload
 def region(function: _Function, /) -> _Function: ...
 def region(name: Any, /) -> Any:

@@ -20,12 +20,14 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from uncore_plugin._errors import UncoreError, UsageError, reason
 from uncore_plugin._native.regions import Region, is_own_thread
 from uncore_plugin.api.decorators import decorate
+from uncore_plugin.api.markers import reach_sessions
 from uncore_plugin.api.reading import Reading, count_of
 from uncore_plugin.api.setup import Duration, Names, empty_setup, make_setup, names_of, nanoseconds_of, request_of, tell
 from uncore_plugin.record.job.confinement import Confinement
 from uncore_plugin.record.job.launchers import batch_job_id
 from uncore_plugin.record.producers.addresses import AUTO, AddressProducer
 from uncore_plugin.record.producers.counters import CounterProducer
+from uncore_plugin.record.producers.markers.detection import about_missed_in_process
 from uncore_plugin.record.producers.regions import RegionProducer
 from uncore_plugin.record.producers.unregistered import UnregisteredThreads
 from uncore_plugin.record.recording import Recording
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from uncore_plugin.api.trace import Trace
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_OTHER_LIBRARY = "Markers are left out of this session, as the process has loaded another release's marker library."
 _running: dict[Path, Session] = {}
 """By output folder."""
 
@@ -142,6 +145,7 @@ class Session:
                 producers.append(UnregisteredThreads(self._threads.ever_registered, missing))
             recording = Recording(self._setup.plan, producers, Output(self._folder, self._force))
             recording.warn_of(Confinement(self._setup.plan, os.environ).warnings)
+            recording.warn_of(lambda: [] if reach_sessions() else [_OTHER_LIBRARY])
             recording.run = self._description()
             recording.start(self._starts_paused)
             self._recording = recording
@@ -288,6 +292,7 @@ class Session:
             self._recording.run = replace(self._description(), ending=ending, cut=cut)
             cleanup.close()
             found = [*self._recording.stop().warnings, *self._threads.warnings()]
+        found += dict.fromkeys(about_missed_in_process())
         found += self._addresses.warnings() if self._addresses else []
         return [warning for warning in found if warning not in self._setup.plan.notes]
 

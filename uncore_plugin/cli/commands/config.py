@@ -6,7 +6,7 @@ import argparse
 import shlex
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin._installed import MARKER_LIBRARY, installed_file
+from uncore_plugin._installed import MARKER_LIBRARY, PRELOAD_LIBRARY, installed_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cflags", action="store_true", help="the compiler's flags, for C and C++")
     add("--fortran-module", action="store_true", help="the module's source file, to compile ahead of the program")
     add("--libs", action="store_true", help="the linker's flags, with the run path")
+    add("--preload", action="store_true", help="the library for LD_PRELOAD and KOKKOS_TOOLS_LIBS, in a Session")
     add("--prefix", action="store_true", help="the folder for CMAKE_PREFIX_PATH")
     add("--pkg-config-path", action="store_true", help="the folder for PKG_CONFIG_PATH")
     parser.epilog = "Example: cc app.c $(uncore-trace config --cflags --libs). Words are quoted if a shell needs it."
@@ -28,12 +29,16 @@ def run(arguments: argparse.Namespace) -> int:
         words.append(str(installed_file("include/uncore_trace.f90")))
     if arguments.libs:
         words += [f"-L{libraries}", *_run_path(str(libraries)), "-luncore_trace"]
+    if arguments.preload:
+        words.append(str(installed_file(PRELOAD_LIBRARY)))
     if arguments.prefix:
         words.append(str(libraries.parent))
     if arguments.pkg_config_path:
         words.append(str(libraries / "pkgconfig"))
     if not words:
-        raise UsageError("say what to print: --cflags, --libs, --fortran-module, --prefix or --pkg-config-path.")
+        raise UsageError(
+            "say what to print: --cflags, --libs, --fortran-module, --preload, --prefix or --pkg-config-path."
+        )
     print(shlex.join(words))
     return 0
 

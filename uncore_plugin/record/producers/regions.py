@@ -11,18 +11,20 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin._native.regions import Recorder, Region, ThreadLog, is_own_thread
+from uncore_plugin._native.marker_rings import SURPLUS, UNNAMED
+from uncore_plugin._native.regions import Recorder, Region, is_own_thread, marker_of
+from uncore_plugin._native.thread_log import LogSupply, ThreadLog
 from uncore_plugin.machine.machine import Machine
 from uncore_plugin.plan.model import Lane
 from uncore_plugin.record.counters.tasks import TaskCounters
 from uncore_plugin.record.producers.addresses import AddressProducer
+from uncore_plugin.record.producers.markers.definitions import MOST_REGIONS, MOST_THREADS, Definitions
+from uncore_plugin.record.producers.markers.troubles import warnings_about
 from uncore_plugin.record.producers.producer import Producer
 from uncore_plugin.record.stopwatch import Stopwatch
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind
 from uncore_plugin.trace.format.members import Member
 
-MOST_THREADS = 65_536
-MOST_REGIONS = 100_000
 LONGEST_NAME = 4096
 MOST_WAITING_BYTES = 64 * 2**20
 
@@ -60,9 +62,9 @@ class RegionProducer(Producer):
         self._machine = machine
         self._lane = lane
         self._addresses = addresses
-        self.recorder = Recorder(
-            MOST_WAITING_BYTES, machine.topology.package_of, self._check_name, self._attach, self._logs, decorate
-        )
+        supply = LogSupply(MOST_WAITING_BYTES, machine.topology.package_of)
+        self.recorder = Recorder(supply, self._check_name, self._attach, decorate)
+        self._definitions = Definitions()
         self._lock = threading.RLock()
         self._all: list[_Thread] = []
         self._alive: dict[int, _Thread] = {}
@@ -71,7 +73,7 @@ class RegionProducer(Producer):
         """Those whose last records are still to be taken."""
         self._names: Counter[str] = Counter()
         self._paused = self._too_many = False
-        self._told_threads = self._told_regions = 0
+        self._told_threads = 0
         self._unsaid: dict[str, Any] = {"members": [member.as_json() for member in members]}
 
     def open(self, cleanup: ExitStack) -> None:
@@ -79,7 +81,10 @@ class RegionProducer(Producer):
 
     def start(self, paused: bool) -> None:
         self._paused = paused
-        self.recorder.active = True
+        try:
+            self.recorder.start()
+        except OverflowError:
+            raise UsageError("too many sessions are running in this process. Close some.") from None
         self.register(threading.get_native_id(), threading.current_thread().name)
 
     def register(self, thread_id: int, name: str) -> None:
@@ -121,29 +126,35 @@ class RegionProducer(Producer):
 
     def _close(self) -> None:
         with self._lock:
-            self.recorder.active = False
+            self.recorder.stop()
+            self._adopt()
             for thread in list(self._alive.values()):
                 self._end(thread)
             self._unsaid.update(warnings=self.warnings(), coverage=self._coverage())
 
     def leave_to_parent(self) -> None:
-        self.recorder.active = False
+        """The recorder stops by itself in a child. Another thread may have held the lock at the fork."""
+        self._lock = threading.RLock()
 
     def totals(self) -> list[ThreadTotals]:
         with self._lock:
             return [
-                ThreadTotals(thread.name, thread.counters.native.values(), thread.watch.read())
+                ThreadTotals(thread.name, thread.log.values_of(thread.counters.native), thread.watch.read())
                 for thread in self._all
                 if thread.counters
             ]
 
     def warnings(self) -> list[str]:
-        recorder, found = self.recorder, []
-        if recorder.dropped:
-            found.append(f"{recorder.dropped:,} region visits were dropped, as the disk could not keep up with them.")
-        if recorder.split:
+        recorder, supply = self.recorder, self.recorder.supply
+        troubles = Counter(bad_handles=recorder.bad_handles, bad_work=recorder.bad_work)
+        found = list(warnings_about(troubles + self._definitions.left_out, {}))
+        if recorder.without_log:
+            found.append(f"{recorder.without_log:,} markers were lost, as too many new threads called them at once.")
+        if supply.dropped:
+            found.append(f"{supply.dropped:,} region visits were dropped, as the disk could not keep up with them.")
+        if supply.split:
             found.append(
-                f"{recorder.split:,} region visits were cut in two, as regions did not end in the reverse order of "
+                f"{supply.split:,} region visits were cut in two, as regions did not end in the reverse order of "
                 "their entries, so their calls and inclusive figures are not exact. Around `yield` or `await`, use the "
                 "region as a decorator."
             )
@@ -165,27 +176,51 @@ class RegionProducer(Producer):
         with self._lock:
             self._end_exited()
             known = (*self._ended, *self._alive.values())
-            logs = {thread.number: records for thread in known if (records := thread.log.take())}
+            logs = {thread.number: records for thread in known if (records := thread.log.take(self._number_of))}
             entries = [(thread.number, thread.log.entries_by_package()) for thread in known if thread.number in logs]
-            threads, regions = self._all[self._told_threads :], self.recorder.names[self._told_regions :]
+            threads, regions = self._all[self._told_threads :], self._definitions.take_news()
             self._told_threads += len(threads)
-            self._told_regions += len(regions)
             news, self._unsaid, self._ended = self._unsaid, {}, []
-        if threads or regions:
-            news.update(threads=[thread.name for thread in threads], regions=regions)
+        if threads:
+            news.update(threads=[thread.name for thread in threads])
         if entries:
             news.update(entries=entries)
         definitions = [Chunk(ChunkKind.THREAD_DEFINITIONS, 0, json.dumps(news).encode())] if news else []
-        return definitions + [Chunk(ChunkKind.THREAD_EVENTS, number, records) for number, records in logs.items()]
+        return (
+            definitions
+            + regions
+            + [Chunk(ChunkKind.THREAD_EVENTS, number, records) for number, records in logs.items()]
+        )
 
-    def _check_name(self, name: object) -> str:
+    def _check_name(self, name: object) -> tuple[str, int]:
         if not isinstance(name, str) or not name or "\0" in name:
             raise UsageError(f"a region's name is a string that is not empty and has no NUL, and {name!r:.60} is not.")
         if len(name) > LONGEST_NAME:
             raise UsageError(f"a region's name has {len(name):,} characters. The limit is {LONGEST_NAME:,}.")
-        if len(self.recorder.names) >= MOST_REGIONS:
-            raise UsageError(f"a session takes {MOST_REGIONS:,} different region names at most. Use fewer names.")
-        return str.__str__(name)
+        with self._lock:
+            if not self._definitions.has_room_for_region(text := str.__str__(name), "plain"):
+                raise UsageError(f"a session takes {MOST_REGIONS:,} different region names at most. Use fewer names.")
+            return text, self._definitions.region(text, "plain")
+
+    def _number_of(self, key: int) -> int:
+        """Of a marker's region, or of its work in one unit."""
+        name, kind, unit = marker_of(key)
+        if name is None or (kind == "work" and unit is None):
+            self._definitions.left_out["surplus_names"] = 1
+        name = SURPLUS if name is None else name or UNNAMED
+        if kind != "work":
+            return self._definitions.region(name, kind)
+        if (number := self._definitions.measure(name, SURPLUS if unit is None else unit or "units")) < 0:
+            self._definitions.left_out["surplus_work"] += 1
+        return number
+
+    def _adopt(self) -> None:
+        """Take up the threads that have only called markers so far."""
+        for log in self.recorder.adopt():
+            if log.thread not in self._alive:
+                names = (known.name for known in threading.enumerate() if known.native_id == log.thread)
+                if not self._find(log.thread, next(names, f"thread {log.thread}")):
+                    self.recorder.forget(log)
 
     def _attach(self) -> ThreadLog | None:
         thread = self._alive.get(threading.get_native_id())
@@ -194,9 +229,6 @@ class RegionProducer(Producer):
                 if self.recorder.active:
                     thread = self._find(threading.get_native_id(), threading.current_thread().name)
         return thread.log if thread else None
-
-    def _logs(self) -> list[ThreadLog]:
-        return [thread.log for thread in list(self._alive.values())]
 
     def _find(self, thread_id: int, name: str) -> _Thread | None:
         if thread_id not in self._alive:
@@ -208,7 +240,7 @@ class RegionProducer(Producer):
                 self._names[name] += 1
                 unique = f"{name} #{self._names[name]}"
             self._names[unique] = 1
-            self._alive[thread_id] = _Thread(len(self._all), thread_id, unique, self.recorder.new_log())
+            self._alive[thread_id] = _Thread(len(self._all), thread_id, unique, self.recorder.log_of(thread_id))
             self._all.append(self._alive[thread_id])
         return self._alive[thread_id]
 
@@ -247,10 +279,12 @@ class RegionProducer(Producer):
     def _end(self, thread: _Thread) -> None:
         thread.log.leave_all()
         self._release(thread)
+        self.recorder.forget(thread.log)
         self._ended.append(self._alive.pop(thread.id))
 
     def _end_exited(self) -> None:
         """The kernel keeps an ended thread's counts for as long as its counters are open."""
+        self._adopt()
         for thread in [thread for thread in self._alive.values() if not is_own_thread(thread.id)]:
             self._end(thread)
 

@@ -1,4 +1,4 @@
-"""Numbers the processes, threads, regions and units of work that markers name, for the whole node."""
+"""Numbers the processes, threads, regions and units of work that markers name, for a whole recording."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from uncore_plugin._native.marker_rings import SURPLUS
-from uncore_plugin.record.producers.regions import MOST_REGIONS, MOST_THREADS
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind
 from uncore_plugin.trace.format.markers import CHUNK_VERSION
 
+MOST_THREADS = 65_536
+MOST_REGIONS = 100_000
 MOST_MEASURES = 10_000
 
 
@@ -37,8 +38,11 @@ class Definitions:
         self.left_out["surplus_threads"] += self.threads >= MOST_THREADS
         return self.threads < MOST_THREADS
 
+    def has_room_for_region(self, name: str, kind: str) -> bool:
+        return (name, kind) in self._regions or len(self._regions) < MOST_REGIONS
+
     def region(self, name: str, kind: str) -> int:
-        if (name, kind) not in self._regions and len(self._regions) >= MOST_REGIONS:
+        if not self.has_room_for_region(name, kind):
             self.left_out["surplus_names"] = 1
             name = SURPLUS
         if (name, kind) not in self._regions:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from uncore_plugin._installed import MARKER_LIBRARY, installed_file
+from uncore_plugin._installed import MARKER_LIBRARY, PRELOAD_LIBRARY, installed_file
 from uncore_plugin.record.caller import Caller
 from uncore_plugin.symbols.elf import BadElfError, ElfFile
 from uncore_plugin.symbols.files import open_regular
@@ -96,3 +96,13 @@ def about_missed(libraries: Iterable[str]) -> Iterator[str]:
     """For a run without the preloaded library, in which these files were mapped."""
     if found := next((name for name in map(os.path.basename, libraries) if FOREIGN_LIBRARY.match(name)), None):
         yield f"The command loaded {found}, which its own files did not show. Add -m to record those regions too."
+
+
+def about_missed_in_process() -> Iterator[str]:
+    """For a session, which cannot preload anything into its own process."""
+    with open("/proc/self/maps", errors="replace") as maps:
+        loaded = {Path(line.split(maxsplit=5)[-1].strip()).name for line in maps}
+    for name in sorted(filter(FOREIGN_LIBRARY.match, loaded)):
+        whose, variable = ("LIKWID", "LD_PRELOAD") if "likwid" in name else ("Kokkos", "KOKKOS_TOOLS_LIBS")
+        if Path(PRELOAD_LIBRARY).name not in os.environ.get(variable, ""):
+            yield f"{whose}'s markers are left out. Start Python with {variable}=$(uncore-trace config --preload)."

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError, reason
-from uncore_plugin._installed import installed_file
+from uncore_plugin._installed import PRELOAD_LIBRARY, installed_file
 from uncore_plugin.record.caller import Caller
 
 _SOCKET = "UNCORE_TRACE_MARKERS"
-_PRELOADED = "libuncore_trace_preload.so"
+_PRELOADED = Path(PRELOAD_LIBRARY).name
 _KOKKOS = ("KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY")  # the second is for releases before 3.7
 
 
@@ -52,7 +52,7 @@ def marker_environment(
 
 def _library_for(program: str, caller: Caller | None) -> Path:
     """The library to preload. The dynamic loader would complain of one that does not suit, on the program's stderr."""
-    library = installed_file(f"lib/{_PRELOADED}")
+    library = installed_file(PRELOAD_LIBRARY)
     if re.search("[:;]", str(library)):
         raise UncoreError(f"{library.parent} has a colon or semicolon in its path. Install uncore-trace elsewhere.")
     try:

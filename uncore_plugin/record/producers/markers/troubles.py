@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from uncore_plugin._native.marker_rings import LIMITS, SURPLUS, UNNAMED
-from uncore_plugin.record.producers.markers.definitions import MOST_MEASURES
-from uncore_plugin.record.producers.regions import MOST_THREADS
+from uncore_plugin.record.producers.markers.definitions import MOST_MEASURES, MOST_THREADS
 
 NO_MARKERS = (
     "The command called no marker, so the trace has no regions. LIKWID's need -DLIKWID_PERFMON and dynamic linking, "
