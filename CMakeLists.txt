@@ -47,7 +47,7 @@ foreach(source IN LISTS modules)
 endforeach()
 
 # Both C libraries include launchers.h, which gets the rows of the table that Python reads.
-set(launcher_table uncore_plugin/record/job/launchers.txt)
+set(launcher_table uncore_plugin/record/launchers.txt)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${launcher_table}")
 file(STRINGS "${launcher_table}" launcher_rows REGEX "^[a-z]")
 list(TRANSFORM launcher_rows REPLACE "[^ ]+" "\"\\0\",")

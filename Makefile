@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE := CMakeLists.txt $(wildcard cython/*/* markers/*.* markers/*/* scorep_glue/*) uncore_plugin/record/job/launchers.txt
+NATIVE := CMakeLists.txt $(wildcard cython/*/* markers/*.* markers/*/* scorep_glue/*) uncore_plugin/record/launchers.txt
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 BUILD := MAKEFLAGS= PATH="$(abspath $(BIN)):$$PATH" $(INSTALL) --no-build-isolation -Cbuild-dir=build -e
 

@@ -24,7 +24,7 @@ from uncore_plugin.api.markers import reach_sessions
 from uncore_plugin.api.reading import Reading, count_of
 from uncore_plugin.api.setup import Duration, Names, empty_setup, make_setup, names_of, nanoseconds_of, request_of, tell
 from uncore_plugin.record.job.confinement import Confinement
-from uncore_plugin.record.job.launchers import batch_job_id
+from uncore_plugin.record.launchers import batch_job_id
 from uncore_plugin.record.producers.addresses import AUTO, AddressProducer
 from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.producers.markers.detection import about_missed_in_process

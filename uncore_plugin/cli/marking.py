@@ -36,7 +36,7 @@ class Marking:
         Nor is a library then preloaded into a command that shows no need for it.
         """
         from uncore_plugin.record.job.election import meeting_name
-        from uncore_plugin.record.job.launchers import find_launch
+        from uncore_plugin.record.launchers import find_launch
         from uncore_plugin.record.producers.markers.detection import needs_preload
         from uncore_plugin.record.producers.markers.environment import marker_environment
 

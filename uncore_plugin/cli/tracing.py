@@ -16,7 +16,7 @@ from uncore_plugin.cli.marking import Marking, add_marker_argument, can_take_mar
 from uncore_plugin.cli.measuring import job_from
 from uncore_plugin.cli.options import add_output, add_selection, request_from
 from uncore_plugin.cli.streams import tell
-from uncore_plugin.record.job.launchers import default_output
+from uncore_plugin.record.launchers import default_output
 from uncore_plugin.record.stacks.settings import StackSettings
 from uncore_plugin.trace.format.repetition import Repetition
 from uncore_plugin.trace.format.ticks import missed_share

@@ -133,7 +133,7 @@ class Watching:
         terminal = self.printer.stream
         if not terminal or not terminal.isatty():
             return self._print_interval
-        from uncore_plugin.record.job.launchers import rank_in_job
+        from uncore_plugin.record.launchers import rank_in_job
         from uncore_plugin.report.terminal.screen import Screen, can_redraw
 
         beside_command = bool(self._arguments.command)

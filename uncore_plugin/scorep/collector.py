@@ -19,7 +19,7 @@ from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin.plan.model import Plan
-from uncore_plugin.record.job.launchers import batch_job_id
+from uncore_plugin.record.launchers import batch_job_id
 from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.recording import Recording
 from uncore_plugin.record.storage import Output

@@ -8,7 +8,7 @@ import pytest
 
 from engine_support import properties, samples, wait_for
 from support import ENVIRONMENT, mpirun, needs, uncore_trace
-from uncore_plugin.record.job.launchers import default_output, find_launch
+from uncore_plugin.record.launchers import default_output, find_launch
 
 
 def run_ranks(folder, *words):
@@ -97,7 +97,7 @@ PTY = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0", "SLURM_PTY_PORT": "4000
 @pytest.mark.parametrize(("job_control", "is_rank"), [("-m", False), ("+m", True)])
 def test_a_command_typed_into_the_shell_of_srun_is_no_rank(job_control, is_rank):
     """Without job control, the task is a script that every rank runs."""
-    ask = "import os; from uncore_plugin.record.job.launchers import *; exit(7 + bool(find_launch(os.environ)))"
+    ask = "import os; from uncore_plugin.record.launchers import *; exit(7 + bool(find_launch(os.environ)))"
     script = f"export SLURM_TASK_PID=$$; set {job_control}; {sys.executable} -c '{ask}'; exit $?"
     ours, terminal = os.openpty()
     command = ["setsid", "--ctty", "--wait", "bash", "-c", script]

@@ -7,7 +7,7 @@ import pytest
 from markers_support import calls_of, config, record, steps_by_process
 from stacks_support import OWN_FAULTS
 from support import ENVIRONMENT, uncore_trace
-from uncore_plugin.record.job.launchers import LAUNCHERS
+from uncore_plugin.record.launchers import LAUNCHERS
 from uncore_plugin.record.producers.markers.detection import needs_preload
 
 

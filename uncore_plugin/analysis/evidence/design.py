@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.overlaps import add_evidence
-from uncore_plugin.analysis.evidence.arrays import add_by, looked_up, sums_by
+from uncore_plugin._native.presence import Sweep
+from uncore_plugin.analysis.evidence.arrays import Flags, add_by, looked_up, sums_by
 from uncore_plugin.analysis.evidence.columns import Columns, frame_columns, region_columns
 from uncore_plugin.analysis.evidence.rows import Rows
 from uncore_plugin.analysis.evidence.segments import Segments
@@ -154,6 +155,19 @@ class Design:
         noise: Floats = np.diag(both_ways.sum(axis=0)) - both_ways
         noise[BACKGROUND] = noise[:, BACKGROUND] = 0  # it stood for "off the CPU", and a window's length is exact
         return noise
+
+    def concurrency(self, weights: Floats, chosen: Flags) -> Floats:
+        """For the chosen columns, how many threads are in one on average while any is. It is at least 1."""
+        found = np.ones(len(self.columns))
+        for each, column in zip(self.evidence, self.column_of_row, strict=True) if chosen.any() else ():
+            threads = [(own.time, own.row) for thread, own in each.segments.items() if weights[thread]]
+            if threads[1:]:
+                group = np.where(chosen[column], column, -1).astype(np.int32)
+                sweep = Sweep(threads, len(found), np.zeros(2), np.zeros((2, 1)))
+                active_s = sweep.run(np.full(len(group), -1, np.int32), group)[0][:-1]
+                seconds = sums_by(group, self.rows.seconds() * weights[self.rows.thread], len(found))
+                found = np.maximum(found, np.divide(seconds, active_s, out=np.ones(len(found)), where=active_s > 0))
+        return found
 
     def exposures(self, weights: Floats) -> Iterator[Floats]:
         """For each kind of evidence, how much of it each row has in a series with those weights."""

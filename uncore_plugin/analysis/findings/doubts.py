@@ -43,10 +43,10 @@ def _about_bounds(ranking: Ranking, breakdown: Breakdown, is_at_limit: bool) -> 
     if not wide or not leader or all(row is leader or row[2] <= leader[1] for row in rows):
         return
     if is_at_limit:
-        doubt = f"tell how much is due to {listing(wide, 8)}: at its limit, the counter is level whatever runs"
+        doubt = f"tell how much is due to {listing(wide, 4)}: at its limit, the counter is level whatever runs"
         remedy = "a run with fewer threads on each package"
     elif len(wide) > 1:
-        doubt = f"separate {listing(wide, 8)}: they run together or always in the same mix"
+        doubt = f"separate {listing(wide, 4)}: they run together or always in the same mix"
         remedy = "a shorter interval, or a run in which they overlap differently"
         remedy = f"a higher -F with {remedy}, or marked regions" if breakdown.clock == CPU else remedy
     else:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uncore_plugin.analysis.evidence.design import BACKGROUND, Design
+from uncore_plugin.analysis.evidence.design import Design
 from uncore_plugin.analysis.fit.bursts import foreign_bursts
 from uncore_plugin.analysis.fit.least_squares import LinearFits, Problem, fit_linear
 from uncore_plugin.analysis.fit.limit_uncertainty import max_min_change, saturated_uncertainty
@@ -36,13 +36,9 @@ class Ceilings(NamedTuple):
     rate: float | None = None
 
 
-def mean_intensity(problem: Problem) -> float:
-    return float(np.delete(problem.prior_mean, BACKGROUND).max())
-
-
 def fit_counters(design: Design, weights: Floats, counters: Sequence[Counter], limit: Ceilings) -> list[Model]:
     """The counters have the same windows and share a limit, as a package's reads and writes do."""
-    linear = [fit_within_peak(design, problem_of(design, weights, *counter)) for counter in counters]
+    linear = [fit_within_peak(design, weights, problem_of(design, weights, *counter)) for counter in counters]
     if limit.possible and (models := _saturated_models(design, weights, counters, linear, limit.rate)):
         return models
     return [
@@ -78,7 +74,7 @@ def _saturated_models(
         uncertainty = saturated_uncertainty(part, fairer)
         if not design.is_exact:  # the ensemble takes the samples for true, so what they leave open is added
             uncertainty = replace(uncertainty, roots=[*uncertainty.roots, *linear_uncertainty(own, fits, 0.0).roots])
-        model = model_of(design, weights, windows, part.best.intensity, mean_intensity(own), counter.peak_rate)
+        model = model_of(design, weights, own, part.best.intensity, counter.peak_rate)
         models.append(replace(model, uncertainty=uncertainty))
     return models
 
@@ -91,7 +87,7 @@ def _linear_model(
         foreign, share = replace(fitted, amount=bursts), float(bursts.sum() / fitted.amount.sum())
         problem = replace(problem, windows=replace(fitted, amount=fitted.amount - bursts))
         fits = fit_linear(problem)
-    model = model_of(design, weights, problem.windows, fits.best.intensity, mean_intensity(problem), counter.peak_rate)
+    model = model_of(design, weights, problem, fits.best.intensity, counter.peak_rate)
     may_bend = may_saturate and is_bent(problem.windows, fits.unwhitened.predicted / problem.windows.length)
     uncertainty = linear_uncertainty(problem, fits, share, may_bend)
     model = replace(model, foreign=foreign, foreign_share=share, uncertainty=uncertainty)

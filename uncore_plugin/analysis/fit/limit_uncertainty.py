@@ -56,7 +56,7 @@ def saturated_uncertainty(saturation: Saturation, fairer: Floats) -> Uncertainty
     above_fit = np.minimum(windows.length @ saturation.best.served / total - shares, 0)
     roots = []
     if saturation.root is not None:  # at the limit, what one column gains the others lose
-        gains = DEVIATIONS * saturation.root * shares
+        gains = DEVIATIONS * saturation.root
         roots.append(gains - gains.sum(axis=1, keepdims=True) * shares)
     return Uncertainty(
         roots=roots,

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from uncore_plugin._native.overlaps import add_amounts, add_demand
 from uncore_plugin.analysis.evidence.arrays import Indices
 from uncore_plugin.analysis.evidence.design import BACKGROUND, Design, Track
+from uncore_plugin.analysis.fit.least_squares import Problem
 from uncore_plugin.analysis.fit.uncertainty import Uncertainty
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.windows import Windows
@@ -22,8 +23,8 @@ _LEAST_INTENSITY = 1e-5
 """Of the mean intensity. With none at all, a call could not be given a count that is plainly its own."""
 _RESIDUE = 1e-4
 """A segment that gets less than this share of the mean intensity has only got what `_LEAST_INTENSITY` made up."""
-_SAMPLED_HEADROOM = 1.25
-"""A sampled function may seem so much faster than the peak rate, as its time is only estimated."""
+_ABOVE_INTENSITY = 2
+"""Where an intensity may exceed the peak rate, a single call may be so many times as fast again."""
 _MOST_REDIVISIONS = 6
 _REFINEMENTS, _REFINED_SEGMENTS = 12, 4_000_000
 """Richardson-Lucy steps: more would fit noise. All together visit no more than so many segments and windows."""
@@ -96,7 +97,7 @@ class Model:
         fastest = max(
             (each.weight * (1 if each.density is None else each.density.max()) for each in self.tracks), default=0
         )
-        return bool((self._rates() * fastest * factors.max() > caps).any())
+        return bool(np.delete(self._rates() * fastest * factors.max() > caps, BACKGROUND).any())
 
     def by_segment(self, track: WeightedTrack, windows: Windows, factors: Floats) -> Floats:
         """One track's amounts, without caps."""
@@ -140,21 +141,20 @@ class Model:
         )
 
 
-def model_of(design: Design, weights: Floats, fitted: Windows, intensity: Floats, mean: float, peak: float) -> Model:
-    """`fitted` are the windows that gave the `intensity`. `mean` is the mean intensity, and `peak` the peak rate."""
-    intensity = intensity.copy()
+def model_of(design: Design, weights: Floats, problem: Problem, intensity: Floats, peak_rate: float) -> Model:
+    """`problem` is the linear one of a series with that `peak_rate`. Its bounds become the caps."""
+    intensity, fitted = intensity.copy(), problem.windows
     if intensity[BACKGROUND] < _FAINTEST_BACKGROUND * fitted.mean_rate:
         intensity[BACKGROUND] = 1e-9 * fitted.mean_rate  # not 0, so that it takes the windows in which nothing ran
-    headroom = np.array([_SAMPLED_HEADROOM if column.period_s else 1.0 for column in design.columns])
-    # An intensity above the peak rate was allowed for good reason, and single calls lie around it.
-    headroom = np.where(intensity > peak, 2 * intensity / peak, headroom)
+    caps = np.where(np.isfinite(problem.upper), problem.upper, np.maximum(_ABOVE_INTENSITY * intensity, peak_rate))
+    has_cap = np.array([column.unit == "s" for column in design.columns]) & np.isfinite(peak_rate)
     return Model(
         design=design,
         weights=weights,
         intensity=intensity,
-        mean_intensity=mean,
+        mean_intensity=float(np.delete(problem.prior_mean, BACKGROUND).max()),
         mean_rate=fitted.mean_rate,
-        headroom=np.where([column.unit == "s" for column in design.columns], headroom, np.inf),
+        headroom=np.divide(caps, peak_rate, out=np.full(len(caps), np.inf), where=has_cap),
         tracks=[WeightedTrack(track, weight, track.segments.density) for track, weight in design.tracks_of(weights)],
     )
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from uncore_plugin.analysis.evidence.design import BACKGROUND, Design
 from uncore_plugin.analysis.evidence.threads import Thread
-from uncore_plugin.analysis.fit.fitting import mean_intensity
 from uncore_plugin.analysis.fit.least_squares import Problem, fit_linear
 from uncore_plugin.analysis.fit.model import model_of, refined
 from uncore_plugin.analysis.fit.plateau import Top, find_plateau, top_of
@@ -129,7 +128,7 @@ def _demands(
     problem = problem_of(design, weights, node, np.inf)
     top = find_plateau(problem.windows) or top_of(problem.windows)
     intensity = fit_abrupt(problem, top) if is_limited else fit_linear(problem).best.intensity
-    model = model_of(design, weights, problem.windows, intensity, mean_intensity(problem), np.inf)
+    model = model_of(design, weights, problem, intensity, np.inf)
     if not is_limited and design.is_exact and design.usual_segment_s > node.usual_length:
         model = refined(model, node)
     node = problem.windows

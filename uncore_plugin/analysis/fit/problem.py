@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from uncore_plugin.analysis.evidence.arrays import Flags
 from uncore_plugin.analysis.evidence.design import BACKGROUND, Design
 from uncore_plugin.analysis.fit.least_squares import LinearFits, Problem, fit_linear, variances
 from uncore_plugin.analysis.series.series_data import Floats
@@ -25,6 +26,8 @@ _INTENSITY_SPREAD, BACKGROUND_SPREAD = 10, 0.3
 """The priors' standard deviations: in mean intensities, and in mean rates of the series."""
 _LAGS_A_SEGMENT, _LONGEST_LAG = 8, 16
 """The lag of whitening is an eighth of the usual segment, within which residuals are still alike."""
+_BRIEF_WINDOWS = 3
+"""A column is brief if the threads spend less than so many windows in it, on average."""
 _CLEARLY_BETTER = 0.75
 """An intensity may exceed the series' peak rate if that leaves no more than this share of the squared residuals."""
 
@@ -33,7 +36,8 @@ def problem_of(design: Design, weights: Floats, windows: Windows, peak_rate: flo
     """Where the data say nothing, all columns have one intensity, and the background is that of a long idle time or 0.
 
     An idle window may hold the program's start as well as the background. So it is not fitted. It only limits the
-    background, as the quietest moment does. No thread is faster than the series' `peak_rate`.
+    background, as the quietest moment does. No thread is faster than the series' `peak_rate`, and the threads that
+    are in a brief column together share it.
     """
     fitted = design.windows_to_fit(windows, min(_MOST_WINDOWS, _MOST_VALUES // len(design.columns)))
     if not fitted.amount.any():  # thinning has left out the few windows that matter
@@ -48,15 +52,22 @@ def problem_of(design: Design, weights: Floats, windows: Windows, peak_rate: flo
         matrix, fitted = _kept_rows(matrix, np.flatnonzero(~idle)), fitted.where(~idle)
     intensity = fitted.amount.sum() / (busy.sum() or fitted.length.sum())
     in_seconds = np.array([column.unit == "s" for column in design.columns])
+    fastest = peak_rate / design.concurrency(weights, _is_brief(matrix, fitted, weights) & np.isfinite(peak_rate))
     return Problem(
         matrix=matrix,
         windows=fitted,
         prior_mean=np.where(is_background, background, intensity),
         prior_spread=np.where(is_background, BACKGROUND_SPREAD * fitted.mean_rate, _INTENSITY_SPREAD * intensity),
-        upper=np.where(is_background, most_background, np.where(in_seconds, peak_rate, np.inf)),
+        upper=np.where(is_background, most_background, np.where(in_seconds, fastest, np.inf)),
         lag=min(max(1, int(design.usual_segment_s / fitted.usual_length / _LAGS_A_SEGMENT)), _LONGEST_LAG),
         sampling_noise=None if design.is_exact else partial(design.sampling_noise, weights, fitted),
     )
+
+
+def _is_brief(matrix: NDArray[np.float32], windows: Windows, weights: Floats) -> Flags:
+    """By column, whether it has too little time for the data to determine its intensity."""
+    is_brief: Flags = matrix.sum(axis=0) < _BRIEF_WINDOWS * windows.usual_length * weights.sum()
+    return is_brief
 
 
 def _kept_rows(matrix: NDArray[np.float32], kept: NDArray[np.intp]) -> NDArray[np.float32]:
@@ -66,7 +77,7 @@ def _kept_rows(matrix: NDArray[np.float32], kept: NDArray[np.intp]) -> NDArray[n
     return matrix[: len(kept)]
 
 
-def fit_within_peak(design: Design, problem: Problem) -> tuple[Problem, LinearFits]:
+def fit_within_peak(design: Design, weights: Floats, problem: Problem) -> tuple[Problem, LinearFits]:
     """Fit, and lift the bound of the peak rate where the data plainly need that. Also return the problem that held.
 
     The peak is a mean over a window, so a marked region that is shorter than that can be faster. The gaps between the
@@ -74,6 +85,7 @@ def fit_within_peak(design: Design, problem: Problem) -> tuple[Problem, LinearFi
     """
     fits = fit_linear(problem)
     may_exceed = np.array([not (column.period_s or column.encloses) for column in design.columns])
+    may_exceed &= ~_is_brief(problem.matrix, problem.windows, weights)
     may_exceed[BACKGROUND] = False
     if not (may_exceed & (fits.best.intensity > 0.999 * problem.upper)).any():
         return problem, fits

@@ -67,7 +67,7 @@ class Saturation:
     at_limit: Flags
     """By window."""
     root: Floats | None = None
-    """Where there is no ensemble: R, for which R'R is the covariance of the intensities as shares of themselves."""
+    """Where there is no ensemble: R, for which R'R is the covariance of the columns' shares of the series."""
 
 
 def fit_abrupt(problem: Problem, top: Top) -> Floats:
@@ -117,13 +117,14 @@ def find_saturation(
         intensity, ceiling = fit_under_ceiling(problem, moments, Ceiling(top.rate, sharpness), start)
         member = Member(intensity, moments.served(intensity, ceiling))
         fits.append((loss(member), ceiling, member))
-    least_loss, _, best = min(fits, key=lambda fit: fit[0])
+    least_loss, ceiling, best = min(fits, key=lambda fit: fit[0])
     if not is_plain and least_loss > _CLEARLY_BETTER:
         return None
     good = [(ceiling, member) for each, ceiling, member in fits if each <= _AS_GOOD * least_loss]
     members, at_limit = [member for _, member in good], windows.rate >= top.threshold
     if is_wide:
-        root = _linearised_root(problem, best, top)
+        served_exposure = windows.length @ moments.evidence(best.intensity, ceiling)[0]
+        root = _linearised_root(problem, best, top) * served_exposure / windows.amount.sum()
         return Saturation(problem=problem, best=best, members=members, at_limit=at_limit, root=root)
     members = _ensemble(problem, moments, [ceiling for ceiling, _ in good], top)
     most_demand = max(problem.exposure @ each.intensity for each in members)
@@ -133,7 +134,7 @@ def find_saturation(
 
 
 def _linearised_root(problem: Problem, best: Member, top: Top) -> Floats:
-    """The root of the covariance of the intensities, as shares of themselves, from the windows below the limit."""
+    """The root of the covariance of the intensities, from the windows below the limit."""
     free = ~top.censored(problem.windows)
     predicted = best.served.sum(axis=1) * problem.windows.length
     weight = variances(problem, predicted)[free] ** -0.5
@@ -142,8 +143,7 @@ def _linearised_root(problem: Problem, best: Member, top: Top) -> Floats:
     variance = max(float(residual @ residual), 1e-300) / freedom if freedom > 2 else np.inf
     intensity = best.intensity + 1e-3 * problem.prior_mean.max()
     spread = np.where(np.arange(len(intensity)) == BACKGROUND, intensity, np.maximum(intensity, problem.prior_mean))
-    root: Floats = covariance_root(matrix.T @ matrix / variance, spread) / intensity
-    return root
+    return covariance_root(matrix.T @ matrix / variance, spread)
 
 
 def _thinned(problem: Problem) -> Problem:

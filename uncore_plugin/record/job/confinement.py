@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from uncore_plugin.machine.sysfs import parse_ranges, read_optional
-from uncore_plugin.record.job.launchers import find_launch
+from uncore_plugin.record.launchers import find_launch
 from uncore_plugin.record.threads import Threads
 
 if TYPE_CHECKING:

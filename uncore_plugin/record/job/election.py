@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin.record.job.confinement import cpus_of
-from uncore_plugin.record.job.launchers import Launch, flux_tasks_alive
 from uncore_plugin.record.job.ranks import Rank
+from uncore_plugin.record.launchers import Launch, flux_tasks_alive
 from uncore_plugin.record.peers import peer_of
 
 GRACE_SECONDS = 10

@@ -15,7 +15,7 @@ from uncore_plugin._words import listing
 from uncore_plugin.plan.request import Request
 from uncore_plugin.record.caller import Caller
 from uncore_plugin.record.job.command import NOT_FOUND, Command, Inheritance, become, exists
-from uncore_plugin.record.job.launchers import Launch, batch_job_id, find_launch, rank_in_job
+from uncore_plugin.record.launchers import Launch, batch_job_id, find_launch, rank_in_job
 from uncore_plugin.record.target import Target, birth_of, program_of, threads_of, with_descendants
 from uncore_plugin.record.witness import Witness
 

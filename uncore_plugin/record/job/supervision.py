@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from uncore_plugin.record.job.command import Command
-from uncore_plugin.record.job.launchers import signals_the_whole_step
+from uncore_plugin.record.launchers import signals_the_whole_step
 from uncore_plugin.record.recording import Recording
 from uncore_plugin.record.target import birth_of
 

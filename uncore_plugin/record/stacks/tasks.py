@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from uncore_plugin.record.address_space import AddressSpace, Mapping, code_of
+from uncore_plugin.record.launchers import rank_in_job
 from uncore_plugin.record.stacks.places import PlaceTable
 from uncore_plugin.symbols.modules import JitMap, Module
 from uncore_plugin.symbols.unwinding import Unwinder
@@ -26,6 +27,16 @@ _NO_CODE = Module("[none]")
 
 def _text(raw: bytes) -> str:
     return os.fsdecode(raw.partition(b"\0")[0])
+
+
+def _rank_of(pid: int) -> str:
+    """For `profile -- mpirun ...`, where the launcher starts the ranks below us. Empty if it is none, or has ended."""
+    try:
+        entries = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+    except OSError:
+        return ""
+    rank = rank_in_job(dict(os.fsdecode(entry).partition("=")[::2] for entry in entries))
+    return rank if rank.isdecimal() else ""
 
 
 class Process:
@@ -158,6 +169,7 @@ class Tasks:
             thread.process.name = name
 
     def _execute(self, process: Process) -> None:
+        process.rank = _rank_of(process.pid) or process.rank
         process.space, process.frames = AddressSpace(), {}
         process.unwinder = Unwinder() if self._unwinds else None
         self.thread(process.pid, process.pid)
