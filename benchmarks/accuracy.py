@@ -1,32 +1,78 @@
-"""Bytes misplaced on the made-up programs of tests/scenarios.py, whose true bytes are known."""
+"""The fit on the made-up programs of tests/scenarios.py, whose true bytes are known.
+
+The arguments are the numbers of seeds for each scenario, and of drawn programs. No constant was tuned on these seeds.
+"""
 
 import sys
 import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from runpy import run_path
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from benchmarks.harness import print_table
 from uncore_plugin import read_trace
 
 SCENARIOS = run_path(str(Path(__file__).parent.parent / "tests" / "scenarios.py"))
-SEEDS = range(int(sys.argv[1]) if len(sys.argv) > 1 else 5)
+FIRST_SEED = 10_000
 
 
-def _row(name: str) -> tuple[str, ...]:
-    errors, equal, widths, held = [], [], [], []
-    for seed in SEEDS:
-        with tempfile.TemporaryDirectory() as folder:
-            truth = SCENARIOS["make"](name, Path(folder), seed)
-            rows = read_trace(folder).report()["regions"]
-        figures = ("estimate", "exclusive", "estimate_low", "estimate_high")
-        estimate, split, low, high = (SCENARIOS["summed"](rows, figure) for figure in figures)
-        total = sum(truth.values())
-        errors.append(SCENARIOS["misplaced"](truth, estimate))
-        equal.append(SCENARIOS["misplaced"](truth, split))
-        widths += [(high[region] - low[region]) / total for region in estimate]
-        held += [low[region] <= amount <= high[region] for region, amount in truth.items() if amount > 0.05 * total]
-    return f"`{name}`", f"{max(equal):.1%}", f"{max(errors):.1%}", f"{max(widths):.0%}", f"{sum(held)} of {len(held)}"
+class _Run(NamedTuple):
+    equal: float
+    fitted: float
+    held: list[bool]
+    widths: list[float]
+    worst_miss: float
+
+
+def _run(name: str, seed: int) -> _Run:
+    with tempfile.TemporaryDirectory() as folder:
+        truth, trace = SCENARIOS["make"](name, Path(folder), seed), read_trace(folder)
+        equal, fitted = (trace.report(attribution=method)["regions"] for method in ("equal", "fitted"))
+    errors = (SCENARIOS["misplaced"](truth, SCENARIOS["summed"](rows, "estimate")) for rows in (equal, fitted))
+    return _Run(*errors, *SCENARIOS["judge_bounds"](truth, fitted))
+
+
+def _runs(name: str, seeds: range) -> list[_Run]:
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(_run, [name] * len(seeds), seeds))
+
+
+def _held(runs: list[_Run]) -> str:
+    held = [each for run in runs for each in run.held]
+    return f"{sum(held)} of {len(held)}"
+
+
+def _scenarios(seeds: range) -> Iterator[tuple[str, ...]]:
+    for name in SCENARIOS["SCENARIOS"]:
+        runs = _runs(name, seeds)
+        worst = (f"{max(errors):.1%}" for errors in ([run.equal for run in runs], [run.fitted for run in runs]))
+        yield f"`{name}`", *worst, f"{max(width for run in runs for width in run.widths):.0%}", _held(runs)
+
+
+def _kind(program: Any) -> str:
+    return (
+        f"{'A' if np.isfinite(program.limit) else 'No'} limit, {'a' if '#burst' in program.demand else 'no'} neighbour"
+    )
+
+
+def _drawn(seeds: range) -> Iterator[tuple[str, ...]]:
+    runs, kinds = _runs("drawn", seeds), [_kind(SCENARIOS["drawn"](np.random.default_rng(seed))) for seed in seeds]
+    for kind in (*sorted(set(kinds)), "All"):
+        some = [run for run, own in zip(runs, kinds, strict=True) if kind in (own, "All")]
+        errors = (f"{median(errors):.1%}" for errors in ([run.equal for run in some], [run.fitted for run in some]))
+        width, miss = median(width for run in some for width in run.widths), max(run.worst_miss for run in some)
+        yield kind, str(len(some)), *errors, _held(some), f"{width:.0%}", f"{miss:.1%}"
 
 
 if __name__ == "__main__":
-    print_table(("Program", "Equal split", "Fit", "Widest bounds", "Bounds hold"), map(_row, SCENARIOS["SCENARIOS"]))
+    each, drawn = (
+        range(FIRST_SEED, FIRST_SEED + count) for count in [*map(int, sys.argv[1:]), *(5, 300)[len(sys.argv) - 1 :]]
+    )
+    print_table(("Program", "Equal split", "Fit", "Widest bounds", "Bounds hold"), _scenarios(each))
+    headers = ("Drawn programs", "Number", "Equal split", "Fit", "Bounds hold", "Median width", "Worst miss")
+    print_table(headers, _drawn(drawn))

@@ -8,7 +8,7 @@ FOLDER gets a trace in Score-P's layout (it does not say which package a thread 
 and `truth.json`, the exclusive bytes of each region. Each call's demand varies by 15% around its region's, a package
 serves at most `limit` bytes a second and shares that by demand, and the idle machine adds a little traffic of its own.
 
-The trace shows a name only up to its `#`. So `smooth#fine` and `smooth#coarse` are one region with two appetites, and
+The trace shows a name only up to its `#`. So `smooth#fine` and `smooth#coarse` are one region with two intensities, and
 a thread whose names begin with `#` is another job's, which the trace does not show at all.
 """
 
@@ -18,6 +18,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import otf2
@@ -323,6 +324,25 @@ def summed(rows: list[dict], figure: str) -> dict[str, float]:
         if row["region"] is not None:
             sums[row["region"]] += row[figure]
     return sums
+
+
+class Bounds(NamedTuple):
+    """How a report's bounds stand to the truth. Sizes are shares of the program's bytes."""
+
+    held: list[bool]
+    widths: list[float]
+    """Both go by the regions that move over 5% of the bytes."""
+    worst_miss: float
+
+
+def judge_bounds(truth: dict[str, float], rows: list[dict]) -> Bounds:
+    low, high, total = summed(rows, "estimate_low"), summed(rows, "estimate_high"), sum(truth.values())
+    large = [name for name, amount in truth.items() if amount > 0.05 * total]
+    return Bounds(
+        [low[name] <= truth[name] <= high[name] for name in large],
+        [(high[name] - low[name]) / total for name in large],
+        max(max(low[name] - amount, amount - high[name], 0) for name, amount in truth.items()) / total,
+    )
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """The fit, on made-up programs whose true bytes are known."""
 
 import re
+from statistics import fmean, median
 
 import pytest
 
-from scenarios import SCENARIOS, make, misplaced, summed
+from scenarios import SCENARIOS, judge_bounds, make, misplaced, summed
 from uncore_plugin import read_trace
 
 EASY = ("imbalance", "own_spin_wait", "task_mix", "short_regions", "coupled_codes")
@@ -40,3 +41,14 @@ def test_the_bytes_land_on_the_regions_that_moved_them(tmp_path, name, seed):
     if name == "inseparable":
         assert re.search("cannot separate (decoder, reader|reader, decoder).*What would help", warnings)
     assert ("another program" in warnings) == (name == "neighbour")
+
+
+@pytest.mark.parametrize("seeds", [range(500, 504), pytest.param(range(504, 540), marks=pytest.mark.long)])
+def test_the_bounds_hold_on_drawn_programs(tmp_path, seeds):
+    judged = []
+    for seed in seeds:
+        truth = make("drawn", tmp_path / str(seed), seed)
+        judged.append(judge_bounds(truth, read_trace(tmp_path / str(seed)).report()["regions"]))
+    assert fmean(held for each in judged for held in each.held) >= 0.95
+    assert max(each.worst_miss for each in judged) <= 0.02
+    assert median(width for each in judged for width in each.widths) < 0.25

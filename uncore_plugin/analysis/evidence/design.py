@@ -72,10 +72,7 @@ class Track(NamedTuple):
 
 
 class Design:
-    """Where a thread has several kinds of evidence, its demand is the sum of what each says.
-
-    It takes the evidence over, and renumbers its rows' columns in place.
-    """
+    """Where a thread has several kinds of evidence, its demand is the sum of what each says."""
 
     def __init__(self, rows: Rows, evidence: Sequence[Evidence]) -> None:
         self.rows = rows
@@ -85,8 +82,8 @@ class Design:
         """For each kind of evidence, each row's column or -1."""
         self.tracks: list[Track] = []
         for each in evidence:
-            of_row = each.columns.of_row
-            of_row[of_row >= 0] += len(self.columns)
+            of_row = each.columns.of_row + np.int16(len(self.columns))
+            of_row[each.columns.of_row < 0] = -1
             self.column_of_row.append(of_row)
             self.tracks += [Track(n, own, of_row, each.period_s) for n, own in each.segments.items()]
             names, _, pooled, encloses = each.columns

@@ -60,6 +60,7 @@ def place_threads(
         find_plateau(each.joined(windows.usual_length)) if may_saturate and loaded and len(windows) else None
         for each, loaded in zip(packages.values(), is_loaded, strict=True)
     ]
+    plateaus = [each if each and each.is_certain else None for each in plateaus]
     parts = [replace(windows, amount=each.amount_in(windows)) for each in packages.values()]
     shares = before
     if len(windows) > _FEWEST_WINDOWS and any(each.amount.any() for each in parts):

@@ -19,9 +19,9 @@ _LEAST_SHARE = 0.05
 _LEAST_NOISE, _LITTLE_NOISE, _MOST_NOISE = 0.005, 0.015, 0.07
 """The standard deviation of a plateau's rates, as a share of them: the least, that of a sharp one, and the most."""
 _DENSER, _SLIGHTLY_DENSER, _CROWDED = 2, 1.25, 0.12
-"""A plateau has so many times the windows of an equally wide band below it: fewer do if it is sharp and so crowded."""
+"""A plateau has so many times the windows of an equally wide band below it: fewer do if it has this share of all."""
 _NOISY_SHARE = 0.35
-"""Of the windows, on a plateau that is not sharp. With fewer it is more often a phase in which all do the same."""
+"""Of the windows, on a plateau that is not sharp. With fewer it is as often a phase in which all do the same."""
 _EXPLAINED = 0.5
 """If a linear fit has this correlation with the rates on a plateau, they follow what runs and are not limited."""
 _BENT = -0.15
@@ -34,15 +34,13 @@ class Top(NamedTuple):
     """Rates from here on are at the limit."""
     noise: float = 0.0
     """The standard deviation of the rates on a plateau."""
-
-    @property
-    def is_sharp(self) -> bool:
-        return self.noise <= _LITTLE_NOISE * self.rate
+    is_certain: bool = False
+    """Otherwise it is a limit only if that explains the series better."""
 
     def is_explained(self, windows: Windows, linear: Floats) -> bool:
         """Whether the rates on a plateau follow those of a `linear` fit, so that no limit holds them there."""
         there = windows.rate >= self.rate - 2 * self.noise
-        return not self.is_sharp and _correlation(linear[there], windows.rate[there]) > _EXPLAINED
+        return self.noise > _LITTLE_NOISE * self.rate and _correlation(linear[there], windows.rate[there]) > _EXPLAINED
 
     def censored(self, windows: Windows) -> Flags:
         """The windows at the limit, and their neighbours, which may have been at it for a part of their time."""
@@ -66,10 +64,11 @@ def find_plateau(windows: Windows) -> Top | None:
     level = float(high[np.argmin(high[count:] - high[:-count]) + count // 2])
     noise = max((top - level) / _TOP_DEVIATIONS, _LEAST_NOISE * level)
     below, on = np.diff(np.searchsorted(rates, level + noise * np.array([-6, -2, 2])))
-    found, share = Top(level, min(_AT_LIMIT * level, level - 2.5 * noise), noise), on / len(rates)
-    if found.is_sharp:
-        return found if on >= _DENSER * below or (share >= _CROWDED and on >= _SLIGHTLY_DENSER * below) else None
-    return found if on >= _DENSER * below and share >= _NOISY_SHARE else None
+    share = on / len(rates)
+    if on < _DENSER * below and (share < _CROWDED or on < _SLIGHTLY_DENSER * below):
+        return None
+    is_certain = noise <= _LITTLE_NOISE * level or (on >= _DENSER * below and share >= _NOISY_SHARE)
+    return Top(level, min(_AT_LIMIT * level, level - 2.5 * noise), noise, is_certain)
 
 
 def is_bent(windows: Windows, linear: Floats) -> bool:

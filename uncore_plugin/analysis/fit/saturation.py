@@ -93,7 +93,10 @@ def find_saturation(
     top = plateau or top_of(problem.windows)
     if top.rate <= _FAR_BELOW * (limit or 0):
         return None
-    is_plain, is_wide = bool(plateau or (limit and top.rate > _NEAR * limit)), len(linear) > _MOST_COLUMNS
+    is_plain, is_wide = (
+        bool((plateau and plateau.is_certain) or (limit and top.rate > _NEAR * limit)),
+        len(linear) > _MOST_COLUMNS,
+    )
     has_moments, count = not problem.sampling_noise and not is_wide, len(problem.windows)
     problem = _thinned(problem)
     windows, variance = problem.windows, variances(problem, problem.demand(linear))
@@ -107,7 +110,7 @@ def find_saturation(
         return own / linear_loss + _BY_CHANCE * len(linear) / len(windows) if linear_loss else np.inf
 
     moments = _moments(problem, None)
-    if not is_plain:  # a quick trial, as most series have no limit
+    if not is_plain and not plateau:  # a quick trial, as most series have no limit
         intensity, ceiling = fit_under_ceiling(problem, moments, Ceiling(top.rate, _SHARPNESSES[1]), linear, steps=2)
         if loss(Member(intensity, moments.served(intensity, ceiling))) > _PROMISING:
             return None
