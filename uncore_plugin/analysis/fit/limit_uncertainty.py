@@ -9,13 +9,14 @@ from uncore_plugin.analysis.fit.saturation import Saturation, divided
 from uncore_plugin.analysis.fit.uncertainty import DEVIATIONS, Uncertainty, conserving
 from uncore_plugin.analysis.series.series_data import Floats
 
-_WIDENING = 1.5
-"""The range of 24 members is about two standard deviations on each side, which this makes three."""
-_ALWAYS = 0.05
+_WIDENING = 1.75
+"""The range of 24 members is a little under two standard deviations on each side, which this makes three."""
+_ALWAYS = 0.06
 """Of an estimate, as the shape of the limit is assumed."""
 _UNSEEN_FOREIGN = 0.2
 """Of what moved at the limit. Another program's traffic does not raise the rate there, so it cannot be seen."""
-_DIP_QUANTILE = 0.03
+_DIP_QUANTILE = 0.02
+"""Of the residual rates. Another program is taken to pause for at least this share of the time."""
 _BISECTIONS = 14
 
 
@@ -37,9 +38,9 @@ def max_min_change(saturation: Saturation) -> Floats:
 
 def _foreign_rate(saturation: Saturation) -> float:
     """The mean rate that another program may have had. Below the limit, its pauses show as dips under the fit."""
-    predicted = saturation.best.served.sum(axis=1)
-    residual = (saturation.problem.windows.rate - predicted)[~saturation.at_limit]
-    return float(residual.mean() - np.quantile(residual, _DIP_QUANTILE)) if len(residual) else 0.0
+    residual = saturation.problem.windows.rate - saturation.best.served.sum(axis=1)
+    some = (residual, residual[~saturation.at_limit])
+    return max(float(each.mean() - np.quantile(each, _DIP_QUANTILE)) for each in some if len(each))
 
 
 def saturated_uncertainty(saturation: Saturation, fairer: Floats) -> Uncertainty:
@@ -50,7 +51,10 @@ def saturated_uncertainty(saturation: Saturation, fairer: Floats) -> Uncertainty
     members = np.array([divided(each, windows).sum(axis=0, dtype=np.float64) / total for each in saturation.members])
     middle = np.median(members, axis=0)
     # Foreign traffic is either taken for a little more intensity in every column, or divided as the window's own is.
-    seconds = problem.exposure * (np.arange(len(shares)) != BACKGROUND)
+    # The first is more where the limit leaves more room, so it goes by each column's seconds times its served share.
+    demand = saturation.best.intensity * problem.exposure
+    served = np.divide(windows.length @ saturation.best.served, demand, out=np.ones(len(demand)), where=demand > 0)
+    seconds = problem.exposure * served * (np.arange(len(shares)) != BACKGROUND)
     foreign = _foreign_rate(saturation) * windows.length.sum() / total
     by_amount = _UNSEEN_FOREIGN * best[saturation.at_limit].sum(axis=0) / total
     above_fit = np.minimum(windows.length @ saturation.best.served / total - shares, 0)
@@ -61,7 +65,7 @@ def saturated_uncertainty(saturation: Saturation, fairer: Floats) -> Uncertainty
     return Uncertainty(
         roots=roots,
         shifts=conserving(
-            np.array([above_fit - by_amount, -foreign * seconds / (seconds.sum() or 1), fairer * shares])
+            np.array([above_fit - by_amount - foreign * seconds / (seconds.sum() or 1), fairer * shares])
         ),
         alternatives=conserving(middle + _WIDENING * (members - middle) - shares),
         shares=shares,

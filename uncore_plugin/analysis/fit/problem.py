@@ -42,6 +42,7 @@ def problem_of(design: Design, weights: Floats, windows: Windows, peak_rate: flo
     fitted = design.windows_to_fit(windows, min(_MOST_WINDOWS, _MOST_VALUES // len(design.columns)))
     if not fitted.amount.any():  # thinning has left out the few windows that matter
         fitted = windows.joined(windows.length.sum() / len(fitted))
+    kept_share = fitted.length.sum() / windows.length.sum()
     matrix, is_background = design.matrix(weights, fitted), np.arange(len(design.columns)) == BACKGROUND
     busy = (matrix @ (~is_background).astype(np.float32)).astype(np.float64)
     idle = busy < _IDLE * fitted.length
@@ -52,7 +53,8 @@ def problem_of(design: Design, weights: Floats, windows: Windows, peak_rate: flo
         matrix, fitted = _kept_rows(matrix, np.flatnonzero(~idle)), fitted.where(~idle)
     intensity = fitted.amount.sum() / (busy.sum() or fitted.length.sum())
     in_seconds = np.array([column.unit == "s" for column in design.columns])
-    fastest = peak_rate / design.concurrency(weights, _is_brief(matrix, fitted, weights) & np.isfinite(peak_rate))
+    is_brief = _is_brief(matrix, fitted, weights * kept_share) & np.isfinite(peak_rate)
+    fastest = peak_rate / design.concurrency(weights, is_brief)
     return Problem(
         matrix=matrix,
         windows=fitted,
