@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from uncore_plugin._units import percent, quantity
+from uncore_plugin._units import count, percent
 from uncore_plugin.analysis.evidence.arrays import looked_up
 from uncore_plugin.analysis.profile.grouping import Grouping
 from uncore_plugin.analysis.profile.presence import spans_of
@@ -52,7 +52,7 @@ def waits(ranking: Ranking, times: Sequence[RegionTime], grouping: Grouping) -> 
     for _, span, moved in (known or found)[: 1 if grouping.clock == CPU else None]:
         text = (
             f"Threads wait in {span.region} while others work: it takes {percent(span.inclusive_s / all_s)} of their "
-            f"time and {percent(moved / ranking.total)} of the count ({quantity(moved, ranking.unit)}). Spread the "
+            f"time and {percent(moved / ranking.total)} of the count ({count(moved, ranking.unit)}). Spread the "
             "work more evenly; `report --by rank` or `--by thread` shows who has the most."
         )
         yield Finding("waiting", span.region, text)

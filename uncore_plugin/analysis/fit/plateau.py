@@ -22,7 +22,7 @@ _DENSER, _SLIGHTLY_DENSER, _CROWDED = 2, 1.25, 0.12
 """A plateau has so many times the windows of an equally wide band below it: fewer do if it has this share of all."""
 _NOISY_SHARE = 0.35
 """Of the windows, on a plateau that is not sharp. With fewer it is as often a phase in which all do the same."""
-_EXPLAINED = 0.5
+_EXPLAINED = 0.7
 """If a linear fit has this correlation with the rates on a plateau, they follow what runs and are not limited."""
 _BENT = -0.15
 """A series bends if, in its upper half, the residuals of a linear fit have this correlation with the prediction."""

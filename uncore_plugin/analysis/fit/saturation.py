@@ -109,13 +109,12 @@ def find_saturation(
         own = float(np.sum((windows.amount - member.served.sum(axis=1) * windows.length) ** 2 / variance))
         return own / linear_loss + _BY_CHANCE * len(linear) / len(windows) if linear_loss else np.inf
 
-    moments = _moments(problem, None)
+    moments = _moments(problem, matrix_of if has_moments else None)
     if not is_plain and not plateau:  # a quick trial, as most series have no limit
         intensity, ceiling = fit_under_ceiling(problem, moments, Ceiling(top.rate, _SHARPNESSES[1]), linear, steps=2)
         if loss(Member(intensity, moments.served(intensity, ceiling))) > _PROMISING:
             return None
-    moments, start = _moments(problem, matrix_of) if has_moments else moments, fit_abrupt(problem, top)
-    fits = []
+    start, fits = fit_abrupt(problem, top), []
     for sharpness in _SHARPNESSES:
         intensity, ceiling = fit_under_ceiling(problem, moments, Ceiling(top.rate, sharpness), start)
         member = Member(intensity, moments.served(intensity, ceiling))

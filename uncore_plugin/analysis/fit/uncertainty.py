@@ -34,8 +34,8 @@ _DIP_QUANTILE = 0.02
 """Of the residual rates. Another program is taken to pause for at least this share of the time."""
 _MOST_INTERCEPT = 0.7
 """Of the series. A limit that hides more makes a plateau, and is fitted as one."""
-_LATE = 2
-"""Windows by which a count may follow its cause."""
+_LATE_S, _LATE_WINDOWS = 2e-3, 2
+"""A count may follow its cause by so long, but by no more than so many windows."""
 _NEEDED = 0.01
 """A column that would stand in for less than this share of the background does not limit it."""
 
@@ -133,13 +133,19 @@ def background_range(problem: Problem, fit: Fit, alike: Floats, errors: Floats, 
 
 
 def _if_late(problem: Problem, fit: Fit) -> Floats:
-    """The intensities if counts follow their cause late, as write-backs do. For segments of many windows."""
+    """The intensities if counts follow their cause late, as write-backs do, and if that fits better."""
     windows = problem.windows
-    later = np.where(np.roll(windows.follows(_LATE), -_LATE), np.roll(windows.rate, -_LATE), windows.rate)
-    shifted = replace(problem, windows=replace(windows, amount=later * windows.length))
+    delay = min(_LATE_S, _LATE_WINDOWS * windows.usual_length)
+    later = replace(windows, starts=windows.starts + delay, ends=windows.ends + delay)
+    missing = windows.length - windows.amount_in(later, windows.length)  # where a hole or the end follows
+    amount = windows.amount_in(later) + windows.rate * np.maximum(missing, 0)
+    shifted = replace(problem, windows=replace(windows, amount=amount))
     if not shifted.windows.amount.any():
         return fit.intensity
-    return fit_step(shifted, fit.predicted, 0.0 if problem.sampling_noise else autocorrelation(problem, fit)).intensity
+    other = fit_step(shifted, fit.predicted, 0.0 if problem.sampling_noise else autocorrelation(problem, fit))
+    # A delay shows where a thread changes its region, as a jump in the residuals.
+    on_time, late = (np.sum(np.diff(each) ** 2) for each in (windows.amount - fit.predicted, amount - other.predicted))
+    return other.intensity if late < on_time else fit.intensity
 
 
 def linear_uncertainty(problem: Problem, fits: LinearFits, foreign: float, may_bend: bool = False) -> Uncertainty:
