@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uncore_plugin.analysis.fit.host_fit import sharing
 from uncore_plugin.analysis.fit.parallel import in_parallel
 from uncore_plugin.analysis.profile.estimates import Estimates, Estimator
 from uncore_plugin.analysis.profile.presence import Presence, WhileActive
@@ -32,12 +31,12 @@ class _SeriesRows(NamedTuple):
 
 def breakdown_of(estimator: Estimator, bindings: Sequence[Binding]) -> Breakdown:
     profile, grouping = estimator.profile, estimator.grouping
-    data, threads, segments = profile.data, profile.rows.threads, grouping.segments
+    data, segments = profile.data, grouping.segments
     estimator.prepare()
     everyone, by_rank = Presence(grouping, segments), ByRank(grouping)
     sharers: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for index, each in enumerate(data.series):
-        sharers[sharing(each.info, threads)].append(index)
+        sharers[profile.sharers(each.info)].append(index)
     estimates, of_ranks = _estimates(estimator, by_rank)
     found: dict[int, _SeriesRows] = {}
     for chosen, indices in sharers.items():

@@ -19,6 +19,7 @@ from uncore_plugin.analysis.series.series_data import Floats, SeriesData
 from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.analysis.series.windows import Windows
 from uncore_plugin.analysis.summary.records import WALL
+from uncore_plugin.trace.read.series_info import SeriesInfo
 
 _MOST_KEPT_VALUES = 1_000_000
 """A larger table is not held in memory: each of its columns is divided again from its model when it is wanted."""
@@ -32,6 +33,14 @@ class Profile:
     def __init__(self, data: TraceData, design: Design, limits: Mapping[int, float]) -> None:
         self.data, self.design, self.rows, self._limits = data, design, design.rows, limits
         self._kept: dict[int, Division] = {}
+        self._sharers: dict[object, tuple[int, ...]] = {}
+
+    def sharers(self, info: SeriesInfo) -> tuple[int, ...]:
+        """The threads that the trace scopes a series to."""
+        scope = info.package, info.threads
+        if scope not in self._sharers:
+            self._sharers[scope] = sharing(info, self.rows.threads)
+        return self._sharers[scope]
 
     def is_fitted(self, index: int) -> bool:
         """Gauges and clocks are means over time. They do not add up over threads, so there is nothing to fit."""
@@ -46,7 +55,7 @@ class Profile:
 
     def _reader(self, series: SeriesData) -> Segments | None:
         """The marked segments of the one thread among whose events a series was read."""
-        sharers = sharing(series.info, self.rows.threads) if series.info.synchronous else ()
+        sharers = self.sharers(series.info) if series.info.synchronous else ()
         return self.rows.marked.get(sharers[0]) if len(sharers) == 1 else None
 
     def _is_own(self, series: SeriesData) -> bool:
@@ -102,7 +111,7 @@ class Profile:
                 intervals.seconds.sum() - seconds.sum(),
             )
             return Division(amount=amount, rest=float(rest), seconds=seconds, rest_s=float(rest_s), is_exact=True)
-        sharers = [segments[thread] for thread in sharing(series.info, self.rows.threads) if thread in segments]
+        sharers = [segments[thread] for thread in self.sharers(series.info) if thread in segments]
         return EqualSplit(sharers, size).divide(series)
 
     def moved_within(self, index: int, times: Windows) -> tuple[Floats, Floats] | None:
