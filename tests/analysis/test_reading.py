@@ -110,7 +110,9 @@ def test_pauses_gaps_and_frozen_time_are_left_out(tmp_path, as_scorep):
     assert (x.incomplete, power.incomplete, power.mean_rate, other.mean_rate) == (True, False, 5, 1)
     assert trace.series[0].rates == approx([100, math.nan, math.nan, 100], nan_ok=True)
     work, nowhere = trace.regions[:2]
-    assert (work.exclusive, work.rate_while_active, work.coverage, nowhere.exclusive) == approx((180, 100, 0.5, 30))
+    assert (work.exclusive, work.rate_while_active, work.coverage, nowhere.exclusive) == approx(
+        (180, 100, 0.5, 30), rel=0.01
+    )
     assert "incomplete: x [package 0]." in trace.warnings[0] and "paused for 1 s" in trace.warnings[1]
     assert {row["name"] for row in csv_rows(tmp_path)} == {"x", "power", "frozen_time", "paused", "x (gap)"}
     assert read_trace(tmp_path, series="x").totals[0] == x

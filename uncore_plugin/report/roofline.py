@@ -58,7 +58,12 @@ def roofline_table(summary: Summary) -> Table:
         return percent(point.flop_rate / most) if most else ""
 
     rows = [
-        (point.region, quantity(point.flop_rate, "flop/s"), f"{point.intensity:.3g} flop/B", of_roof(point))
+        (
+            point.region,
+            quantity(point.flop_rate, "flop/s"),
+            f"{'>' * (not point.bytes)}{point.intensity:.3g} flop/B",
+            of_roof(point),
+        )
         for point in summary.roofline
     ]
     return Table(

@@ -154,8 +154,11 @@ class Design:
         return noise
 
     def concurrency(self, weights: Floats, chosen: Flags) -> Floats:
-        """For the chosen columns, how many threads are in one on average while any is. It is at least 1."""
-        found = np.ones(len(self.columns))
+        """For the chosen columns, the threads' summed weights in one, on average while any is in it.
+
+        It is never less than the largest weight, which is what the other columns get.
+        """
+        found = np.full(len(self.columns), weights.max() or 1.0)
         for each, column in zip(self.evidence, self.column_of_row, strict=True) if chosen.any() else ():
             threads = [(own.time, own.row) for thread, own in each.segments.items() if weights[thread]]
             if threads[1:]:
@@ -163,7 +166,7 @@ class Design:
                 sweep = Sweep(threads, len(found), np.zeros(2), np.zeros((2, 1)))
                 active_s = sweep.run(np.full(len(group), -1, np.int32), group)[0][:-1]
                 seconds = sums_by(group, self.rows.seconds() * weights[self.rows.thread], len(found))
-                found = np.maximum(found, np.divide(seconds, active_s, out=np.ones(len(found)), where=active_s > 0))
+                found = np.maximum(found, np.divide(seconds, active_s, out=np.zeros(len(found)), where=active_s > 0))
         return found
 
     def exposures(self, weights: Floats) -> Iterator[Floats]:

@@ -41,14 +41,14 @@ def roofline_of(
     for span in total_times(times):
         row = rows.get(span.region)
         flops = declared.get(span.region) or (counted.get(span.region) if span.exclusive_s else None)
-        if row and flops and (moved := row.inclusive) and row.coverage:
-            own = row.exclusive or 0
+        if row and flops and row.coverage and (row.inclusive or row.high):
+            moved, own = row.inclusive or 0, row.exclusive or 0
             least, most = (moved - own + (own if bound is None else bound) for bound in (row.low, row.high))
             point = RooflinePoint(
                 region=span.region,
                 flops=flops,
                 bytes=moved,
-                intensity=flops / moved,
+                intensity=flops / (moved or most),
                 intensity_low=flops / most,
                 intensity_high=flops / least if least > 0 else None,
                 flop_rate=flops / (span.active_s * row.coverage),

@@ -14,7 +14,7 @@ from uncore_plugin.analysis.fit.bursts import foreign_bursts
 from uncore_plugin.analysis.fit.least_squares import LinearFits, Problem, fit_linear
 from uncore_plugin.analysis.fit.limit_uncertainty import max_min_change, saturated_uncertainty
 from uncore_plugin.analysis.fit.model import Model, model_of, refined
-from uncore_plugin.analysis.fit.plateau import find_plateau, is_bent
+from uncore_plugin.analysis.fit.plateau import Top, find_plateau, is_bent
 from uncore_plugin.analysis.fit.problem import fit_within_peak, problem_of
 from uncore_plugin.analysis.fit.saturation import direction_of, find_saturation
 from uncore_plugin.analysis.fit.uncertainty import linear_uncertainty
@@ -57,11 +57,7 @@ def _saturated_models(
     both = replace(counters[0].windows, amount=np.sum([each.windows.amount for each in counters], axis=0))
     whole = problem_of(design, weights, both, np.inf) if counters[1:] else linear[0][0]
     unwhitened = np.sum([fits.unwhitened.intensity for _, fits in linear], axis=0)
-    # Thinning keeps runs of windows, whose rates are alike and could pass for a plateau.
-    joined = both.joined(whole.windows.usual_length)
-    plateau = find_plateau(
-        joined.where((joined.ends > whole.windows.starts[0]) & (joined.starts < whole.windows.ends[-1]))
-    )
+    plateau = _plateau(design, both, whole, unwhitened)
     if not (saturation := find_saturation(whole, partial(design.matrix, weights), unwhitened, plateau, limit)):
         return []
     fitted, fairer, models = saturation.problem.windows, max_min_change(saturation), []
@@ -71,12 +67,27 @@ def _saturated_models(
             models.append(_linear_model(design, weights, counter, own, fits, True))
             continue
         part = direction_of(saturation, windows) if counters[1:] else saturation
-        uncertainty = saturated_uncertainty(part, fairer)
+        uncertainty = saturated_uncertainty(part, fairer, _is_blurred(design, fitted))
         if not design.is_exact:  # the ensemble takes the samples for true, so what they leave open is added
             uncertainty = replace(uncertainty, roots=[*uncertainty.roots, *linear_uncertainty(own, fits, 0.0).roots])
         model = model_of(design, weights, own, part.best.intensity, counter.peak_rate)
         models.append(replace(model, uncertainty=uncertainty))
     return models
+
+
+def _is_blurred(design: Design, windows: Windows) -> bool:
+    """Whether the marked calls are shorter than the windows."""
+    return design.is_exact and design.usual_segment_s < windows.usual_length
+
+
+def _plateau(design: Design, windows: Windows, problem: Problem, linear: Floats) -> Top | None:
+    """It is looked for in all `windows`: thinning keeps runs of them, whose rates are alike and could pass for one."""
+    fitted = problem.windows
+    joined = windows.joined(fitted.usual_length)
+    plateau = find_plateau(joined.where((joined.ends > fitted.starts[0]) & (joined.starts < fitted.ends[-1])))
+    if plateau and _is_blurred(design, fitted):
+        return plateau._replace(is_certain=True)  # windows then mix times at the limit with others, and blur it
+    return None if plateau and plateau.is_explained(fitted, problem.demand(linear) / fitted.length) else plateau
 
 
 def _linear_model(
@@ -88,7 +99,8 @@ def _linear_model(
         problem = replace(problem, windows=replace(fitted, amount=fitted.amount - bursts))
         fits = fit_linear(problem)
     model = model_of(design, weights, problem, fits.best.intensity, counter.peak_rate)
-    may_bend = may_saturate and is_bent(problem.windows, fits.unwhitened.predicted / problem.windows.length)
+    is_unclear = _is_blurred(design, fitted) and bool(((weights > 0) & (weights < 1)).any())
+    may_bend = may_saturate and (is_unclear or is_bent(problem.windows, fits.unwhitened.predicted / fitted.length))
     uncertainty = linear_uncertainty(problem, fits, share, may_bend)
     model = replace(model, foreign=foreign, foreign_share=share, uncertainty=uncertainty)
     is_resolved = design.is_exact and design.usual_segment_s > counter.windows.usual_length

@@ -6,7 +6,7 @@ import numpy as np
 
 from uncore_plugin.analysis.evidence.design import BACKGROUND
 from uncore_plugin.analysis.fit.saturation import Saturation, divided
-from uncore_plugin.analysis.fit.uncertainty import DEVIATIONS, Uncertainty, conserving
+from uncore_plugin.analysis.fit.uncertainty import DEVIATIONS, Uncertainty, conserving, without_intercept
 from uncore_plugin.analysis.series.series_data import Floats
 
 _WIDENING = 1.75
@@ -17,6 +17,8 @@ _UNSEEN_FOREIGN = 0.2
 """Of what moved at the limit. Another program's traffic does not raise the rate there, so it cannot be seen."""
 _DIP_QUANTILE = 0.02
 """Of the residual rates. Another program is taken to pause for at least this share of the time."""
+_BRIEF = 0.01
+"""Of the threads' time. A column with less does not show what all have in common."""
 _BISECTIONS = 14
 
 
@@ -43,8 +45,12 @@ def _foreign_rate(saturation: Saturation) -> float:
     return max(float(each.mean() - np.quantile(each, _DIP_QUANTILE)) for each in some if len(each))
 
 
-def saturated_uncertainty(saturation: Saturation, fairer: Floats) -> Uncertainty:
-    """`fairer` is the `max_min_change` of all that shares the limit."""
+def saturated_uncertainty(saturation: Saturation, fairer: Floats, is_blurred: bool) -> Uncertainty:
+    """`fairer` is the `max_min_change` of all that shares the limit.
+
+    If the series `is_blurred`, its windows hold many calls each and differ little. Any error in the design, such as a
+    thread on the wrong package, then makes the intensities more alike than they are.
+    """
     problem, windows = saturation.problem, saturation.problem.windows
     total, best = windows.amount.sum(), divided(saturation.best, windows)
     shares = best.sum(axis=0, dtype=np.float64) / total
@@ -58,6 +64,11 @@ def saturated_uncertainty(saturation: Saturation, fairer: Floats) -> Uncertainty
     foreign = _foreign_rate(saturation) * windows.length.sum() / total
     by_amount = _UNSEEN_FOREIGN * best[saturation.at_limit].sum(axis=0) / total
     above_fit = np.minimum(windows.length @ saturation.best.served / total - shares, 0)
+    others = middle + _WIDENING * (members - middle)
+    if is_blurred and seconds.any():
+        by_time = seconds / seconds.sum()
+        common = np.min(shares[by_time > _BRIEF] / by_time[by_time > _BRIEF], initial=1)
+        others = np.vstack([others, without_intercept(shares, by_time, float(common))])
     roots = []
     if saturation.root is not None:  # at the limit, what one column gains the others lose
         gains = DEVIATIONS * saturation.root
@@ -67,7 +78,7 @@ def saturated_uncertainty(saturation: Saturation, fairer: Floats) -> Uncertainty
         shifts=conserving(
             np.array([above_fit - by_amount - foreign * seconds / (seconds.sum() or 1), fairer * shares])
         ),
-        alternatives=conserving(middle + _WIDENING * (members - middle) - shares),
+        alternatives=conserving(others - shares),
         shares=shares,
         exposure=problem.exposure,
         relative=_ALWAYS,

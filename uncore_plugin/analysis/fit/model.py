@@ -146,7 +146,8 @@ def model_of(design: Design, weights: Floats, problem: Problem, intensity: Float
     intensity, fitted = intensity.copy(), problem.windows
     if intensity[BACKGROUND] < _FAINTEST_BACKGROUND * fitted.mean_rate:
         intensity[BACKGROUND] = 1e-9 * fitted.mean_rate  # not 0, so that it takes the windows in which nothing ran
-    caps = np.where(np.isfinite(problem.upper), problem.upper, np.maximum(_ABOVE_INTENSITY * intensity, peak_rate))
+    bound = problem.upper * (weights.max() or 1.0)  # a cap is about a thread's rate with its weight
+    caps = np.where(np.isfinite(bound), bound, np.maximum(_ABOVE_INTENSITY * intensity, peak_rate))
     has_cap = np.array([column.unit == "s" for column in design.columns]) & np.isfinite(peak_rate)
     return Model(
         design=design,

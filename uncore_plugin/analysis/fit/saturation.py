@@ -88,8 +88,6 @@ def find_saturation(
     """
     if len(problem.windows) < _FEWEST_WINDOWS:
         return None
-    if plateau and plateau.is_explained(problem.windows, problem.demand(linear) / problem.windows.length):
-        plateau = None
     top = plateau or top_of(problem.windows)
     if top.rate <= _FAR_BELOW * (limit or 0):
         return None

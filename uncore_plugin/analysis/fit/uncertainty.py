@@ -132,6 +132,13 @@ def background_range(problem: Problem, fit: Fit, alike: Floats, errors: Floats, 
     return BackgroundRange(min(DEVIATIONS * error, fitted), max(0.0, min(more, room)), room if is_always_busy else 0.0)
 
 
+def without_intercept(shares: Floats, by_time: Floats, intercept: float) -> Floats:
+    """Take that part of the `shares` out which all columns have `by_time`, and scale up what is left."""
+    intercept = min(intercept, _MOST_INTERCEPT)
+    stretched: Floats = shares + intercept / (1 - intercept) * (shares - by_time * shares.sum())
+    return stretched
+
+
 def _if_late(problem: Problem, fit: Fit) -> Floats:
     """The intensities if counts follow their cause late, as write-backs do, and if that fits better."""
     windows = problem.windows
@@ -187,8 +194,7 @@ def linear_uncertainty(problem: Problem, fits: LinearFits, foreign: float, may_b
     if problem.lag > 1:
         others.append(shares_of(_if_late(problem, fit)))
     by_time = alike * exposure / (float(alike @ exposure) or np.inf)
-    intercept = min(hidden * float(alike @ to_share), _MOST_INTERCEPT) if may_bend else 0.0
-    others.append(by_model + intercept / (1 - intercept) * (by_model - by_time * by_model.sum()))
+    others.append(without_intercept(by_model, by_time, hidden * float(alike @ to_share) if may_bend else 0.0))
     return Uncertainty(
         roots=[conserving(DEVIATIONS * root * to_share) for root in roots],
         shifts=conserving(

@@ -196,6 +196,7 @@ class RooflinePoint:
     flops: float
     bytes: float
     intensity: float
+    """If it is estimated to have moved nothing, this is `intensity_low`."""
     intensity_low: float
     intensity_high: float | None
     """None if it may have moved nothing."""
