@@ -18,7 +18,7 @@ from benchmarks.harness import print_table
 from uncore_plugin import read_trace
 
 SCENARIOS = run_path(str(Path(__file__).parent.parent / "tests" / "scenarios.py"))
-FIRST_SEED = 40_000
+FIRST_SEED = 50_000
 
 
 class _Run(NamedTuple):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
+from numpy.typing import NDArray
 
 from uncore_plugin.analysis.evidence.design import BACKGROUND
 from uncore_plugin.analysis.fit.saturation import Saturation, divided
@@ -19,6 +22,8 @@ _DIP_QUANTILE = 0.02
 """Of the residual rates. Another program is taken to pause for at least this share of the time."""
 _BRIEF = 0.01
 """Of the threads' time. A column with less does not show what all have in common."""
+_HARDLY_SEEN, _FAR_HIGHER = 0.05, 2.5
+"""A column with less than this share of its time well below the limit may have so many times its intensity."""
 _BISECTIONS = 14
 
 
@@ -45,6 +50,23 @@ def _foreign_rate(saturation: Saturation) -> float:
     return max(float(each.mean() - np.quantile(each, _DIP_QUANTILE)) for each in some if len(each))
 
 
+def _if_far_higher(saturation: Saturation, amounts: NDArray[np.float32]) -> Iterator[Floats]:
+    """The columns' shares if one that is hardly ever seen below the limit had a far higher intensity.
+
+    The fits take its intensity from the few windows at its edges, which make it seem too low.
+    """
+    problem, at_limit = saturation.problem, saturation.at_limit
+    is_free = ~(at_limit | np.roll(at_limit, 1) | np.roll(at_limit, -1))
+    total, in_window = problem.windows.amount.sum(), problem.windows.amount
+    shares = amounts.sum(axis=0) / total
+    is_unseen = is_free.astype(np.float32) @ problem.matrix < _HARDLY_SEEN * problem.exposure
+    for column in np.flatnonzero(is_unseen & (shares > _BRIEF)).tolist():
+        factors = in_window / np.maximum(in_window + (_FAR_HIGHER - 1) * amounts[:, column], 1e-30)
+        raised = factors @ amounts / total
+        raised[column] *= _FAR_HIGHER
+        yield raised
+
+
 def saturated_uncertainty(saturation: Saturation, fairer: Floats, is_blurred: bool) -> Uncertainty:
     """`fairer` is the `max_min_change` of all that shares the limit.
 
@@ -64,7 +86,7 @@ def saturated_uncertainty(saturation: Saturation, fairer: Floats, is_blurred: bo
     foreign = _foreign_rate(saturation) * windows.length.sum() / total
     by_amount = _UNSEEN_FOREIGN * best[saturation.at_limit].sum(axis=0) / total
     above_fit = np.minimum(windows.length @ saturation.best.served / total - shares, 0)
-    others = middle + _WIDENING * (members - middle)
+    others = np.vstack([middle + _WIDENING * (members - middle), *_if_far_higher(saturation, best)])
     if is_blurred and seconds.any():
         by_time = seconds / seconds.sum()
         common = np.min(shares[by_time > _BRIEF] / by_time[by_time > _BRIEF], initial=1)
