@@ -19,7 +19,7 @@ from uncore_plugin.analysis.profile.presence import spans_of
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.summary.query import Query
 from uncore_plugin.analysis.summary.records import WALL
-from uncore_plugin.analysis.summary.summary import Breakdown
+from uncore_plugin.analysis.summary.summary import marked_first
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.reader import Events
 
@@ -49,14 +49,15 @@ class Activity:
 
 
 def activities_of(results: Results) -> list[Activity]:
-    """One for each of the summary's breakdowns."""
-    return [_activity(results, _dimension(each)) for each in results.summary.breakdowns]
+    """One for each of the summary's breakdowns, in their order. It needs no fit."""
+    groupings = {each.by: each for host in reversed(results.hosts) for each in host.groupings(results.settings.query)}
+    return [_activity(results, _dimension(groupings[by])) for by in marked_first(groupings)]
 
 
-def _dimension(breakdown: Breakdown) -> str:
-    """The code that a breakdown's rows are about. For threads, ranks and paths, that is regions or functions."""
-    named = [key for key in breakdown.by if key in ("region", "function", "line", "module")]
-    return named[-1] if named else "region" if breakdown.clock == WALL else "function"
+def _dimension(grouping: Grouping) -> str:
+    """The code that a grouping's rows are about. For threads, ranks and paths, that is regions or functions."""
+    named = [key for key in grouping.by if key in ("region", "function", "line", "module")]
+    return named[-1] if named else "region" if grouping.clock == WALL else "function"
 
 
 def _activity(results: Results, dimension: str) -> Activity:

@@ -31,7 +31,7 @@ from uncore_plugin.analysis.summary.records import (
     RegionWork,
     SeriesSummary,
 )
-from uncore_plugin.analysis.summary.summary import Breakdown, Summary
+from uncore_plugin.analysis.summary.summary import Breakdown, Summary, marked_first
 from uncore_plugin.trace.format.branches import load_branches
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
@@ -199,8 +199,7 @@ class Joiner:
         """Of `whole`, it takes only what is about the trace, and no host's."""
         branches = load_branches(whole.path.parent) if self._query.branches else None
         self._refuse_unanswered(whole.path)
-        marked_first = sorted(self._breakdowns, key=lambda by: by != ("region",))
-        breakdowns = [self._finished(self._breakdowns[by]) for by in marked_first]
+        breakdowns = [self._finished(self._breakdowns[by]) for by in marked_first(self._breakdowns)]
         about_rows = [note for each in breakdowns for note in about_breakdown(each, self._query.fitted, self._at_limit)]
         work, main = joined_work(self._work), breakdowns[0] if breakdowns else Breakdown()
         time_axis = whole.properties.get("TIME_AXIS")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +32,11 @@ if TYPE_CHECKING:
 
 KEY_SEPARATOR = " / "
 LISTED_ADDRESSES, COVERED_SHARE = 20, 0.9
+
+
+def marked_first(keys: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """The order of a summary's breakdowns, by their keys."""
+    return sorted(keys, key=lambda by: by != ("region",))
 
 
 def key_text(dimension: str, label: str | None) -> str:

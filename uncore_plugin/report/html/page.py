@@ -98,7 +98,7 @@ def _tables(summary: Summary) -> Iterator[tables.Table]:
 
 
 def _data(results: Results) -> dict[str, Any]:
-    """The charts are mostly NumPy's work, which leaves Python free for the tables meanwhile."""
+    """The charts need no fit, so they are made beside it."""
     activities = activities_of(results)
     with ThreadPoolExecutor(1) as pool:
         charts = pool.submit(chart_data, results, activities)
@@ -108,8 +108,7 @@ def _data(results: Results) -> dict[str, Any]:
 
 def write_html(results: Results, out: BinaryIO) -> None:
     results = with_implied_units(results)
-    summary = results.summary
-    data = _data(results)
+    data, summary = _data(results), results.summary
     script = assets(*_SCRIPTS)
     notes = [*summary.warnings, *filter(None, [(summary.time_axis or {}).get("statement")])]
     name, headline = results.data.path.resolve().parent.name, summary.run and summary.run.headline
