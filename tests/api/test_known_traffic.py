@@ -15,6 +15,7 @@ from support import xeon_vm
 def test_each_region_gets_its_bytes(tmp_path):
     program = Path(__file__).with_name("injecting_program.py")
     truth = json.loads(xeon_vm(tmp_path, f"python {program}", "--cpu", "haswell-ep", "--idle-memory").stdout)
-    estimate, equal = (summed(report(tmp_path / "trace")["regions"], figure) for figure in ("estimate", "exclusive"))
+    reports = (report(tmp_path / "trace", "--attribution", method) for method in ("fitted", "equal"))
+    estimate, equal = (summed(each["regions"], "estimate") for each in reports)
     assert {name: estimate[name] for name in truth} == pytest.approx(truth, rel=0.04)
     assert misplaced(truth, estimate) < 0.04 < misplaced(truth, equal)

@@ -206,6 +206,7 @@ def test_a_function_has_the_faults_of_its_parallel_loop(tmp_path, selection):
 def test_a_rank_that_waits_is_not_charged_for_the_others_faults(tmp_path):
     program = scorep_application(mpi=True, source="imbalanced.c", flags=())
     script(tmp_path, "-e page-faults -I 1ms", f"{MPIRUN} {program}", status=0)
-    estimate, equal = (summed(report(tmp_path / "result")["regions"], figure) for figure in ("estimate", "exclusive"))
+    reports = (report(tmp_path / "result", "--attribution", method) for method in ("fitted", "equal"))
+    estimate, equal = (summed(each["regions"], "estimate") for each in reports)
     assert estimate["MPI_Barrier"] < 0.02 * PAGES < 0.3 * PAGES < equal["MPI_Barrier"]
     assert estimate["fill"] == pytest.approx(PAGES, rel=0.05)
