@@ -34,7 +34,7 @@ def _finite(value: float | None) -> float | None:
     return value if value is not None and math.isfinite(value) else None
 
 
-def _title(breakdown: Breakdown, query: Query, what: str) -> str:
+def table_title(breakdown: Breakdown, query: Query, what: str) -> str:
     return f"{breakdown.plural} by {what}" + f" ({query.selection})" * bool(query.selection)
 
 
@@ -104,7 +104,7 @@ def _estimate_table(ranking: Ranking, top: int, breakdown: Breakdown, query: Que
     named = ("calls", "estimate", "bounds", "of total", "read", "written", "inclusive", "inclusive rate", "of limit")
     headers = (breakdown.heading, *(f">{name}" for name in named), "")
     footnote = "; ".join(filter(None, [more_rows(len(ranking.rows), len(chosen)), _total(ranking, query)]))
-    return Table(_title(breakdown, query, ranking.title), headers, rows, footnote, keys)
+    return Table(table_title(breakdown, query, ranking.title), headers, rows, footnote, keys)
 
 
 def shown_as(amount: float | None, unit: str, derived: float | None) -> float | None:
@@ -135,7 +135,9 @@ def _equal_split_table(ranking: Ranking, top: int, breakdown: Breakdown, query: 
         )
     named = ("calls", "exclusive", "of total", "inclusive", "while active", "shared", "coverage")
     headers = (breakdown.heading, *(f">{name}" for name in named), "")
-    return Table(_title(breakdown, query, ranking.title), headers, rows, more_rows(len(ranking.rows), len(rows)), keys)
+    return Table(
+        table_title(breakdown, query, ranking.title), headers, rows, more_rows(len(ranking.rows), len(rows)), keys
+    )
 
 
 def region_table(ranking: Ranking, top: int, breakdown: Breakdown, query: Query) -> Table:
@@ -158,7 +160,7 @@ def time_table(breakdown: Breakdown, top: int, query: Query) -> Table:
         for region, calls, exclusive, share, inclusive in keys
     ]
     headers = (breakdown.heading, ">calls", ">exclusive", ">of total", ">inclusive")
-    title = _title(breakdown, query, f"{breakdown.clock} time, summed over threads")
+    title = table_title(breakdown, query, f"{breakdown.clock} time, summed over threads")
     return Table(title, headers, rows, more_rows(len(times), top), keys)
 
 

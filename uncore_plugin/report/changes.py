@@ -9,7 +9,7 @@ from uncore_plugin._units import count, is_nothing, quantity, rate_unit
 from uncore_plugin._words import counted, listing
 from uncore_plugin.analysis.compare.difference import Change, Difference
 from uncore_plugin.analysis.compare.repeats import Figure, Runs
-from uncore_plugin.report.breakdown_tables import shown_as
+from uncore_plugin.report.breakdown_tables import shown_as, table_title
 from uncore_plugin.report.tables import Table, more_rows
 
 
@@ -57,7 +57,7 @@ def _region_table(difference: Difference, what: str, changes: Sequence[Change], 
     kind, query = difference.rows, difference.query
     shown = [each for place, each in enumerate(changes) if place < top or each.failed]
     rows = [_row(kind.unnamed if e.region is None else e.region, e, query.sort == "inclusive") for e in shown]
-    title = f"{kind.plural} by the change in {what}" + f" ({query.selection})" * bool(query.selection)
+    title = table_title(kind, query, f"the change in {what}")
     return Table(title, _headers(kind.heading, "inclusive rate"), rows, more_rows(len(changes), len(shown)))
 
 

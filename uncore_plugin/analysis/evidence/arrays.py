@@ -20,9 +20,9 @@ _SMALL_RANGE = 1 << 20
 """Keys below this are numbered with a look-up table, which is several times as fast as sorting them."""
 
 
-def pieces(size: int) -> Iterator[slice]:
+def pieces(size: int, step: int = _PIECE) -> Iterator[slice]:
     """Cut a long array into pieces, so that the intermediate results of a formula stay small."""
-    return (slice(first, first + _PIECE) for first in range(0, size, _PIECE))
+    return (slice(first, first + step) for first in range(0, size, step))
 
 
 def smallest_type(most: int) -> Any:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from uncore_plugin._native.overlaps import add_evidence
 from uncore_plugin._native.presence import Sweep
-from uncore_plugin.analysis.evidence.arrays import Flags, add_by, looked_up, sums_by
+from uncore_plugin.analysis.evidence.arrays import Flags, add_by, sums_by
 from uncore_plugin.analysis.evidence.columns import Columns, frame_columns, region_columns
 from uncore_plugin.analysis.evidence.rows import Rows
 from uncore_plugin.analysis.evidence.segments import Segments
@@ -25,6 +25,12 @@ _SAMPLES_A_WINDOW = 8
 """A window must hold so many of a thread's samples to say which functions ran in it."""
 _MEASURED_SEGMENTS = 2000
 """A thread's usual segment is estimated from about so many."""
+
+
+def background_mask(columns: int) -> Flags:
+    """By column, whether it is the background's."""
+    mask: Flags = np.arange(columns) == BACKGROUND
+    return mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +110,15 @@ class Design:
         return not any(each.period_s for each in self.evidence)
 
     @property
+    def in_seconds(self) -> Flags:
+        """By column, whether its evidence is time."""
+        return np.array([column.unit == "s" for column in self.columns])
+
+    def resolves(self, windows: Windows) -> bool:
+        """Whether the evidence is exact, and its usual segment is longer than a window."""
+        return self.is_exact and self.usual_segment_s > windows.usual_length
+
+    @property
     def usual_segment_s(self) -> float:
         return min(each.usual_segment_s for each in self.evidence)
 
@@ -178,13 +193,5 @@ class Design:
                     density = 1.0 if own.density is None else own.density
                     add_by(own.row, own.seconds * (weights[thread] * density), amounts)
             if self.rows.marked and self.rows.sampled:
-                self.handed_to_stacks(amounts, self.rows.seconds() * weights[self.rows.thread])
+                self.rows.hand_to_stacks(amounts, self.rows.seconds() * weights[self.rows.thread])
             yield amounts
-
-    def handed_to_stacks(self, amounts: Floats, claims: Floats) -> None:
-        """Move, in place, each marked row's amount to the stacks that were sampled in it, in proportion to `claims`."""
-        first, call = self.rows.first_sampled, self.rows.call_of_sampled
-        in_call = sums_by(call, claims[first:], first)
-        per_claim = np.divide(amounts[:first], in_call, out=np.zeros(first), where=in_call > 0)
-        amounts[first:] += claims[first:] * looked_up(per_claim, call, 0)
-        amounts[:first][in_call > 0] = 0

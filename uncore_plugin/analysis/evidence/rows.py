@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.evidence.arrays import Indices, add_by, looked_up, smallest_type
+from uncore_plugin.analysis.evidence.arrays import Indices, add_by, looked_up, smallest_type, sums_by
 from uncore_plugin.analysis.evidence.call_tree import call_tree
 from uncore_plugin.analysis.evidence.frames import FrameTree, frame_tree
 from uncore_plugin.analysis.evidence.segments import Segments
 from uncore_plugin.analysis.evidence.threads import Thread, threads_of
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.trace_data import CallStacks, TraceData
+from uncore_plugin.analysis.summary.records import WALL
 
 _GAP_PERIODS = 1.5
 """If two samples are further apart than so many periods, the thread was off the CPU between them."""
@@ -67,6 +68,18 @@ class Rows:
     def of_frames(self, values: NDArray[Any]) -> NDArray[Any]:
         """Give each row the value of its frame, or -1."""
         return np.append(np.full(self.first_sampled, -1, values.dtype), values[self.frame_of_sampled])
+
+    def segments_on(self, clock: str) -> Mapping[int, Segments]:
+        """By thread: the marked calls for wall time, and the samples for CPU time."""
+        return self.marked if clock == WALL else self.sampled
+
+    def hand_to_stacks(self, amounts: Floats, claims: Floats) -> None:
+        """Move, in place, each marked row's amount to the stacks that were sampled in it, in proportion to `claims`."""
+        first, call = self.first_sampled, self.call_of_sampled
+        in_call = sums_by(call, claims[first:], first)
+        per_claim = np.divide(amounts[:first], in_call, out=np.zeros(first), where=in_call > 0)
+        amounts[first:] += claims[first:] * looked_up(per_claim, call, 0)
+        amounts[:first][in_call > 0] = 0
 
 
 def rows_of(data: TraceData) -> Rows:

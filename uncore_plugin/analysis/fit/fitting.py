@@ -103,5 +103,4 @@ def _linear_model(
     may_bend = may_saturate and (is_unclear or is_bent(problem.windows, fits.unwhitened.predicted / fitted.length))
     uncertainty = linear_uncertainty(problem, fits, share, may_bend)
     model = replace(model, foreign=foreign, foreign_share=share, uncertainty=uncertainty)
-    is_resolved = design.is_exact and design.usual_segment_s > counter.windows.usual_length
-    return refined(model, counter.windows) if is_resolved else model
+    return refined(model, counter.windows) if design.resolves(counter.windows) else model

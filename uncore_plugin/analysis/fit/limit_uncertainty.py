@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from uncore_plugin.analysis.evidence.design import BACKGROUND
+from uncore_plugin.analysis.evidence.design import background_mask
+from uncore_plugin.analysis.fit.plateau import with_neighbours
 from uncore_plugin.analysis.fit.saturation import Saturation, divided
-from uncore_plugin.analysis.fit.uncertainty import DEVIATIONS, Uncertainty, conserving, without_intercept
+from uncore_plugin.analysis.fit.uncertainty import DEVIATIONS, DIP_QUANTILE, Uncertainty, conserving, without_intercept
 from uncore_plugin.analysis.series.series_data import Floats
 
 _WIDENING = 1.75
@@ -18,8 +19,6 @@ _ALWAYS = 0.06
 """Of an estimate, as the shape of the limit is assumed."""
 _UNSEEN_FOREIGN = 0.2
 """Of what moved at the limit. Another program's traffic does not raise the rate there, so it cannot be seen."""
-_DIP_QUANTILE = 0.02
-"""Of the residual rates. Another program is taken to pause for at least this share of the time."""
 _BRIEF = 0.01
 """Of the threads' time. A column with less does not show what all have in common."""
 _HARDLY_SEEN, _FAR_HIGHER = 0.05, 2.5
@@ -47,7 +46,7 @@ def _foreign_rate(saturation: Saturation) -> float:
     """The mean rate that another program may have had. Below the limit, its pauses show as dips under the fit."""
     residual = saturation.problem.windows.rate - saturation.best.served.sum(axis=1)
     some = (residual, residual[~saturation.at_limit])
-    return max(float(each.mean() - np.quantile(each, _DIP_QUANTILE)) for each in some if len(each))
+    return max(float(each.mean() - np.quantile(each, DIP_QUANTILE)) for each in some if len(each))
 
 
 def _if_far_higher(saturation: Saturation, amounts: NDArray[np.float32]) -> Iterator[Floats]:
@@ -55,8 +54,7 @@ def _if_far_higher(saturation: Saturation, amounts: NDArray[np.float32]) -> Iter
 
     The fits take its intensity from the few windows at its edges, which make it seem too low.
     """
-    problem, at_limit = saturation.problem, saturation.at_limit
-    is_free = ~(at_limit | np.roll(at_limit, 1) | np.roll(at_limit, -1))
+    problem, is_free = saturation.problem, ~with_neighbours(saturation.at_limit)
     total, in_window = problem.windows.amount.sum(), problem.windows.amount
     shares = amounts.sum(axis=0) / total
     is_unseen = is_free.astype(np.float32) @ problem.matrix < _HARDLY_SEEN * problem.exposure
@@ -82,7 +80,7 @@ def saturated_uncertainty(saturation: Saturation, fairer: Floats, is_blurred: bo
     # The first is more where the limit leaves more room, so it goes by each column's seconds times its served share.
     demand = saturation.best.intensity * problem.exposure
     served = np.divide(windows.length @ saturation.best.served, demand, out=np.ones(len(demand)), where=demand > 0)
-    seconds = problem.exposure * served * (np.arange(len(shares)) != BACKGROUND)
+    seconds = problem.exposure * served * ~background_mask(len(shares))
     foreign = _foreign_rate(saturation) * windows.length.sum() / total
     by_amount = _UNSEEN_FOREIGN * best[saturation.at_limit].sum(axis=0) / total
     above_fit = np.minimum(windows.length @ saturation.best.served / total - shares, 0)

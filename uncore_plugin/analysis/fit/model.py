@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from uncore_plugin._native.overlaps import add_amounts, add_demand
 from uncore_plugin.analysis.evidence.arrays import Indices
-from uncore_plugin.analysis.evidence.design import BACKGROUND, Design, Track
+from uncore_plugin.analysis.evidence.design import BACKGROUND, Design, Track, background_mask
 from uncore_plugin.analysis.fit.least_squares import Problem
 from uncore_plugin.analysis.fit.uncertainty import Uncertainty
 from uncore_plugin.analysis.series.series_data import Floats
@@ -128,12 +128,12 @@ class Model:
             # A region's own intensity holds for all its functions, each in the windows in which it ran.
             alike = self.with_equal_intensities()
             alike = replace(alike, tracks=[each for each in alike.tracks if each.track.period_s])
-            self.design.handed_to_stacks(amounts, alike.by_row(windows, factors, caps))
+            rows.hand_to_stacks(amounts, alike.by_row(windows, factors, caps))
         return amounts
 
     def with_equal_intensities(self) -> Model:
         """As if all that the threads do were alike."""
-        is_background = np.arange(len(self.intensity)) == BACKGROUND
+        is_background = background_mask(len(self.intensity))
         return replace(
             self,
             intensity=np.where(is_background, self.intensity, self.mean_intensity),
@@ -148,7 +148,7 @@ def model_of(design: Design, weights: Floats, problem: Problem, intensity: Float
         intensity[BACKGROUND] = 1e-9 * fitted.mean_rate  # not 0, so that it takes the windows in which nothing ran
     bound = problem.upper * (weights.max() or 1.0)  # a cap is about a thread's rate with its weight
     caps = np.where(np.isfinite(bound), bound, np.maximum(_ABOVE_INTENSITY * intensity, peak_rate))
-    has_cap = np.array([column.unit == "s" for column in design.columns]) & np.isfinite(peak_rate)
+    has_cap = design.in_seconds & np.isfinite(peak_rate)
     return Model(
         design=design,
         weights=weights,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from uncore_plugin.analysis.evidence.arrays import looked_up, sums_by
+from uncore_plugin.analysis.evidence.arrays import sums_by
 from uncore_plugin.analysis.evidence.rows import Rows
 from uncore_plugin.analysis.evidence.segments import Segments
 from uncore_plugin.analysis.series.series_data import Floats, SeriesData
@@ -30,8 +30,7 @@ def within_calls(rows: Rows, exact: Floats, fitted: Floats, rest: float) -> Floa
 
     The stacks outside calls get what the fit gave them, but no more than the `rest` that the calls leave.
     """
-    first, call = rows.first_sampled, rows.call_of_sampled
-    in_call, outside = sums_by(call, fitted[first:], first), float(fitted[first:][call < 0].sum())
-    scale = np.divide(exact[:first], in_call, out=np.zeros(first), where=in_call > 0)
-    stacks = fitted[first:] * looked_up(scale, call, min(1.0, max(rest, 0) / (outside or 1)))
-    return np.append(np.where(in_call > 0, 0, exact[:first]), stacks)
+    amounts, outside = exact.copy(), rows.first_sampled + np.flatnonzero(rows.call_of_sampled < 0)
+    rows.hand_to_stacks(amounts, fitted)
+    amounts[outside] = fitted[outside] * min(1.0, max(rest, 0) / (float(fitted[outside].sum()) or 1))
+    return amounts

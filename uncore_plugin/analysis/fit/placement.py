@@ -130,7 +130,7 @@ def _demands(
     top = find_plateau(problem.windows) or top_of(problem.windows)
     intensity = fit_abrupt(problem, top) if is_limited else fit_linear(problem).best.intensity
     model = model_of(design, weights, problem, intensity, np.inf)
-    if not is_limited and design.is_exact and design.usual_segment_s > node.usual_length:
+    if not is_limited and design.resolves(node):
         model = refined(model, node)
     node = problem.windows
     demands, places = np.zeros((len(node), len(threads)), np.float32), {each: at for at, each in enumerate(threads)}

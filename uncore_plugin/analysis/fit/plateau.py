@@ -44,8 +44,12 @@ class Top(NamedTuple):
 
     def censored(self, windows: Windows) -> Flags:
         """The windows at the limit, and their neighbours, which may have been at it for a part of their time."""
-        at_limit = windows.rate >= self.threshold
-        return at_limit | np.roll(at_limit, 1) | np.roll(at_limit, -1)
+        return with_neighbours(windows.rate >= self.threshold)
+
+
+def with_neighbours(chosen: Flags) -> Flags:
+    """The chosen windows, and the one before and the one after each."""
+    return chosen | np.roll(chosen, 1) | np.roll(chosen, -1)
 
 
 def top_of(windows: Windows) -> Top:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin.analysis.evidence.arrays import Flags
-from uncore_plugin.analysis.evidence.design import BACKGROUND, Design
+from uncore_plugin.analysis.evidence.design import BACKGROUND, Design, background_mask
 from uncore_plugin.analysis.fit.least_squares import LinearFits, Problem, fit_linear, variances
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.windows import Windows
@@ -43,7 +43,7 @@ def problem_of(design: Design, weights: Floats, windows: Windows, peak_rate: flo
     if not fitted.amount.any():  # thinning has left out the few windows that matter
         fitted = windows.joined(windows.length.sum() / len(fitted))
     kept_share = fitted.length.sum() / windows.length.sum()
-    matrix, is_background = design.matrix(weights, fitted), np.arange(len(design.columns)) == BACKGROUND
+    matrix, is_background = design.matrix(weights, fitted), background_mask(len(design.columns))
     busy = (matrix @ (~is_background).astype(np.float32)).astype(np.float64)
     idle = busy < _IDLE * fitted.length
     most_background, background = float(fitted.joined(_QUIETEST_WINDOWS * fitted.usual_length).rate.min()), 0.0
@@ -52,7 +52,6 @@ def problem_of(design: Design, weights: Floats, windows: Windows, peak_rate: flo
         background = most_background if fitted.length[idle].sum() > _LONG_IDLE * fitted.length.sum() else 0.0
         matrix, fitted = _kept_rows(matrix, np.flatnonzero(~idle)), fitted.where(~idle)
     intensity = fitted.amount.sum() / (busy.sum() or fitted.length.sum())
-    in_seconds = np.array([column.unit == "s" for column in design.columns])
     is_brief = _is_brief(matrix, fitted, weights * kept_share) & np.isfinite(peak_rate)
     fastest = peak_rate / design.concurrency(weights, is_brief)
     return Problem(
@@ -60,7 +59,7 @@ def problem_of(design: Design, weights: Floats, windows: Windows, peak_rate: flo
         windows=fitted,
         prior_mean=np.where(is_background, background, intensity),
         prior_spread=np.where(is_background, BACKGROUND_SPREAD * fitted.mean_rate, _INTENSITY_SPREAD * intensity),
-        upper=np.where(is_background, most_background, np.where(in_seconds, fastest, np.inf)),
+        upper=np.where(is_background, most_background, np.where(design.in_seconds, fastest, np.inf)),
         lag=min(max(1, int(design.usual_segment_s / fitted.usual_length / _LAGS_A_SEGMENT)), _LONGEST_LAG),
         sampling_noise=None if design.is_exact else partial(design.sampling_noise, weights, fitted),
     )

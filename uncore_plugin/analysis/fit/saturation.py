@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin.analysis.evidence.arrays import Flags
-from uncore_plugin.analysis.evidence.design import BACKGROUND
+from uncore_plugin.analysis.evidence.design import BACKGROUND, background_mask
 from uncore_plugin.analysis.fit.ceiling import Ceiling, Moments, fit_censored, fit_under_ceiling
 from uncore_plugin.analysis.fit.least_squares import Problem, fit_step, solve_with_prior, variances
 from uncore_plugin.analysis.fit.plateau import Top, top_of
@@ -142,14 +142,14 @@ def _linearised_root(problem: Problem, best: Member, top: Top) -> Floats:
     freedom = len(residual) - len(best.intensity)
     variance = max(float(residual @ residual), 1e-300) / freedom if freedom > 2 else np.inf
     intensity = best.intensity + 1e-3 * problem.prior_mean.max()
-    spread = np.where(np.arange(len(intensity)) == BACKGROUND, intensity, np.maximum(intensity, problem.prior_mean))
+    spread = np.where(background_mask(len(intensity)), intensity, np.maximum(intensity, problem.prior_mean))
     return covariance_root(matrix.T @ matrix / variance, spread)
 
 
 def _thinned(problem: Problem) -> Problem:
     """The intensities also lose their bound, as a demand that is not served may exceed the peak rate."""
     kept = problem.windows.thinning(min(_MOST_WINDOWS, _MOST_VALUES // len(problem.upper)))
-    upper = np.where(np.arange(len(problem.upper)) == BACKGROUND, problem.upper, np.inf)
+    upper = np.where(background_mask(len(problem.upper)), problem.upper, np.inf)
     return replace(
         problem, matrix=problem.matrix[kept], windows=problem.windows.where(kept), upper=upper, sampling_noise=None
     )
@@ -170,7 +170,7 @@ def _moments(problem: Problem, matrix_of: Callable[[Windows], NDArray[np.float32
 
 def _ensemble(problem: Problem, moments: Moments, ceilings: Sequence[Ceiling], top: Top) -> list[Member]:
     random = np.random.default_rng(0)  # a trace always gives the same report
-    exposure, is_background = problem.exposure, np.arange(len(problem.upper)) == BACKGROUND
+    exposure, is_background = problem.exposure, background_mask(len(problem.upper))
     block_sizes, is_censored = (
         np.diff(problem.block_starts, append=len(problem.windows)),
         top.censored(problem.windows),

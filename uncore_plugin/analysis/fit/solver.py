@@ -8,6 +8,7 @@ import daqp
 import numpy as np
 
 from uncore_plugin._errors import UncoreError
+from uncore_plugin.analysis.evidence.arrays import pieces
 from uncore_plugin.analysis.series.series_data import Floats
 
 _RIDGE = 1e-12
@@ -50,7 +51,7 @@ def bounded_least_squares(gram: Floats, moment: Floats, upper: Floats | None = N
 def normal_equations(rows_of: Callable[[slice], Floats], target: Floats, columns: int) -> tuple[Floats, Floats]:
     """Return X'X and X'y. `rows_of` gives a few rows of X at a time, so that X is never whole in double precision."""
     gram, moment, step = np.zeros((columns, columns)), np.zeros(columns), max(_PIECE_VALUES // columns, 1)
-    for piece in (slice(first, first + step) for first in range(0, len(target), step)):
+    for piece in pieces(len(target), step):
         rows = rows_of(piece)
         gram += rows.T @ rows
         moment += target[piece] @ rows

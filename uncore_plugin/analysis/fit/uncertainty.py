@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uncore_plugin.analysis.evidence.design import BACKGROUND
+from uncore_plugin.analysis.evidence.design import BACKGROUND, background_mask
 from uncore_plugin.analysis.fit.least_squares import (
     Fit,
     LinearFits,
@@ -30,7 +30,7 @@ _NOISE_ERRORS, _LEAST_SIGNAL = 4, 0.1
 """A direction of sampled evidence counts if this share of it is left with so many standard errors of the noise off."""
 _ALWAYS_BUSY = 0.1
 """The threads can pass for the background if their columns miss its column by less than this share of its square."""
-_DIP_QUANTILE = 0.02
+DIP_QUANTILE = 0.02
 """Of the residual rates. Another program is taken to pause for at least this share of the time."""
 _MOST_INTERCEPT = 0.7
 """Of the series. A limit that hides more makes a plateau, and is fitted as one."""
@@ -103,7 +103,7 @@ def signal_information(fit: Fit, windows: int) -> tuple[Floats, Floats]:
 
 def like_background(fit: Fit) -> Floats:
     """The intensities that look most like a background of 1. They do so fully if the threads are always busy."""
-    upper = np.where(np.arange(len(fit.intensity)) == BACKGROUND, 0, np.inf)
+    upper = np.where(background_mask(len(fit.intensity)), 0, np.inf)
     ridge = 1e-6 * np.diag(np.diag(fit.information))
     return bounded_least_squares(fit.information + ridge, fit.information[BACKGROUND], upper)
 
@@ -128,7 +128,7 @@ def background_range(problem: Problem, fit: Fit, alike: Floats, errors: Floats, 
     is_always_busy = np.sum((problem.demand(alike) - length) ** 2) < _ALWAYS_BUSY * np.sum(length**2)
     if is_always_busy:
         # Another program that comes and goes would pass for a little more in every region, and show only as dips.
-        more -= min(0.0, float(np.quantile((problem.windows.amount - fit.predicted) / length, _DIP_QUANTILE)))
+        more -= min(0.0, float(np.quantile((problem.windows.amount - fit.predicted) / length, DIP_QUANTILE)))
     return BackgroundRange(min(DEVIATIONS * error, fitted), max(0.0, min(more, room)), room if is_always_busy else 0.0)
 
 
@@ -162,7 +162,7 @@ def linear_uncertainty(problem: Problem, fits: LinearFits, foreign: float, may_b
     through 0. The fit then gives its intercept to all columns alike, though their true intensities differ more.
     """
     fit, windows = fits.best, problem.windows
-    is_background = np.arange(len(fit.intensity)) == BACKGROUND
+    is_background = background_mask(len(fit.intensity))
     exposure = problem.exposure
     threads = exposure * ~is_background
     usual = (threads @ fit.intensity) / (threads.sum() or 1) or windows.amount.sum() / exposure.max()

@@ -97,7 +97,7 @@ class Grouping:
     @property
     def segments(self) -> Mapping[int, Segments]:
         """By thread, those that give the grouping's times."""
-        return self.rows.marked if self.clock == WALL else self.rows.sampled
+        return self.rows.segments_on(self.clock)
 
     @property
     def seconds(self) -> Floats:

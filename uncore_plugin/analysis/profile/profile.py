@@ -96,11 +96,7 @@ class Profile:
 
     def equal_split(self, index: int, clock: str) -> Division:
         """Among the threads that are in marked regions, or else among those that are sampled."""
-        series, size, segments = (
-            self.data.series[index],
-            len(self.rows),
-            self.rows.marked if clock == WALL else self.rows.sampled,
-        )
+        series, size, segments = self.data.series[index], len(self.rows), self.rows.segments_on(clock)
         if clock == WALL and series.kind == "counter" and (reader := self._reader(series)):
             intervals = series.intervals()
             amount, seconds = (

@@ -29,8 +29,7 @@ def _rankings(summary: Summary, breakdown: Breakdown) -> Iterator[Ranking]:
         for name, rows in timeline.grouped(regions, lambda row: row.series).items():
             places = timeline.grouped(rows, lambda r: (r.host * (hosts > 1), place_label(r.package, r.box, r.location)))
             if len(places) > 1:
-                for place, found in places.items():
-                    yield (rank(name, ", ".join(filter(None, place)), found))
+                yield from (rank(name, ", ".join(filter(None, place)), found) for place, found in places.items())
 
 
 def _tables(summary: Summary) -> Iterator[tuple[int, tables.Table, bool]]:
