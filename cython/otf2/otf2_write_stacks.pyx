@@ -11,7 +11,6 @@ from array import array
 
 cdef enum:
     CPU_ATTRIBUTE = 0
-    GENERATOR = 0
 
 
 @cython.final
@@ -24,14 +23,15 @@ cdef class SampleWriter:
     cdef void *attributes
     cdef void *writer
     cdef const int32_t[::1] contexts, parents, regions
-    cdef int32_t[::1] depths
+    cdef int32_t[::1] depths, generators
     cdef uint64_t[::1] by_context, by_cpu
     cdef int32_t context
     cdef uint32_t cpu
     cdef readonly uint64_t last_time, events
     cdef readonly object samples_by_context, samples_by_cpu
+    cdef readonly list used_generators
 
-    def __init__(self, contexts, parents, regions, Py_ssize_t cpus):
+    def __init__(self, contexts, parents, regions, Py_ssize_t cpus, Py_ssize_t generators):
         cdef Py_ssize_t at
         self.write_sample = <WriteSample>function("EvtWriter_CallingContextSample")
         self.add_attribute = <AddUint32>function("AttributeList_AddUint32")
@@ -39,6 +39,8 @@ cdef class SampleWriter:
         self.attributes = (<NewAttributes>function("AttributeList_New"))()
         self.contexts, self.parents, self.regions = contexts, parents, regions
         self.depths = array("i", parents)
+        self.generators = array("i", [-1] * generators)
+        self.generators[0], self.used_generators = 0, [0]
         for at in range(self.parents.shape[0]):
             self.depths[at] = self.depth(self.parents[at]) + 1
         self.by_context = self.samples_by_context = array("Q", bytes(8 * len(parents)))
@@ -75,14 +77,18 @@ cdef class SampleWriter:
         cdef const StackRecord *end = record + len(records) // sizeof(StackRecord)
         cdef int32_t context
         with listening(), nogil:
-            while record < end and record.node < self.contexts.shape[0]:
+            while record < end and record.node < self.contexts.shape[0] and record.generator < self.generators.shape[0]:
+                if self.generators[record.generator] < 0:
+                    with gil:
+                        self.generators[record.generator] = len(self.used_generators)
+                        self.used_generators.append(record.generator)
                 context = self.contexts[record.node]
                 self.last_time = max(record.time, self.last_time)
                 if record.cpu != self.cpu:
                     self.cpu = record.cpu
                     self.add_attribute(self.attributes, CPU_ATTRIBUTE, record.cpu)
                 if self.write_sample(self.writer, self.attributes, self.last_time, context,
-                                     self.distance(self.context, context), GENERATOR):
+                                     self.distance(self.context, context), self.generators[record.generator]):
                     break
                 self.context = context
                 self.by_context[context] += 1

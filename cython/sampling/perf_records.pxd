@@ -1,16 +1,8 @@
 """What the kernel writes into a sampling event's ring."""
 
-from libc.stdint cimport int32_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 cdef extern from "<linux/perf_event.h>":
-    struct perf_event_attr:
-        uint32_t type, size, sample_stack_user
-        uint64_t config, config1, config2, sample_period, sample_type, read_format
-        uint64_t branch_sample_type, sample_regs_user
-        int32_t clockid
-        bint disabled, inherit, enable_on_exec, exclude_user, exclude_kernel, exclude_hv, exclude_callchain_kernel
-        bint mmap, mmap2, comm, comm_exec, task, sample_id_all, use_clockid, freq
-
     struct perf_event_mmap_page:
         uint64_t data_head, data_tail
 
@@ -19,7 +11,6 @@ cdef extern from "<linux/perf_event.h>":
         uint16_t misc, size
 
     enum:
-        PERF_SAMPLE_IP, PERF_SAMPLE_TID, PERF_SAMPLE_TIME, PERF_SAMPLE_ADDR, PERF_SAMPLE_PERIOD
         PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_BRANCH_STACK, PERF_SAMPLE_REGS_USER, PERF_SAMPLE_STACK_USER
         PERF_RECORD_SAMPLE, PERF_RECORD_LOST, PERF_RECORD_THROTTLE, PERF_RECORD_UNTHROTTLE
         PERF_RECORD_MISC_CPUMODE_MASK, PERF_RECORD_MISC_USER
@@ -27,17 +18,30 @@ cdef extern from "<linux/perf_event.h>":
     const uint64_t PERF_CONTEXT_MAX
 
 cdef enum:
-    # The words of a sample. Other records end in their time.
-    IP = 1
-    TASK = 2
-    TIME = 3
-    ADDRESS = 4
+    # The words that all our samples begin with. See BASIC_CONTENTS in record/stacks/events.py.
+    EVENT_ID = 1
+    IP = 2
+    TASK = 3
+    TIME = 4
+    ADDRESS = 5
+    CPU = 6
+    BASIC_WORDS = 7
+    # Other records end in their task, time, CPU and event id. This is the time's place from the end.
+    TIME_FROM_END = 3
     LOST_COUNT = 2
+    MOST_RECORD_WORDS = 8192
 
 cdef struct Task:
     uint32_t pid, tid
 
 cdef union Word:
     uint64_t whole
+    uint32_t cpu
     Task task
     perf_event_header header
+
+
+cdef inline uint64_t time_of(const Word *record) noexcept nogil:
+    if record.header.type == PERF_RECORD_SAMPLE:
+        return record[TIME].whole
+    return record[record.header.size // 8 - TIME_FROM_END].whole

@@ -45,7 +45,6 @@ cdef extern from "<pthread.h>" nogil:
     #define write_tables() pthread_rwlock_wrlock(&tables)
     #define release_tables() pthread_rwlock_unlock(&tables)
     #define renew_tables() (tables = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP)
-    #define take_next(address) __atomic_fetch_add(address, 1, __ATOMIC_RELAXED)
     #define publish(address, value) __atomic_store_n(address, value, __ATOMIC_RELEASE)
     """
     bint is_observing

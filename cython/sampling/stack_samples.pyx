@@ -1,205 +1,278 @@
-"""Takes call-stack samples out of the kernel's rings, and numbers their stacks."""
+"""Takes a batch of samples out of the kernel's rings.
+
+A batch has three steps. One thread scans the rings for the records about tasks and mappings, which Python applies in
+the order of time. Then workers turn the samples into stacks, each ring on one of them. At last the stacks that are new
+get their numbers. The GIL is needed for each mapping, thread and new stack, but not for each sample.
+"""
 
 cimport cython
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport UINT64_MAX, uint32_t, uint64_t
 from libc.stdlib cimport free, qsort
-from libc.string cimport memcpy
+from libc.string cimport memset
 
+from uncore_plugin._native.byte_buffer cimport ByteBuffer, append, extend
+from uncore_plugin._native.code_map cimport CodeMap
+from uncore_plugin._native.mutex cimport pthread_mutex_lock, pthread_mutex_unlock
 from uncore_plugin._native.perf_records cimport (
-    IP, PERF_CONTEXT_MAX, PERF_RECORD_MISC_CPUMODE_MASK, PERF_RECORD_MISC_USER, PERF_RECORD_SAMPLE,
-    PERF_SAMPLE_BRANCH_STACK, PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_PERIOD, PERF_SAMPLE_STACK_USER, TASK, TIME, Word,
+    MOST_RECORD_WORDS, LOST_COUNT, PERF_RECORD_LOST, PERF_RECORD_SAMPLE, PERF_RECORD_THROTTLE, PERF_RECORD_UNTHROTTLE,
+    TASK, Task, Word, time_of,
 )
-from uncore_plugin._native.sample_buffer cimport SampleBuffer
+from uncore_plugin._native.sample_ring cimport SampleRing
+from uncore_plugin._native.sample_tables cimport SampleTables
+from uncore_plugin._native.sample_worker cimport (
+    MOST_GENERATORS, Batch, EventId, Generator, Life, Sample, SampleWorker, Tally, Use,
+)
+from uncore_plugin._native.sampled_rows cimport SampledRows
 from uncore_plugin._native.stack_record cimport StackRecord
-from uncore_plugin._native.system cimport allocate, store64
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef unsigned long pthread_t
+    int pthread_create(pthread_t *thread, const void *attributes, void *(*work)(void *) noexcept nogil, void *argument)
+    int pthread_join(pthread_t thread, void **result)
+
+cdef extern from "system.h" nogil:
+    long take_next(long *counter)
 
 cdef enum:
-    LONGEST_RECORD = 65536
-    MOST_FRAMES = 1024
-    BRANCH_WORDS = 3  # from, to and flags
-    MISPREDICTED = 1
-    PREDICTED = 2
-    BRANCH_TYPE_SHIFT = 20
-    CALLS_AND_RETURNS = 0b1110000  # a bit for each of the kernel's branch types
+    MOST_WORKERS = 64
+    SAMPLES_A_WORKER = 1000  # fewer are not worth starting a thread for
+    RECENT_TASKS = 256
 
-cdef struct Due:
-    uint64_t time, record
-    Py_ssize_t ring
+ctypedef struct RingPair:
+    void *first
+    void *second
+
+ctypedef struct Shift:  # one worker's part in a batch
+    void *worker
+    const RingPair *pairs
+    long count
+    long *next
 
 
-cdef int earlier(const void *one, const void *other) noexcept nogil:
-    cdef const Due *a = <const Due *>one
-    cdef const Due *b = <const Due *>other
-    if a.time != b.time:
-        return -1 if a.time < b.time else 1
-    return (a.record > b.record) - (a.record < b.record)
+cdef void *work(void *argument) noexcept nogil:
+    cdef Shift *shift = <Shift *>argument
+    cdef long index = take_next(shift.next)
+    while index < shift.count:
+        if shift.pairs[index].second != <void *>None:  # first, since the other's samples stand in where this was full
+            (<SampleWorker>shift.worker).drain(<SampleRing>shift.pairs[index].second, None)
+        (<SampleWorker>shift.worker).drain(<SampleRing>shift.pairs[index].first, <SampleRing>shift.pairs[index].second)
+        index = take_next(shift.next)
+    return NULL
+
+
+cdef int by_thread_and_time(const void *one, const void *other) noexcept nogil:
+    cdef const Sample *a = <const Sample *>one
+    cdef const Sample *b = <const Sample *>other
+    if a.thread != b.thread:
+        return -1 if a.thread < b.thread else 1
+    return (a.record.time > b.record.time) - (a.record.time < b.record.time)
 
 
 @cython.final
-cdef class StackReader:
+cdef class SampleReader:
     cdef object tasks
-    cdef uint64_t sample_type
-    cdef Py_ssize_t register_count, most_nodes
-    cdef dict numbers
-    cdef Word *copy
-    cdef public bint paused
-    cdef public list nodes
-    cdef readonly dict branches
-    cdef readonly uint64_t samples, shortened
+    cdef SampleTables tables
+    cdef SampledRows rows
+    cdef list workers
+    cdef ByteBuffer generators, ids, lives, pairs
+    cdef ByteBuffer changes, sampled  # of the current batch: the records that are no samples, and the samples' tasks
+    cdef ByteBuffer finished
+    cdef uint64_t due
+    cdef uint32_t recent[RECENT_TASKS]
+    cdef Batch batch
+    cdef Word spare[MOST_RECORD_WORDS]
 
-    def __cinit__(self, tasks, uint64_t sample_type, uint64_t registers, Py_ssize_t most_nodes):
-        self.tasks = tasks
-        self.sample_type = sample_type
-        self.register_count = int(registers).bit_count()
-        self.most_nodes = most_nodes
-        self.numbers, self.nodes, self.branches = {}, [], {}
-        self.copy = <Word *>allocate(LONGEST_RECORD, 1)
+    def __cinit__(self, tasks, SampleTables tables, list workers, SampledRows rows):
+        self.tasks, self.tables, self.workers, self.rows = tasks, tables, workers[:MOST_WORKERS], rows
+        for worker in self.workers:
+            (<SampleWorker?>worker).batch = &self.batch
 
     def __dealloc__(self):
-        free(self.copy)
+        free(self.generators.data)
+        free(self.ids.data)
+        free(self.lives.data)
+        free(self.pairs.data)
+        free(self.changes.data)
+        free(self.sampled.data)
+        free(self.finished.data)
 
-    def read(self, list rings, uint64_t until):
-        cdef SampleBuffer ring
-        cdef Py_ssize_t index, count = 0
-        cdef uint64_t record
-        cdef list ends = []
-        for ring in rings:
-            record = ring.control.data_tail
-            while ring.is_due(record, until):
-                record += ring.word(record, 0).header.size
-                count += 1
-            ends.append(record)
-        cdef Due *due = <Due *>allocate(count, sizeof(Due))
-        try:
-            count = 0
-            for index, ring in enumerate(rings):
-                record = ring.control.data_tail
-                while record != ends[index]:
-                    due[count] = Due(ring.time_of(record), record, index)
-                    record += ring.word(record, 0).header.size
-                    count += 1
-            qsort(due, count, sizeof(Due), earlier)
-            for index in range(count):
-                ring = <SampleBuffer>rings[due[index].ring]
-                ring.note_trouble(due[index].record)
-                self.take(self.in_one_piece(ring, due[index].record), ring.cpu)
-        finally:
-            free(due)
-            for index, ring in enumerate(rings):
-                store64(<uint64_t *>&ring.control.data_tail, ends[index])
-
-    def feed(self, bytes record, int cpu):
-        if not 8 <= len(record) == (<const Word *><const char *>record).header.size:
-            raise ValueError("not one whole record")
-        self.take(<const Word *><const char *>record, cpu)
-
-    cdef const Word *in_one_piece(self, SampleBuffer ring, uint64_t record) noexcept:
-        cdef Word *start = ring.word(record, 0)
-        cdef uint64_t to_end = ring.size - record % ring.size
-        if start.header.size <= to_end:
-            return start
-        memcpy(self.copy, start, to_end)
-        memcpy(<char *>self.copy + to_end, ring.ring, start.header.size - to_end)
-        return self.copy
-
-    cdef int take(self, const Word *words, int cpu) except -1:
-        if words.header.type != PERF_RECORD_SAMPLE:
-            self.tasks.apply(words.header.type, words.header.misc, (<const char *>words)[8:words.header.size])
-        elif not self.paused:
-            self.take_sample(words, cpu)
+    cdef int check_memory(self) except -1:
+        if (self.generators.is_out_of_memory or self.ids.is_out_of_memory or self.lives.is_out_of_memory
+                or self.pairs.is_out_of_memory or self.changes.is_out_of_memory or self.sampled.is_out_of_memory
+                or self.finished.is_out_of_memory):
+            raise MemoryError
         return 0
 
-    cdef int take_sample(self, const Word *words, int cpu) except -1:
-        cdef const uint64_t *at = &words[TIME + 1].whole + (self.sample_type & PERF_SAMPLE_PERIOD != 0)
-        cdef const uint64_t *addresses = NULL
-        cdef Py_ssize_t count = 0
-        cdef bytes unwound
-        cdef uint64_t with_caller[MOST_FRAMES]
-        thread = self.tasks.thread(words[TASK].task.pid, words[TASK].task.tid)
-        process = thread.process
-        if self.sample_type & PERF_SAMPLE_CALLCHAIN:
-            addresses, count = at + 1, at[0]
-            at += 1 + count
-            while count and addresses[0] >= PERF_CONTEXT_MAX:  # says whose addresses follow
-                addresses, count = addresses + 1, count - 1
-        if self.sample_type & PERF_SAMPLE_BRANCH_STACK:
-            self.count_branches(process, at + 1, at[0])
-            at += 1 + BRANCH_WORDS * at[0]
-        if self.sample_type & PERF_SAMPLE_STACK_USER:
-            unwound = self.unwind(process, at)
-            addresses, count = <const uint64_t *><const char *>unwound, len(unwound) // 8
-        elif self.register_count and count and at[0]:  # the link register, after the registers' ABI
-            with_caller[0], with_caller[1] = addresses[0], process.unwinder.caller_from_register(addresses[0], at[1])
-            if with_caller[1]:
-                count = min(count + 1, <Py_ssize_t>MOST_FRAMES)
-                memcpy(with_caller + 2, addresses + 1, 8 * (count - 2))
-                addresses = with_caller
-        cdef bint in_kernel = words.header.misc & PERF_RECORD_MISC_CPUMODE_MASK != PERF_RECORD_MISC_USER
-        if not count and not in_kernel:
-            addresses, count = &words[IP].whole, 1
-        cdef StackRecord record = StackRecord(words[TIME].whole, self.node_of(process, addresses, count, in_kernel), cpu)
-        (<list>thread.records).append((<char *>&record)[:sizeof(record)])
-        self.samples += 1
-        return 0
+    def add_generator(self, Use use, uint64_t contents, bint stands_in=False):
+        cdef Generator generator = Generator(use, contents, 0, UINT64_MAX, stands_in)
+        if self.generators.used == MOST_GENERATORS * sizeof(Generator):
+            raise OverflowError("too many sampling events")
+        append(&self.generators, &generator, sizeof(generator))
+        self.check_memory()
+        return self.generators.used // sizeof(Generator) - 1
 
-    cdef bytes unwind(self, process, const uint64_t *at):
-        """The registers come after their ABI, unless that is 0. The stack comes between its room and its length."""
-        if not at[0]:
-            return b""
-        cdef const uint64_t *stack = at + 1 + self.register_count
-        cdef uint64_t length = min(stack[0], stack[1 + stack[0] // 8]) if stack[0] else 0
-        return process.unwinder.unwind(
-            (<const char *>(at + 1))[:8 * self.register_count], (<const char *>(stack + 1))[:length])
+    def keep(self, size_t generator, since, uint64_t until):
+        assert generator < self.generators.used // sizeof(Generator)
+        if since is not None:
+            (<Generator *>self.generators.data)[generator].since = since
+        (<Generator *>self.generators.data)[generator].until = until
 
-    cdef inline int64_t frame_of(self, process, dict known, uint64_t address) except -2:
-        frame = known.get(address)
-        return process.frame_at(address) if frame is None else frame
+    def add_event(self, uint64_t id, uint32_t generator):
+        cdef EventId entry = EventId(id, generator)
+        assert generator < self.generators.used // sizeof(Generator)
+        assert not self.ids.used or (<EventId *>(self.ids.data + self.ids.used) - 1).id < id
+        append(&self.ids, &entry, sizeof(entry))
 
-    cdef int64_t node_of(self, process, const uint64_t *addresses, Py_ssize_t count, bint in_kernel) except -1:
-        """A stack ends at the first address outside all code, as a frame pointer can lead anywhere."""
-        cdef int64_t frames[MOST_FRAMES]
-        cdef int64_t node = -1
-        cdef dict known = process.frames
-        cdef Py_ssize_t depth = 0
-        while depth < min(count, <Py_ssize_t>MOST_FRAMES):
-            # A return address is that of the instruction after the call, which may be in another line or function.
-            frames[depth] = self.frame_of(process, known, addresses[depth] - (depth > 0))
-            if frames[depth] < 0:
+    def read(self, list pairs, uint64_t until, bint paused):
+        cdef SampleRing first, second
+        cdef RingPair pair
+        self.pairs.used = self.changes.used = self.sampled.used = self.due = 0
+        memset(self.recent, 0, sizeof(self.recent))
+        for first, second in pairs:
+            pair = RingPair(<void *>first, <void *>second)
+            append(&self.pairs, &pair, sizeof(pair))
+        with nogil:
+            self.scan_all(until)
+        self.check_memory()
+        self.apply_changes()
+        lives = self.find_lives()
+        self.batch = Batch(
+            <const Generator *>self.generators.data, <const EventId *>self.ids.data, <const Life *>self.lives.data,
+            self.ids.used // sizeof(EventId), len(lives), paused)
+        workers = self.workers[:1 + self.due // SAMPLES_A_WORKER]
+        self.run(workers)
+        return self.gather(workers, [life.process for life in lives])
+
+    cdef void scan_all(self, uint64_t until) noexcept nogil:
+        cdef const RingPair *pairs = <const RingPair *>self.pairs.data
+        cdef size_t index
+        for index in range(self.pairs.used // sizeof(RingPair)):
+            self.scan(<SampleRing>pairs[index].first, until)
+            if pairs[index].second != <void *>None:
+                self.scan(<SampleRing>pairs[index].second, until)
+
+    cdef void scan(self, SampleRing ring, uint64_t until) noexcept nogil:
+        """Whatever made a sample possible is in a ring before the sample is taken, so no record needs time to settle."""
+        cdef const Word *record
+        cdef Task task
+        pthread_mutex_lock(&ring.lock)
+        cdef uint64_t head = ring.head()
+        while ring.scanned < head:
+            record = ring.record_at(ring.scanned, self.spare)
+            if time_of(record) > until:
                 break
-            depth += 1
-        if not depth:
-            return self.child(-1, self.tasks.frame_outside_code(in_kernel), True)
-        while depth:
-            depth -= 1
-            node = self.child(node, frames[depth], len(self.numbers) < self.most_nodes)
-            if node < 0:
-                self.shortened += 1
-                return self.child(-1, frames[0], True)
-        return node
+            ring.scanned += record.header.size
+            if record.header.type == PERF_RECORD_SAMPLE:
+                self.due += 1
+                task = record[TASK].task
+                if self.recent[task.tid % RECENT_TASKS] != task.tid or not task.tid:
+                    self.recent[task.tid % RECENT_TASKS] = task.tid
+                    append(&self.sampled, &task, sizeof(task))
+            elif record.header.type == PERF_RECORD_LOST:
+                ring.lost += record[LOST_COUNT].whole
+            elif record.header.type == PERF_RECORD_THROTTLE:
+                ring.throttles += 1
+            elif record.header.type != PERF_RECORD_UNTHROTTLE:
+                append(&self.changes, record, record.header.size)
+        pthread_mutex_unlock(&ring.lock)
 
-    cdef inline int64_t child(self, int64_t parent, int64_t frame, bint may_add) except -2:
-        key = (parent + 1) << 32 | frame
-        node = self.numbers.get(key)
-        if node is None:
-            if not may_add:
-                return -1
-            node = self.numbers[key] = len(self.numbers)
-            self.nodes.append((parent, frame))
-        return node
-
-    cdef int count_branches(self, process, const uint64_t *entry, uint64_t count) except -1:
-        cdef dict known = process.frames
-        cdef list tally
-        cdef int64_t source, target
-        for _ in range(count):
-            source, target = self.frame_of(process, known, entry[0]), self.frame_of(process, known, entry[1])
-            if source >= 0 and target >= 0:  # a return from the kernel comes from no code of the process
-                key = source, target, CALLS_AND_RETURNS >> (entry[2] >> BRANCH_TYPE_SHIFT & 15) & 1
-                tally = self.branches.get(key)
-                if tally is None:
-                    tally = self.branches[key] = [0, 0, 0]
-                tally[0] += 1
-                tally[1] += entry[2] & (MISPREDICTED | PREDICTED) != 0
-                tally[2] += entry[2] & MISPREDICTED
-            entry += BRANCH_WORDS
+    cdef int apply_changes(self) except -1:
+        cdef const Word *record
+        cdef size_t at = 0
+        changes = []
+        while at < self.changes.used:
+            record = <const Word *>(self.changes.data + at)
+            body = (<const char *>record)[8:record.header.size]
+            changes.append((time_of(record), at, record.header.type, record.header.misc, body))
+            at += record.header.size
+        for time, _, kind, misc, body in sorted(changes):
+            self.tasks.apply(time, kind, misc, body)
         return 0
+
+    cdef list find_lives(self):
+        cdef const Task *tasks = <const Task *>self.sampled.data
+        cdef Life life
+        cdef list lives = self.tasks.lives(
+            {tasks[index].tid: tasks[index].pid for index in range(self.sampled.used // sizeof(Task))})
+        self.lives.used = 0
+        for each in lives:
+            life = Life(each.tid, each.thread, each.since, each.salt, (<CodeMap?>each.code).view())
+            append(&self.lives, &life, sizeof(life))
+        self.check_memory()
+        return lives
+
+    cdef int run(self, list workers) except -1:
+        """The calling thread is the first worker. If another thread cannot be started, the rest do its part."""
+        cdef Shift shifts[MOST_WORKERS]
+        cdef pthread_t threads[MOST_WORKERS]
+        cdef long next_pair = 0
+        cdef int index, started = 1, count = len(workers)
+        for index in range(count):
+            (<SampleWorker>workers[index]).begin_batch()
+            shifts[index] = Shift(
+                <void *>workers[index], <const RingPair *>self.pairs.data, self.pairs.used // sizeof(RingPair),
+                &next_pair)
+        with nogil:
+            while started < count and not pthread_create(&threads[started], NULL, work, &shifts[started]):
+                started += 1
+            work(shifts)
+            for index in range(1, started):
+                pthread_join(threads[index], NULL)
+        return 0
+
+    cdef list gather(self, list workers, list processes):
+        cdef SampleWorker worker
+        cdef size_t index, generators = self.generators.used // sizeof(Generator)
+        cdef list tallies = [[0, 0] for _ in range(generators)]
+        for worker in workers:
+            self.tables.add(worker, processes)
+            with nogil:
+                self.finish_samples(worker)
+            for index in range(generators):
+                tallies[index][0] += worker.tallies[index].kept
+                tallies[index][1] += worker.tallies[index].late
+            memset(worker.tallies, 0, generators * sizeof(Tally))
+        self.check_memory()
+        return tallies
+
+    cdef void finish_samples(self, SampleWorker worker) noexcept nogil:
+        cdef const Sample *found = <const Sample *>worker.samples.data
+        cdef Sample *finished = <Sample *>extend(&self.finished, worker.samples.used)
+        cdef size_t index
+        for index in range(worker.samples.used // sizeof(Sample) if finished else 0):
+            finished[index] = found[index]
+            finished[index].record.node = (<const uint32_t *>worker.nodes.data)[found[index].record.node]
+            if self.rows is not None:
+                self.rows.add(found[index].record.generator, found[index].record.time)
+
+    def take_samples(self):
+        samples = FinishedSamples()
+        (<FinishedSamples>samples).buffer = self.finished
+        memset(&self.finished, 0, sizeof(self.finished))
+        return samples
+
+
+@cython.final
+cdef class FinishedSamples:
+    cdef ByteBuffer buffer
+
+    def __dealloc__(self):
+        free(self.buffer.data)
+
+    def by_thread(self):
+        cdef Sample *samples = <Sample *>self.buffer.data
+        cdef size_t index, first = 0, last, count = self.buffer.used // sizeof(Sample)
+        cdef bytes records
+        cdef list found = []
+        with nogil:
+            qsort(samples, count, sizeof(Sample), by_thread_and_time)
+        while first < count:
+            last = first + 1
+            while last < count and samples[last].thread == samples[first].thread:
+                last += 1
+            records = bytes((last - first) * sizeof(StackRecord))
+            for index in range(first, last):
+                (<StackRecord *><char *>records)[index - first] = samples[index].record
+            found.append((samples[first].thread, records))
+            first = last
+        return found

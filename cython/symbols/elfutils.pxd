@@ -47,10 +47,10 @@ ctypedef struct Libdw:  # its functions, without `dwarf_`
     void *(*getcfi)(void *) noexcept
     void *(*getcfi_elf)(void *) noexcept
     int (*cfi_end)(void *) noexcept
-    int (*cfi_addrframe)(void *, uint64_t, void **) noexcept
-    int (*frame_info)(void *, uint64_t *, uint64_t *, uint8_t *) noexcept
-    int (*frame_cfa)(void *, Operation **, size_t *) noexcept
-    int (*frame_register)(void *, int, Operation *, Operation **, size_t *) noexcept
+    int (*cfi_addrframe)(void *, uint64_t, void **) noexcept nogil
+    int (*frame_info)(void *, uint64_t *, uint64_t *, uint8_t *) noexcept nogil
+    int (*frame_cfa)(void *, Operation **, size_t *) noexcept nogil
+    int (*frame_register)(void *, int, Operation *, Operation **, size_t *) noexcept nogil
 
 cdef Libdw *libdw() except NULL
 cdef void *begin_reading(int descriptor) except? NULL

@@ -51,7 +51,7 @@ cdef enum:
     OP_STACK_VALUE = 0x9F
 
 
-cdef inline bint read_word(const Stack *stack, uint64_t address, uint64_t *word) noexcept:
+cdef inline bint read_word(const Stack *stack, uint64_t address, uint64_t *word) noexcept nogil:
     """The only access to the stack."""
     if stack.size < 8 or address - stack.start > stack.size - 8:
         return False
@@ -59,7 +59,7 @@ cdef inline bint read_word(const Stack *stack, uint64_t address, uint64_t *word)
     return True
 
 
-cdef inline bint read_register(const Registers *registers, uint64_t number, uint64_t offset, uint64_t *sum) noexcept:
+cdef inline bint read_register(const Registers *registers, uint64_t number, uint64_t offset, uint64_t *sum) noexcept nogil:
     if number == VG and registers.vector_granules:
         sum[0] = registers.vector_granules + offset
         return True
@@ -69,7 +69,7 @@ cdef inline bint read_register(const Registers *registers, uint64_t number, uint
     return True
 
 
-cdef inline bint combine(int code, uint64_t *left, uint64_t right) noexcept:
+cdef inline bint combine(int code, uint64_t *left, uint64_t right) noexcept nogil:
     if code == OP_AND:
         left[0] &= right
     elif code == OP_OR:
@@ -94,7 +94,7 @@ cdef inline bint combine(int code, uint64_t *left, uint64_t right) noexcept:
 
 
 cdef inline Outcome evaluate(const Operation *operation, const Operation *end, const Registers *registers,
-                             const Stack *stack, uint64_t *result) noexcept:
+                             const Stack *stack, uint64_t *result) noexcept nogil:
     cdef uint64_t operands[MOST_OPERANDS + 1]
     cdef int code, top = 0  # the first is not used
     cdef bint done

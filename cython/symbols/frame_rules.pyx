@@ -1,45 +1,99 @@
-"""A module's call frame information, which libdw decodes, cached by address."""
+"""A module's call frame information, which libdw decodes."""
 
 cimport cython
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from uncore_plugin._native.elfutils cimport Libdw, begin_reading, finish_reading, libdw
+from uncore_plugin._native.mutex cimport pthread_mutex_init, pthread_mutex_lock, pthread_mutex_unlock
 
 cdef enum:
     MOST_OPERATIONS = 256
+    OP_PLUS_UCONST = 0x23
+    OP_BREGX = 0x92
+    OP_CALL_FRAME_CFA = 0x9C
+    OP_STACK_VALUE = 0x9F
 
 cdef Libdw *dw
+cdef uint64_t tables_made = 0
 
 
-cdef bint decode(void *frame, Rule *rule) noexcept:
+cdef bint simplify(const Operation *operations, size_t count, Formula *formula) noexcept nogil:
+    """Whether the expression is a register, or the frame address, plus an offset. If so, fill in the formula."""
+    cdef size_t used = 1
+    if operations[0].code == OP_CALL_FRAME_CFA:
+        formula.base, formula.offset = FRAME_ADDRESS, 0
+    elif operations[0].code == OP_BREGX and operations[0].first < REGISTERS:
+        formula.base, formula.offset = operations[0].first, operations[0].second
+    else:
+        return False
+    if used < count and operations[used].code == OP_PLUS_UCONST:
+        formula.offset += operations[used].first
+        used += 1
+    formula.is_value = used < count and operations[used].code == OP_STACK_VALUE
+    return used + formula.is_value == count
+
+
+cdef bint add_formula(Rule *rule, int target, const Operation *operations, size_t count, size_t *used) noexcept nogil:
+    """`used` counts the rule's operations."""
+    cdef Formula *formula = &rule.formulas[rule.count]
+    formula.target, formula.first_operation, formula.operations = target, used[0], 0
+    if not simplify(operations, count, formula):
+        if count > MOST_OPERATIONS - used[0]:
+            return False
+        memcpy(rule.operations + used[0], operations, count * sizeof(Operation))
+        formula.operations = count
+        used[0] += count
+    rule.count += 1
+    return True
+
+
+cdef bint decode(void *frame, Rule *rule, size_t *used) noexcept nogil:
     cdef Operation simple[3]
     cdef Operation *operations
-    cdef size_t count, used = 0
+    cdef size_t count
     cdef uint8_t is_signal_frame = 0
     cdef int number
     rule.return_register = dw.frame_info(frame, NULL, NULL, &is_signal_frame)
     rule.is_signal_frame = is_signal_frame
-    if not 0 <= rule.return_register < REGISTERS:
+    if not 0 <= rule.return_register < REGISTERS or dw.frame_cfa(frame, &operations, &count) or not count:
         return False
-    for number in range(REGISTERS + 1):
-        if number == FRAME_ADDRESS:
-            if dw.frame_cfa(frame, &operations, &count):
-                return False
-        elif dw.frame_register(frame, number, simple, &operations, &count):
+    if not add_formula(rule, FRAME_ADDRESS, operations, count, used):
+        return False
+    for number in range(REGISTERS):
+        if dw.frame_register(frame, number, simple, &operations, &count):
             return False
-        elif count:
-            rule.saved[rule.saved_count] = number
-            rule.saved_count += 1
-        elif number == rule.return_register:
-            rule.return_is_undefined = operations != NULL
-        if count > MOST_OPERATIONS - used:
+        if count and not add_formula(rule, number, operations, count, used):
             return False
-        if count:
-            memcpy(rule.operations + used, operations, count * sizeof(Operation))
-        used += count
-        rule.starts[number + 1] = used
+        if number == rule.return_register:
+            rule.return_is_saved = count > 0
+            rule.return_is_undefined = count == 0 and operations != NULL
     return True
+
+
+cdef Rule *decode_rule(RuleTable *table, uint64_t address) noexcept nogil:
+    """The rule in one piece of memory, for `free`. NULL if there is no memory. Any thread may call it."""
+    cdef Operation operations[MOST_OPERATIONS]
+    cdef Formula formulas[REGISTERS + 1]
+    cdef Rule rule
+    cdef size_t used = 0
+    cdef void *frame = NULL
+    memset(&rule, 0, sizeof(rule))
+    rule.table, rule.address, rule.formulas, rule.operations = table.serial, address, formulas, operations
+    pthread_mutex_lock(&table.lock)
+    if (dw.cfi_addrframe(table.eh_frame, address, &frame) == 0
+            or dw.cfi_addrframe(table.debug_frame, address, &frame) == 0):
+        rule.exists = True
+        if not decode(frame, &rule, &used):
+            rule.return_is_undefined = True
+        free(frame)
+    pthread_mutex_unlock(&table.lock)
+    cdef Rule *kept = <Rule *>malloc(sizeof(Rule) + rule.count * sizeof(Formula) + used * sizeof(Operation))
+    if kept:
+        kept[0] = rule
+        kept.formulas = <Formula *>memcpy(kept + 1, formulas, rule.count * sizeof(Formula))
+        kept.operations = <Operation *>memcpy(kept.formulas + rule.count, operations, used * sizeof(Operation))
+    return kept
 
 
 @cython.final
@@ -47,49 +101,24 @@ cdef class FrameRules:
     """Reads all that it needs from `descriptor` at once."""
 
     def __cinit__(self, int descriptor, bint has_debug_frame):
-        global dw
+        global dw, tables_made
         dw = libdw()
+        tables_made += 1
+        self.table.serial = tables_made
+        pthread_mutex_init(&self.table.lock, NULL)
         self.elf = begin_reading(descriptor)
         if not self.elf:
             return
-        self.eh_frame = dw.getcfi_elf(self.elf)
+        self.table.eh_frame = dw.getcfi_elf(self.elf)
         if has_debug_frame:
             self.dwarf = dw.begin_elf(self.elf, 0, NULL)
-            self.debug_frame = dw.getcfi(self.dwarf)
+            self.table.debug_frame = dw.getcfi(self.dwarf)
         finish_reading(self.elf)
 
     def __dealloc__(self):
-        for slot in range(CACHED):
-            free(self.cache[slot])
-        if self.eh_frame:
-            dw.cfi_end(self.eh_frame)
+        if self.table.eh_frame:
+            dw.cfi_end(self.table.eh_frame)
         if self.dwarf:
             dw.end(self.dwarf)
         if self.elf:
             dw.elf_end(self.elf)
-
-    cdef Rule *at(self, uint64_t address) except NULL:
-        """Valid until the next call."""
-        cdef Rule **slot = &self.cache[(address * 0x9E3779B97F4A7C15ULL) >> (64 - CACHE_BITS)]
-        if slot[0] and slot[0].address == address:
-            return slot[0]
-        cdef Operation operations[MOST_OPERATIONS]
-        cdef Rule rule
-        cdef void *frame = NULL
-        memset(&rule, 0, sizeof(rule))
-        rule.address, rule.operations = address, operations
-        if (dw.cfi_addrframe(self.eh_frame, address, &frame) == 0
-                or dw.cfi_addrframe(self.debug_frame, address, &frame) == 0):
-            rule.exists = True
-            if not decode(frame, &rule):
-                rule.return_is_undefined = True
-            free(frame)
-        cdef size_t size = rule.starts[REGISTERS + 1] * sizeof(Operation)
-        cdef Rule *kept = <Rule *>malloc(sizeof(Rule) + size)
-        if not kept:
-            raise MemoryError
-        kept[0] = rule
-        kept.operations = <Operation *>memcpy(kept + 1, operations, size)
-        free(slot[0])
-        slot[0] = kept
-        return kept

@@ -1,55 +1,38 @@
 """Follows a sample's stack outwards, by call frame information or else by the frame pointer."""
 
 cimport cython
-from libc.stdint cimport uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdlib cimport free
 
-from uncore_plugin._native.expressions cimport (
-    FAILED, LOCATION, Outcome, Registers, Stack, evaluate, read_register, read_word,
-)
-from uncore_plugin._native.frame_rules cimport FRAME_ADDRESS, REGISTERS, FrameRules, Rule
-
-cdef enum:
-    MOST_FRAMES = 1024
+from uncore_plugin._native.code_map cimport CodeMap, code_at
+from uncore_plugin._native.expressions cimport FAILED, LOCATION, VALUE, Outcome, evaluate, read_register, read_word
+from uncore_plugin._native.frame_rules cimport FRAME_ADDRESS, Formula, RuleTable, decode_rule
 
 
-@cython.final
-@cython.internal
-cdef class Mapping:
-    cdef uint64_t start, end
-    cdef uint64_t bias  # what the loader added to the linker's addresses
-    cdef FrameRules rules
-
-    def __cinit__(self, uint64_t start, uint64_t end, uint64_t bias, FrameRules rules):
-        self.start, self.end, self.bias, self.rules = start, end, bias, rules
-
-
-cdef inline uint64_t bit(int number) noexcept:
+cdef inline uint64_t bit(int number) noexcept nogil:
     return <uint64_t>1 << number
 
 
-cdef inline void put(Registers *registers, int number, uint64_t value) noexcept:
+cdef inline void put(Registers *registers, int number, uint64_t value) noexcept nogil:
     registers.values[number] = value
     registers.known |= bit(number)
 
 
-cdef inline Outcome apply(const Rule *rule, int number, const Registers *registers, const Stack *stack,
-                          uint64_t *result) noexcept:
-    return evaluate(rule.operations + rule.starts[number], rule.operations + rule.starts[number + 1], registers, stack,
-                    result)
+cdef inline Outcome apply(const Rule *rule, const Formula *formula, const Registers *registers, const Stack *stack,
+                          uint64_t *result) noexcept nogil:
+    if formula.operations:
+        return evaluate(rule.operations + formula.first_operation,
+                        rule.operations + formula.first_operation + formula.operations, registers, stack, result)
+    if not registers.known & bit(formula.base):
+        return FAILED
+    result[0] = registers.values[formula.base] + formula.offset
+    return VALUE if formula.is_value else LOCATION
 
 
 @cython.final
 cdef class StackWalker:
-    cdef object architecture
-    cdef list mappings  # in order, and none overlap
-    cdef uint8_t sampled[REGISTERS]
-    cdef int sampled_count, program_counter, stack_pointer, frame_pointer
-    cdef uint64_t preserved, address_mask, vector_granules
-    cdef bint calls_push
+    """It keeps the rules that it has used, so each thread needs its own."""
 
     def __cinit__(self, architecture):
-        self.architecture, self.mappings = architecture, []
         self.sampled_count = len(architecture.sampled)
         for index, number in enumerate(architecture.sampled):
             self.sampled[index] = number
@@ -62,106 +45,108 @@ cdef class StackWalker:
         self.calls_push = architecture.calls_push
         self.vector_granules = architecture.vector_granules
 
-    def map(self, uint64_t start, uint64_t end, uint64_t bias, FrameRules rules):
-        cdef Mapping old
-        cdef list before = [], after = []
-        if start >= end:
-            return
-        for old in self.mappings:
-            if old.start < start:
-                before.append(old if old.end <= start else Mapping(old.start, start, old.bias, old.rules))
-            if old.end > end:
-                after.append(old if old.start >= end else Mapping(end, old.end, old.bias, old.rules))
-        self.mappings = [*before, Mapping(start, end, bias, rules), *after]
+    def __dealloc__(self):
+        cdef int slot
+        for slot in range(1 << CACHE_BITS):
+            free(self.cache[slot])
 
-    def copy(self):
-        cdef StackWalker other = StackWalker(self.architecture)
-        other.mappings = self.mappings  # never changed in place
-        return other
-
-    def walk(self, bytes registers not None, bytes stack not None):
-        cdef uint64_t addresses[MOST_FRAMES]
-        cdef Registers frame
-        cdef Stack memory
-        cdef int index
+    def walk(self, CodeMap code not None, bytes registers not None, bytes stack not None):
+        cdef Step steps[MOST_FRAMES]
         if len(registers) != 8 * self.sampled_count:
-            return b""
+            return []
+        cdef int count = self.unwind(code.view(), <const uint64_t *><const char *>registers, stack, len(stack), steps)
+        return [steps[depth].address + (depth > 0) for depth in range(count)]
+
+    cdef const Rule *rule_at(self, const Code *code, uint64_t address) noexcept nogil:
+        """NULL where the code has no table. Valid until the next call."""
+        if not code or not code.rules:
+            return NULL
+        cdef uint64_t table = code.rules.serial, linked = address + code.to_linked
+        cdef Rule **slot = &self.cache[((linked ^ table << 40) * 0x9E3779B97F4A7C15ULL) >> (64 - CACHE_BITS)]
+        if not slot[0] or slot[0].address != linked or slot[0].table != table:
+            free(slot[0])
+            slot[0] = decode_rule(<RuleTable *>code.rules, linked)
+        return slot[0]
+
+    cdef uint64_t caller_from_register(self, const Code *code, uint64_t address, uint64_t link_register) noexcept nogil:
+        """The return address, if the code at `address` still has that in the link register. Otherwise 0.
+
+        A leaf function makes no frame record, so frame pointers skip its caller.
+        """
+        cdef const Rule *rule = self.rule_at(code, address)
+        if not rule or not rule.exists or rule.return_is_undefined or rule.return_is_saved:
+            return 0
+        return link_register & self.address_mask
+
+    cdef int unwind(self, CodeView view, const uint64_t *registers, const char *data, uint64_t size,
+                    Step *steps) noexcept nogil:
+        """Fill in `steps`, the innermost first, and return their number. A stack ends outside all code."""
+        cdef Registers frame
+        cdef const Rule *rule
+        cdef int index, count = 1
         frame.known, frame.vector_granules = 0, self.vector_granules
         for index in range(self.sampled_count):
-            memcpy(&frame.values[self.sampled[index]], <const char *>registers + 8 * index, 8)
-            frame.known |= bit(self.sampled[index])
-        memory.data, memory.start, memory.size = stack, frame.values[self.stack_pointer], len(stack)
-        return (<char *>addresses)[:8 * self.follow(&frame, &memory, addresses)]
-
-    def caller_from_register(self, uint64_t address, uint64_t link_register):
-        """The return address, if the code at `address` still has that in the link register. Otherwise 0."""
-        cdef Mapping mapping = self.mapping_at(address)
-        if mapping is None or mapping.rules is None:
-            return 0
-        cdef Rule *rule = mapping.rules.at(address - mapping.bias)
-        if rule == NULL or not rule.exists or rule.return_is_undefined:
-            return 0
-        is_saved = rule.starts[rule.return_register] != rule.starts[rule.return_register + 1]
-        return 0 if is_saved else link_register & self.address_mask
-
-    cdef int follow(self, Registers *frame, const Stack *stack, uint64_t *addresses) except -1:
-        cdef int count = 1
-        cdef uint64_t address = frame.values[self.program_counter]  # within the frame's current instruction
-        cdef Mapping mapping = self.mapping_at(address)
-        cdef Rule *rule
-        addresses[0] = address
+            put(&frame, self.sampled[index], registers[index])
+        cdef Stack stack = Stack(data, frame.values[self.stack_pointer], size)
+        cdef uint64_t address = frame.values[self.program_counter]
+        cdef const Code *code = code_at(view, address, NULL)
+        steps[0] = Step(address, code)
         while count < MOST_FRAMES:
-            rule = NULL
-            if mapping is not None and mapping.rules is not None:
-                rule = mapping.rules.at(address - mapping.bias)
+            rule = self.rule_at(code, address)
             if rule != NULL and rule.return_is_undefined:
                 break
             if rule != NULL and rule.exists and frame.known & bit(self.stack_pointer):
-                if not self.step_by_rule(frame, stack, rule):
+                if not self.step_by_rule(&frame, &stack, rule):
                     break
-            elif not self.step_by_frame_pointer(frame, stack):
+            elif not self.step_by_frame_pointer(&frame, &stack):
                 break
             frame.values[self.program_counter] &= self.address_mask
+            # A return address is that of the instruction after the call, which may be in another line or function.
             address = frame.values[self.program_counter] - (0 if rule != NULL and rule.is_signal_frame else 1)
-            mapping = self.mapping_at(address)
-            if mapping is None:
+            code = code_at(view, address, code)
+            if not code:
                 break
-            addresses[count] = address + 1
+            steps[count] = Step(address, code)
             count += 1
         return count
 
-    cdef bint step_by_rule(self, Registers *frame, const Stack *stack, const Rule *rule) noexcept:
-        cdef uint64_t value, stack_pointer = frame.values[self.stack_pointer]
+    cdef bint step_by_rule(self, Registers *frame, const Stack *stack, const Rule *rule) noexcept nogil:
+        """Turn `frame` into its caller's. If that fails, `frame` is of no further use."""
+        cdef uint64_t values[REGISTERS + 1]
+        cdef uint64_t found = 0, unknown = 0
+        cdef uint64_t stack_pointer = frame.values[self.stack_pointer], address = frame.values[self.program_counter]
         cdef int index, number
         cdef Outcome outcome
-        if apply(rule, FRAME_ADDRESS, frame, stack, &value) == FAILED:
+        if apply(rule, rule.formulas, frame, stack, &values[0]) == FAILED:
             return False
-        cdef Registers caller = frame[0]
-        put(frame, FRAME_ADDRESS, value)
-        caller.known &= self.preserved | (0 if self.calls_push else bit(rule.return_register))
-        put(&caller, self.stack_pointer, value)
-        for index in range(rule.saved_count):
-            number = rule.saved[index]
-            outcome = apply(rule, number, frame, stack, &value)
-            if outcome == LOCATION and value < stack.start and self.preserved & bit(number):
+        put(frame, FRAME_ADDRESS, values[0])
+        for index in range(1, rule.count):  # all formulas are about the callee's registers
+            number = rule.formulas[index].target
+            outcome = apply(rule, rule.formulas + index, frame, stack, &values[index])
+            if outcome == LOCATION and values[index] < stack.start and self.preserved & bit(number):
                 continue  # an epilogue has popped it, which compilers do not note
-            if outcome == FAILED or outcome == LOCATION and not read_word(stack, value, &value):
-                caller.known &= ~bit(number)
+            if outcome == FAILED or outcome == LOCATION and not read_word(stack, values[index], &values[index]):
+                unknown |= bit(number)
             else:
-                put(&caller, number, value)
-        if not read_register(&caller, rule.return_register, 0, &value):
+                found |= bit(index)
+        frame.known &= self.preserved | (0 if self.calls_push else bit(rule.return_register))
+        put(frame, self.stack_pointer, values[0])
+        frame.known &= ~unknown
+        for index in range(1, rule.count):
+            if found & bit(index):
+                put(frame, rule.formulas[index].target, values[index])
+        if not read_register(frame, rule.return_register, 0, &values[0]):
             return False
         if not rule.is_signal_frame:
-            if caller.values[self.stack_pointer] < stack_pointer:
+            if frame.values[self.stack_pointer] < stack_pointer:
                 return False
-            if caller.values[self.stack_pointer] == stack_pointer and value == frame.values[self.program_counter]:
+            if frame.values[self.stack_pointer] == stack_pointer and values[0] == address:
                 return False
-            caller.known &= ~bit(rule.return_register)
-        put(&caller, self.program_counter, value)
-        frame[0] = caller
+            frame.known &= ~bit(rule.return_register)
+        put(frame, self.program_counter, values[0])
         return True
 
-    cdef bint step_by_frame_pointer(self, Registers *frame, const Stack *stack) noexcept:
+    cdef bint step_by_frame_pointer(self, Registers *frame, const Stack *stack) noexcept nogil:
         cdef uint64_t record, outer_record, return_address
         if not read_register(frame, self.frame_pointer, 0, &record):
             return False
@@ -174,15 +159,3 @@ cdef class StackWalker:
         put(frame, self.frame_pointer, outer_record)
         put(frame, self.program_counter, return_address)
         return True
-
-    cdef Mapping mapping_at(self, uint64_t address):
-        cdef Py_ssize_t middle, low = 0, high = len(self.mappings)
-        while low < high:
-            middle = (low + high) // 2
-            if address < (<Mapping>self.mappings[middle]).start:
-                high = middle
-            elif address >= (<Mapping>self.mappings[middle]).end:
-                low = middle + 1
-            else:
-                return <Mapping>self.mappings[middle]
-        return None

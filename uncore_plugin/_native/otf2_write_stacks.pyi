@@ -13,7 +13,13 @@ class SampleWriter:
     def samples_by_cpu(self) -> array[int]:
         """Of this location."""
 
-    def __init__(self, contexts: array[int], parents: array[int], regions: array[int], cpus: int) -> None:
+    @property
+    def used_generators(self) -> list[int]:
+        """The journal's numbers of the generators that have samples, in the order of their ids in the archive."""
+
+    def __init__(
+        self, contexts: array[int], parents: array[int], regions: array[int], cpus: int, generators: int
+    ) -> None:
         """`contexts` goes by the journal's nodes; `parents`, with -1 for none, and `regions` go by context."""
 
     def begin(self, writer: int) -> None: ...

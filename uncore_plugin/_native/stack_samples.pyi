@@ -1,24 +1,29 @@
-from uncore_plugin._native.sample_buffer import SampleBuffer
+from uncore_plugin._native.sample_ring import SampleRing
+from uncore_plugin._native.sample_tables import SampleTables
+from uncore_plugin._native.sample_worker import SampleWorker, Use
+from uncore_plugin._native.sampled_rows import SampledRows
 
-class StackReader:
-    """Appends each sample to its thread's `records`, and hands every other record to `tasks`."""
+class SampleReader:
+    """For one thread at a time. Times are CLOCK_MONOTONIC nanoseconds."""
 
-    paused: bool
-    nodes: list[tuple[int, int]]
-    """The stacks that are new: the caller's node or -1, and a frame. They are numbered from 0 as they come."""
-    @property
-    def branches(self) -> dict[tuple[int, int, int], list[int]]:
-        """By source, target and whether it is a call or return: how often taken, judged and mispredicted."""
+    def __init__(
+        self, tasks: object, tables: SampleTables, workers: list[SampleWorker], rows: SampledRows | None
+    ) -> None: ...
+    def add_generator(self, use: Use, contents: int, stands_in: bool = False) -> int:
+        """Return its number. If it `stands_in`, its early samples are kept for when a second ring was full."""
 
-    @property
-    def samples(self) -> int: ...
-    @property
-    def shortened(self) -> int:
-        """Samples that lost their callers, as there were `most_nodes` already."""
+    def keep(self, generator: int, since: int | None, until: int) -> None:
+        """Keep only the generator's samples of that time. At first all are kept. None leaves `since` as it is."""
 
-    def __init__(self, tasks: object, sample_type: int, registers: int, most_nodes: int) -> None: ...
-    def read(self, rings: list[SampleBuffer], until: int) -> None:
-        """In the order of time, since a mapping that is made on one CPU explains a sample on another."""
+    def add_event(self, id: int, generator: int) -> None:
+        """`id` is the kernel's, and higher than all before."""
 
-    def feed(self, record: bytes, cpu: int) -> None:
-        """Takes a record that is in no ring."""
+    def read(self, pairs: list[tuple[SampleRing, SampleRing | None]], until: int, paused: bool) -> list[list[int]]:
+        """Take in the records up to a time. Return by generator how many samples were kept, and how many came late."""
+
+    def take_samples(self) -> FinishedSamples:
+        """Those since the last call."""
+
+class FinishedSamples:
+    def by_thread(self) -> list[tuple[int, bytes]]:
+        """Each thread's number, and its samples in the order of time, as the journal has them."""

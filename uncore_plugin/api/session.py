@@ -22,13 +22,23 @@ from uncore_plugin._native.regions import Region, is_own_thread
 from uncore_plugin.api.decorators import decorate
 from uncore_plugin.api.markers import reach_sessions
 from uncore_plugin.api.reading import Reading, count_of
-from uncore_plugin.api.setup import Duration, Names, empty_setup, make_setup, names_of, nanoseconds_of, request_of, tell
+from uncore_plugin.api.setup import (
+    Duration,
+    Names,
+    empty_setup,
+    make_setup,
+    names_of,
+    nanoseconds_of,
+    request_of,
+    sampler_settings,
+    tell,
+)
 from uncore_plugin.record.job.confinement import Confinement
 from uncore_plugin.record.launchers import batch_job_id
-from uncore_plugin.record.producers.addresses import AUTO, AddressProducer
 from uncore_plugin.record.producers.counters import CounterProducer
 from uncore_plugin.record.producers.markers.detection import about_missed_in_process
 from uncore_plugin.record.producers.regions import RegionProducer
+from uncore_plugin.record.producers.stacks import SampleProducer
 from uncore_plugin.record.producers.unregistered import UnregisteredThreads
 from uncore_plugin.record.recording import Recording
 from uncore_plugin.record.storage import Output
@@ -69,6 +79,8 @@ class Session:
         duration: Duration | None = None,
         sample_addresses: bool | str = False,
         sample_period: int | None = None,
+        sample_stacks: bool | str = False,
+        sample_on: Names | None = None,
     ) -> None:
         """Checks the selection. Nothing counts until `start`, which `with` calls."""
         request = replace(
@@ -88,18 +100,20 @@ class Session:
         )
         self._delay = 0.0 if delay is None else nanoseconds_of(delay, "delay") / 1e9
         self._duration = None if duration is None else nanoseconds_of(duration, "duration") / 1e9
-        if sample_period is not None and not sample_addresses:
-            raise UsageError("sample_period has no effect without sample_addresses.")
-        by_default = events is None and metrics is None and (request.direct or not sample_addresses)
-        self._setup = (make_setup if request.events or request.metrics or by_default else empty_setup)(request)
-        event = sample_addresses if isinstance(sample_addresses, str) else AUTO
+        sampling = sampler_settings(sample_stacks, sample_on, sample_addresses, sample_period)
+        by_default = (
+            events is None and metrics is None and bool(request.direct or sample_stacks or not sample_addresses)
+        )
+        has_counters = request.events or request.metrics or by_default
+        self._setup = make_setup(request, sampling) if has_counters else empty_setup(request)
+        self._sampled = ["the call stacks"] * bool(sample_stacks) + ["the address profile"] * bool(sample_addresses)
         self._counters = CounterProducer(self._setup.plan)
-        self._addresses = AddressProducer(self._setup.plan, event, sample_period) if sample_addresses else None
+        self._samples = SampleProducer(self._setup.plan, sampling) if sampling else None
         self._threads = RegionProducer(
             self._setup.plan.machine,
             lane=self._setup.thread_lane,
             members=self._setup.thread_members,
-            addresses=self._addresses,
+            samples=self._samples,
             decorate=decorate,
         )
         self._region = self._threads.recorder.region
@@ -139,9 +153,8 @@ class Session:
             if _running.setdefault(place := self._folder.resolve(), self) is not self:
                 raise UncoreError(f"another session is writing to {self._folder}. Choose another folder.")
             cleanup.callback(_running.pop, place, None)
-            producers = [self._counters, *filter(None, [self._addresses]), self._threads]
-            missing = [member.name for member in self._setup.thread_members]
-            if missing := missing + (["the address profile"] if self._addresses else []):
+            producers = [self._counters, *filter(None, [self._samples]), self._threads]
+            if missing := [*(member.name for member in self._setup.thread_members), *self._sampled]:
                 producers.append(UnregisteredThreads(self._threads.ever_registered, missing))
             recording = Recording(self._setup.plan, producers, Output(self._folder, self._force))
             recording.warn_of(Confinement(self._setup.plan, os.environ).warnings)
@@ -175,7 +188,7 @@ class Session:
         return self._region(name)
 
     def pause(self) -> None:
-        """Stop all counters and address sampling. The trace marks the gap."""
+        """Stop all counters and sampling. The trace marks the gap."""
         if not self._is_copy:
             with self._lock:
                 self._started("pause").pause()
@@ -186,7 +199,7 @@ class Session:
                 self._started("resume").resume()
 
     def register_thread(self, thread: threading.Thread | int | None = None) -> None:
-        """Give a thread its own counters and address samples: the calling one, a Thread, or a native thread id."""
+        """Give a thread its own counters and samples: the calling one, a Thread, or a native thread id."""
         if not self._is_copy:
             thread_id, name = _identify(thread)
             if not is_own_thread(thread_id):
@@ -262,7 +275,9 @@ class Session:
         return steps
 
     def _description(self) -> Run:
-        scopes = ["node"] * bool(self._setup.plan.lanes) + ["process"] * bool(self._setup.thread_members)
+        scopes = ["node"] * bool(self._setup.plan.lanes) + ["process"] * bool(
+            self._setup.thread_members or self._setup.plan.sampled
+        )
         script = sys.argv[0] if sys.argv and not sys.argv[0].startswith("-") else ""
         return Run(
             program=os.path.basename(script or sys.executable),
@@ -293,7 +308,7 @@ class Session:
             cleanup.close()
             found = [*self._recording.stop().warnings, *self._threads.warnings()]
         found += dict.fromkeys(about_missed_in_process())
-        found += self._addresses.warnings() if self._addresses else []
+        found += self._samples.address_warnings() if self._samples else []
         return [warning for warning in found if warning not in self._setup.plan.notes]
 
 

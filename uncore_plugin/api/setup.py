@@ -18,6 +18,8 @@ from uncore_plugin.plan.model import Lane, Plan
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
 from uncore_plugin.record.counters.tasks import TaskCounters, permitted_lane
+from uncore_plugin.record.stacks.choice import plan_with_samples
+from uncore_plugin.record.stacks.settings import ANY_EVENT, SamplerSettings, check_period, stack_bytes_of
 from uncore_plugin.trace.format.header import lanes_of
 from uncore_plugin.trace.format.members import Member, Role
 
@@ -101,12 +103,36 @@ def empty_setup(request: Request) -> Setup:
     return Setup(Plan(request, machine_of(request), (), (), ()))
 
 
-def make_setup(request: Request) -> Setup:
+def sampler_settings(
+    stacks: bool | str, sample_on: Names | None, addresses: bool | str, period: int | None
+) -> SamplerSettings | None:
+    """From a session's arguments. `period` is that of the address profile if there is one, and else of the stacks."""
+    if period is not None and not (addresses or stacks):
+        raise UsageError("sample_period has no effect without sample_addresses or sample_stacks.")
+    if sample_on is not None and not stacks:
+        raise UsageError("sample_on has no effect without sample_stacks.")
+    check_period(period)
+    if not (stacks or addresses):
+        return None
+    return SamplerSettings(
+        stacks=bool(stacks),
+        stack_bytes=stack_bytes_of(stacks if isinstance(stacks, str) else "dwarf", "sample_stacks") if stacks else 0,
+        sample_on=names_of(sample_on, "sample_on"),
+        period=None if addresses else period,
+        addresses=addresses if addresses and isinstance(addresses, str) else ANY_EVENT if addresses else None,
+        address_period=period if addresses else None,
+    )
+
+
+def make_setup(request: Request, sampling: SamplerSettings | None = None) -> Setup:
     """Threads' counters are tried once, so that a refusal comes before anything is written."""
-    plan = make_plan(request)
-    layouts = lanes_of(plan)
+    if sampling and sampling.stacks:
+        plan = plan_with_samples(request, sampling, counts_in_threads=True)
+    else:
+        plan = make_plan(request)
+    layouts = lanes_of(plan)[: len(plan.lanes)]
     members = tuple(member for layout in layouts if layout.package is not None for member in layout.members)
-    if plan.lanes[-1].package is not None:
+    if not plan.lanes or plan.lanes[-1].package is not None:
         return Setup(plan, members)
     lane, notes = permitted_lane(plan.lanes[-1], plan.machine)
     TaskCounters(plan.machine, lane, threading.get_native_id()).close()

@@ -10,6 +10,10 @@ from uncore_plugin.machine.machine import Machine
 from uncore_plugin.machine.nominal import nominal_bandwidths
 
 MEMORY_SERIES = ("memory_read_bytes", "memory_write_bytes", "memory_bytes")
+THREAD_READS, THREAD_WRITES = "thread_memory_read_bytes", "thread_memory_write_bytes"
+THREAD_REMOTE_READS = "thread_remote_read_bytes"
+THREAD_SERIES = (THREAD_READS, THREAD_WRITES, THREAD_REMOTE_READS)
+"""The cores' own counts of their memory traffic."""
 
 
 def noted_limit(machine: Machine, package: int) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from uncore_plugin.events.model import Derived, Event
+from uncore_plugin.events.model import Derived, Event, SeriesRequest
 from uncore_plugin.machine.boxes import Box, Counter
 from uncore_plugin.machine.machine import Machine
 from uncore_plugin.machine.powercap import EnergyZone
@@ -82,6 +82,20 @@ class Lane:
     zones: tuple[EnergyCounter, ...] = ()
 
 
+class SampledCount(NamedTuple):
+    """What call stacks are sampled on, beside time."""
+
+    series: SeriesRequest
+    is_series: bool
+    """Whether its series comes from the sampler. If not, a lane counts it on all CPUs or in each thread."""
+    is_thread_memory: bool = False
+    """One of `eventdb/thread_events.toml`, which the user has not asked for by name."""
+    caveat: str = ""
+    """What the user must be told if it has counted."""
+    is_narrowed: bool = False
+    """To user mode, for want of privilege."""
+
+
 @dataclass(frozen=True)
 class Plan:
     request: Request
@@ -89,7 +103,18 @@ class Plan:
     lanes: tuple[Lane, ...]
     derived: tuple[Derived, ...]
     notes: tuple[str, ...]
+    sampled: tuple[SampledCount, ...] = ()
 
     @property
     def series(self) -> tuple[PlannedSeries, ...]:
+        """Those of `lanes`."""
         return tuple(series for lane in self.lanes for series in lane.series)
+
+    @property
+    def stored_lanes(self) -> tuple[Lane, ...]:
+        """`lanes`, and then one for the series that the sampler of call stacks gives. No thread reads that."""
+        series = tuple(
+            PlannedSeries(each.name, None, "", each.unit, each.scale, each.description, 1, False, False)
+            for each in (count.series for count in self.sampled if count.is_series)
+        )
+        return (*self.lanes, Lane(None, (), series, (), ())) if series else self.lanes

@@ -29,6 +29,11 @@ class _Draft:
 
 
 def make_plan(request: Request, machine: Machine | None = None) -> Plan:
+    return plan_selection(request, *resolve_request(request, machine))
+
+
+def resolve_request(request: Request, machine: Machine | None = None) -> tuple[Machine, Selection]:
+    """The machine as far as it can be used, and what the request means on it."""
     machine = machine or discover()
     if request.simulate is not None:
         machine = simulate(machine, request.simulate)
@@ -42,7 +47,7 @@ def make_plan(request: Request, machine: Machine | None = None) -> Plan:
             except MissingError as error:
                 raise type(error)(f"{error}\nThe cause: {note}") from None
             selection = replace(selection, notes=(*selection.notes, note))
-    return plan_selection(request, machine, selection)
+    return machine, selection
 
 
 def _select(request: Request, machine: Machine) -> Selection:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +23,8 @@ class Target:
     """The threads of each process that runs already."""
     rank: str = ""
     """The command's number in its job, if a launcher started it."""
+    local_ranks: int = 1
+    """How many ranks this node has, as far as the launcher says. 0 if it has several and does not say."""
     other_ranks: Mapping[int, str] = field(default_factory=dict)
     """By process, the node's other ranks in which the counters that follow the command count too."""
     barred: Sequence[int] = ()
@@ -54,19 +56,25 @@ def threads_of(processes: Iterable[int]) -> dict[int, tuple[int, ...]]:
     return found
 
 
-def with_descendants(running: Mapping[int, tuple[int, ...]]) -> tuple[dict[int, tuple[int, ...]], list[int]]:
-    """Adds the threads of what those processes have started so far, but for this process and its own children.
-
-    Also gives the descendants that are left out, as this user may not look into them.
-    """
+def children_by_parent() -> dict[int, list[int]]:
     children = defaultdict(list)
     for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
         if fields := (read_optional(Path(f"/proc/{pid}/stat")) or "").rpartition(")")[2].split():
             children[int(fields[1])].append(pid)
+    return children
+
+
+def with_descendants(
+    running: Mapping[int, tuple[int, ...]], children: Mapping[int, Sequence[int]], but: Container[int] = ()
+) -> tuple[dict[int, tuple[int, ...]], list[int]]:
+    """Adds the threads of what those processes have started, `but` for some, this process and their descendants.
+
+    Also gives the descendants that are left out, as this user may not look into them.
+    """
     found, barred, waiting = dict(running), [], list(running)
     while waiting:
-        for child in children.pop(waiting.pop(), ()):
-            if child == os.getpid() or child in found:
+        for child in children.get(waiting.pop(), ()):
+            if child == os.getpid() or child in found or child in barred or child in but:
                 continue
             waiting.append(child)
             try:

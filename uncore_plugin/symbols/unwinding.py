@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._native import elfutils
+from uncore_plugin._native.frame_rules import FrameRules
 from uncore_plugin._native.stack_walk import StackWalker
 from uncore_plugin.symbols.modules import Module
 
@@ -63,41 +64,21 @@ REGISTER_MASK: int = _ARCHITECTURE.mask if _ARCHITECTURE else 0
 LINK_REGISTER = _ARCHITECTURE.link_register if _ARCHITECTURE else None
 
 
-class Unwinder:
-    """One process's address space."""
+def stack_walker() -> StackWalker:
+    """Raises UncoreError where stacks cannot be unwound."""
+    if not _ARCHITECTURE:
+        raise UncoreError(
+            f"cannot unwind stacks on {os.uname().machine}: only x86-64 and AArch64 are supported. "
+            "Use --call-graph fp, and build with -fno-omit-frame-pointer."
+        )
+    try:
+        elfutils.load()
+    except UncoreError as error:
+        raise UncoreError(f"cannot unwind stacks: {error}\nOr use --call-graph fp.") from None
+    return StackWalker(_ARCHITECTURE)
 
-    def __init__(self) -> None:
-        if not _ARCHITECTURE:
-            raise UncoreError(
-                f"cannot unwind stacks on {os.uname().machine}: only x86-64 and AArch64 are supported. "
-                "Use --call-graph fp, and build with -fno-omit-frame-pointer."
-            )
-        try:
-            elfutils.load()
-        except UncoreError as error:
-            raise UncoreError(f"cannot unwind stacks: {error}\nOr use --call-graph fp.") from None
-        self._walker = StackWalker(_ARCHITECTURE)
 
-    def map(self, start: int, end: int, file_offset: int, module: Module) -> None:
-        """An executable mapping, which replaces what it overlaps. Give anonymous ones too: a stack ends outside all."""
-        linked = module.linked_address(file_offset, end - start)
-        if linked is None:
-            self._walker.map(start, end, 0, None)
-        else:
-            self._walker.map(start, end, (start - linked) % 2**64, module.frame_rules)
-
-    def copy(self) -> "Unwinder":
-        child = Unwinder()
-        child._walker = self._walker.copy()
-        return child
-
-    def caller_from_register(self, address: int, link_register: int) -> int:
-        """A leaf function makes no frame record, so frame pointers skip its caller. This gives that, or else 0."""
-        return self._walker.caller_from_register(address, link_register)
-
-    def unwind(self, registers: bytes, stack: bytes) -> bytes:
-        """Native 64-bit words: the sampled address, then return addresses outwards. Empty without registers.
-
-        An instruction that a signal interrupted is given plus 1, so that it is looked up as return addresses are.
-        """
-        return self._walker.walk(registers, stack)
+def rules_for(module: Module, offset: int, size: int) -> tuple[int, FrameRules | None]:
+    """For an executable mapping: the address that the linker gave to its start, and its call frame information."""
+    linked = module.linked_address(offset, size)
+    return (0, None) if linked is None else (linked % 2**64, module.frame_rules)

@@ -15,8 +15,6 @@ from uncore_plugin.cli.streams import tell
 from uncore_plugin.cli.tracing import Tracing, add_tracing_arguments, tracing_from
 from uncore_plugin.trace.format.page import PAGE, SIGNATURE
 
-_WAY_TO_TRY = "To try it without an uncore, count page faults: uncore-trace profile -e page-faults -- COMMAND"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_tracing_arguments(parser, interval="1ms", call_graph="dwarf")
@@ -38,12 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     page = None if arguments.html is None else output_path(arguments.html, arguments.force, SIGNATURE)
     check_output(page or tracing.folder / PAGE, arguments.force, SIGNATURE)
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-    try:
-        status = run_job(tracing.job, tracing)
-    except UncoreError as error:
-        if isinstance(error, UsageError) or arguments.event or arguments.metric or tracing.has_begun:
-            raise
-        raise UncoreError(f"{error}\n{_WAY_TO_TRY}") from error
+    status = run_job(tracing.job, tracing)
     signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
     try:
         if tracing.written:
@@ -57,10 +50,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _best_call_graph() -> str:
     """Most programs are built without frame pointers. If unwinding is impossible, the report says what is missing."""
-    from uncore_plugin.symbols.unwinding import Unwinder
+    from uncore_plugin.symbols.unwinding import stack_walker
 
     try:
-        Unwinder()
+        stack_walker()
     except UncoreError as error:
         tell(f"following frame pointers, as it {str(error).splitlines()[0]}")
         return "fp"

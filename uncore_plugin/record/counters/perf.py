@@ -25,6 +25,10 @@ _ENABLE, _DISABLE = 0x2400, 0x2401
 _SPARE_DESCRIPTORS = 32
 
 
+class TooFewDescriptors(UncoreError):
+    pass
+
+
 def _is_foreign(task: int) -> bool:
     with suppress(OSError):
         return os.stat(f"/proc/{task}/maps").st_uid != os.geteuid()
@@ -120,7 +124,7 @@ def make_room(descriptors: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     needed = len(os.listdir("/proc/self/fd")) + descriptors + _SPARE_DESCRIPTORS
     if needed > hard:
-        raise UncoreError(
+        raise TooFewDescriptors(
             f"cannot open {descriptors} counters and devices: that needs {needed} open files, "
             f"and the hard limit is {hard}.\nSelect fewer events, or ask for: ulimit -Hn {needed}"
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -51,8 +52,12 @@ def permitted_lane(lane: Lane, machine: Machine) -> tuple[Lane, list[str]]:
             for new, old in zip(counters, group.counters, strict=True)
             if new != old and not is_clock(new.event)
         ]
+    return replace(lane, groups=tuple(groups)), about_user_mode(narrowed)
+
+
+def about_user_mode(narrowed: Sequence[str]) -> list[str]:
     note = f"{', '.join(narrowed)}: only user mode is counted, as kernel mode needs privilege. Add :u to say so."
-    return replace(lane, groups=tuple(groups)), [note] if narrowed else []
+    return [note] if narrowed else []
 
 
 def with_permitted_events(plan: Plan) -> Plan:

@@ -16,7 +16,8 @@ from uncore_plugin.plan.request import Request
 from uncore_plugin.record.caller import Caller
 from uncore_plugin.record.job.command import NOT_FOUND, Command, Inheritance, become, exists
 from uncore_plugin.record.launchers import Launch, batch_job_id, find_launch, rank_in_job
-from uncore_plugin.record.target import Target, birth_of, program_of, threads_of, with_descendants
+from uncore_plugin.record.stacks.settings import SamplerSettings
+from uncore_plugin.record.target import Target, birth_of, children_by_parent, program_of, threads_of, with_descendants
 from uncore_plugin.record.witness import Witness
 
 if TYPE_CHECKING:  # a rank that loses the election needs none of these
@@ -43,8 +44,7 @@ class Job:
     """Those that run already and are followed. A command beside them only says for how long."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """What is added to the command's environment."""
-    samples_addresses: bool = False
-    samples_stacks: bool = False
+    sampling: SamplerSettings | None = None
 
 
 class Measurement(Protocol):
@@ -143,16 +143,22 @@ class _Run:
         from uncore_plugin.record.counters.perf import open_witness
 
         if self._job.processes:
-            running, barred = with_descendants(threads_of(self._job.processes))
+            running, barred = with_descendants(threads_of(self._job.processes), children_by_parent())
             return Target(running=running, barred=barred)
         if not self._command:
             return Target()
         follows = any(series.package is None for series in plan.series)
         others = self._collector.gather() if self._collector and follows else {}
-        if follows or self._job.samples_stacks:
+        if follows or self._job.sampling:
             with suppress(OSError):  # the real counters will meet it too, and have better words for it
                 self._witness = Witness(open_witness(self._command.pid), self._program)
-        return Target(self._command.pid, rank=rank_in_job(os.environ), other_ranks=others, witness=self._witness)
+        return Target(
+            self._command.pid,
+            rank=rank_in_job(os.environ),
+            local_ranks=(self._launch.local_ranks or 0) if self._launch else 1,
+            other_ranks=others,
+            witness=self._witness,
+        )
 
     @property
     def _program(self) -> str:
@@ -164,11 +170,11 @@ class _Run:
 
         job = self._job
         followed = "process" if job.processes else "command"
-        scopes = dict.fromkeys(followed if lane.package is None else "node" for lane in plan.lanes)
+        scopes = dict.fromkeys(followed if lane.package is None else "node" for lane in plan.stored_lanes)
         return Run(
             program=self._program,
-            counted=" and ".join(scopes),
-            user_mode_only=is_narrowed,
+            counted=" and ".join(scopes) or followed,
+            user_mode_only=is_narrowed or any(count.is_narrowed for count in plan.sampled),
             delayed=job.delay_s != 0 and bool(self._program),
             job=batch_job_id(os.environ),
         )
@@ -205,18 +211,25 @@ class _Run:
         if followed and not (self._collector and self._collector.has_gathered_all):
             cause = "With --command-only" if self._job.command_only else "Without the right to count on all CPUs"
             yield f"{cause}, {listing(followed)} counted in {rank if counted == 1 else f'{counted} ranks'} only. {rest}"
-        if self._job.samples_addresses:
-            yield f"Addresses were sampled in {rank} only. {rest}"
+
+    def _plan(self) -> Plan:
+        from uncore_plugin.plan.planner import make_plan
+
+        request, sampling = replace(self._job.request, follow=self._followed_scopes()), self._job.sampling
+        if not (sampling and sampling.stacks):
+            return make_plan(request)
+        from uncore_plugin.record.stacks.choice import plan_with_samples
+
+        return plan_with_samples(request, sampling)
 
     def start(self) -> Supervisor:
-        from uncore_plugin.plan.planner import make_plan
         from uncore_plugin.record.counters.tasks import with_permitted_events
         from uncore_plugin.record.job.confinement import Confinement
         from uncore_plugin.record.job.supervision import Supervisor, block_signals
 
         job = self._job
         try:
-            plan = make_plan(replace(job.request, follow=self._followed_scopes()))
+            plan = self._plan()
             target = self._target(plan)
             plan = replace(plan, notes=(*plan.notes, *self._about_others(plan, target)))
             asked, plan = plan, with_permitted_events(plan)

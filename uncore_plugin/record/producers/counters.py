@@ -27,7 +27,7 @@ class CounterProducer(Producer):
         self._target = target or Target()
         self._lock = threading.RLock()
         self._sampler: Sampler | None = None
-        self.layouts = lanes_of(plan)
+        self.layouts = lanes_of(plan)[: len(plan.lanes)]
         self.members = [member for layout in self.layouts for member in layout.members]
         self.stopwatch = Stopwatch()
 

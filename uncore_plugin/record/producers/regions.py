@@ -17,10 +17,10 @@ from uncore_plugin._native.thread_log import LogSupply, ThreadLog
 from uncore_plugin.machine.machine import Machine
 from uncore_plugin.plan.model import Lane
 from uncore_plugin.record.counters.tasks import TaskCounters
-from uncore_plugin.record.producers.addresses import AddressProducer
 from uncore_plugin.record.producers.markers.definitions import MOST_REGIONS, MOST_THREADS, Definitions
 from uncore_plugin.record.producers.markers.troubles import warnings_about
 from uncore_plugin.record.producers.producer import Producer
+from uncore_plugin.record.producers.stacks import SampleProducer
 from uncore_plugin.record.stopwatch import Stopwatch
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind
 from uncore_plugin.trace.format.members import Member
@@ -55,13 +55,13 @@ class RegionProducer(Producer):
         *,
         lane: Lane | None,
         members: Sequence[Member],
-        addresses: AddressProducer | None,
+        samples: SampleProducer | None,
         decorate: Callable[[Region, Any], Any],
     ) -> None:
-        """Each registered thread gets the counters of `lane`, whose series are `members`, and address samples."""
+        """Each registered thread gets the counters of `lane`, whose series are `members`, and `samples`."""
         self._machine = machine
         self._lane = lane
-        self._addresses = addresses
+        self._samples = samples
         supply = LogSupply(MOST_WAITING_BYTES, machine.topology.package_of)
         self.recorder = Recorder(supply, self._check_name, self._attach, decorate)
         self._definitions = Definitions()
@@ -95,13 +95,13 @@ class RegionProducer(Producer):
                 raise UsageError(f"cannot register {name}: a session takes {MOST_THREADS:,} threads at most.")
             if thread.registered:
                 return
-            if self._addresses:
-                self._addresses.add_thread(thread_id)
+            if self._samples:
+                self._samples.add_thread(thread_id, thread.name)
             try:
                 self._open_counters(thread)
             except UncoreError:
-                if self._addresses:
-                    self._addresses.remove_thread(thread_id)
+                if self._samples:
+                    self._samples.remove_thread(thread_id)
                 raise
             thread.registered = True
             self.ever_registered.add(thread_id)
@@ -273,8 +273,8 @@ class RegionProducer(Producer):
         thread.registered = False
         if thread.counters:
             thread.counters.close()
-        if self._addresses:
-            self._addresses.remove_thread(thread.id)
+        if self._samples:
+            self._samples.remove_thread(thread.id)
 
     def _end(self, thread: _Thread) -> None:
         thread.log.leave_all()

@@ -1,189 +1,216 @@
-"""The producer of call-stack samples."""
+"""The producer of all samples: call stacks by time and by count, addresses and branches."""
 
 from __future__ import annotations
 
-import errno
 import json
 import os
-import signal
+import resource
 import threading
-import time
-from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 from uncore_plugin._errors import UncoreError
-from uncore_plugin._native.stack_samples import StackReader
-from uncore_plugin.machine.machine import Machine
+from uncore_plugin._native.code_map import Nowhere
+from uncore_plugin._words import listing
+from uncore_plugin.plan.model import Plan
+from uncore_plugin.record.counters.perf import TooFewDescriptors
 from uncore_plugin.record.producers.producer import Producer
-from uncore_plugin.record.stacks.places import PlaceTable
-from uncore_plugin.record.stacks.rings import Rings
-from uncore_plugin.record.stacks.settings import StackSettings
-from uncore_plugin.record.stacks.tasks import Tasks
+from uncore_plugin.record.stacks import troubles
+from uncore_plugin.record.stacks.generators import Generators
+from uncore_plugin.record.stacks.sampler import Sampler
+from uncore_plugin.record.stacks.settings import SamplerSettings
+from uncore_plugin.record.stacks.subjects import allowed_cpus
 from uncore_plugin.record.target import Target
-from uncore_plugin.symbols.unwinding import LINK_REGISTER, Unwinder
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Status
+from uncore_plugin.trace.format.samples import SESSION_PROCESS, VERSION, session_thread
 
-MOST_NODES = 2_000_000
-_LONGEST_WAIT_S = 0.1
-_JIT_WAIT_S = 0.01
-"""Where generated code replaces other code, the samples of one such wait cannot be told apart."""
-_SETTLING_NS = 1_000_000
-"""A record is in its ring a moment after the time that it carries."""
+_NOWHERE = {Nowhere.GENERATED: "[anonymous]", Nowhere.UNMAPPED: "[unknown]", Nowhere.KERNEL: "[kernel]"}
+_OTHER_DESCRIPTORS_A_RANK, _DESCRIPTORS_FOR_MODULES = 4, 256
+"""For the advice on the limit: a rank's process, its markers and its counters, and the files that all have mapped."""
 
 
 def _json_chunk(kind: ChunkKind, content: object) -> Chunk:
     return Chunk(kind, 0, json.dumps(content, separators=(",", ":")).encode())
 
 
-class StackProducer(Producer):
-    """A thread of its own empties the rings, which may hold less time than a slow disk takes from the pump."""
+class SampleProducer(Producer):
+    """Follows the `target`, or else the threads of this process that are added. It must come after the producer of the
+    plan's counters, as the sampled series are the last lane."""
 
-    def __init__(self, machine: Machine, settings: StackSettings, target: Target) -> None:
+    def __init__(self, plan: Plan, settings: SamplerSettings, target: Target | None = None) -> None:
         """Checks the settings, and keeps nothing open."""
-        if settings.stack_bytes:
-            Unwinder()
-        elif LINK_REGISTER:
-            with suppress(UncoreError):  # only a function's unwind table says whether that register holds its caller
-                Unwinder()
-                settings = settings._replace(link_register=LINK_REGISTER)
-        self._rings = Rings(machine, settings)
-        self._settings = settings
-        self._target = target
-        self._places = PlaceTable()
-        self._tasks = Tasks(self._places, unwinds=settings.registers != 0)
-        self._reader = StackReader(self._tasks, settings.sample_type, settings.registers, MOST_NODES)
-        self._lock = threading.Lock()
-        self._switches: deque[tuple[int, bool]] = deque()
-        self._ending = threading.Event()
-        self._longest_wait_s = _LONGEST_WAIT_S
+        self._plan, self._settings, self._target = plan, settings, target or Target()
+        everywhere = set(plan.machine.topology.places)
+        # A lone command may be a launcher, or bind its threads anywhere. Ranks are many, and have their places.
+        self._cpus = everywhere if self._target.local_ranks == 1 else allowed_cpus([self._target.command])
+        copies = max(
+            [len(threads) * len(allowed_cpus(threads)) for threads in self._target.running.values()], default=0
+        )
+        copies = copies or (len(self._cpus) if target else 1)
+        busy_cpus = len(allowed_cpus([0]) if self._target.local_ranks == 1 and not self._target.running else everywhere)
+        generators = Generators(plan, settings, copies, busy_cpus)
+        self.sampler = Sampler(plan, generators, busy_cpus, follows_children=target is not None)
         self._has_ended = self._is_over = False
-        self._failure: Exception | None = None
-        self._left_out: list[str] = []
-        self._unsaid: dict[str, Any] = {
-            "settings": {
-                "event": self._rings.event.name,
-                "period_ns": 10**9 // self._rings.hertz,
-                "stack_bytes": settings.stack_bytes,
-            }
-        }
+        self._left_out: dict[str, UncoreError] = {}
+        self._ranks = 0
+        self._told: dict[str, Any] = {}
+        self._told_addresses: dict[str, Any] = {}
 
     def open(self, cleanup: ExitStack) -> None:
-        self._reader.paused = True
-        cleanup.callback(self._rings.close)
-        if self._target.command:
-            self._follow_command(self._target.command, self._target.rank)
-        for pid, threads in self._target.running.items():
-            for thread in threads:
-                self._follow_running(thread)
-            self._tasks.adopt(pid, threads)
-        reading = threading.Thread(target=self._keep_reading, name="uncore-stacks", daemon=True)
-        reading.start()
-        cleanup.callback(self._stop, reading)
+        sampler, target = self.sampler, self._target
+        sampler.open(cleanup)
+        cleanup.callback(self._finish)
+        self._open_files = len(os.listdir("/proc/self/fd")) + sampler.subjects.descriptors_for(0, 0)
+        with sampler.lock:
+            try:
+                if target.command:
+                    sampler.subjects.add_command(target.command, target.rank, self._cpus)
+            except TooFewDescriptors as error:
+                raise UncoreError(f"cannot sample the command: {self._about_descriptors()}") from error
+            for pid, threads in target.running.items():
+                sampler.subjects.add_running(pid, threads)
 
-    def _follow_command(self, pid: int, rank: str) -> None:
-        self._rings.follow(pid, from_exec=True)
-        self._tasks.expect(pid, rank)
-
-    def _follow_running(self, thread: int) -> None:
-        try:
-            self._rings.follow(thread, from_exec=False)
-        except UncoreError as error:
-            if getattr(error.__cause__, "errno", None) != errno.ESRCH:  # it has ended since it was listed
-                raise
+    def _about_descriptors(self) -> str:
+        """The limit that it names is enough for all ranks."""
+        ranks = max(self._target.local_ranks, 1 + self._ranks)
+        subjects = self.sampler.subjects
+        each = subjects.descriptors_for(1, len(self._cpus)) - subjects.descriptors_for(0, 0)
+        needed = self._open_files + ranks * (each + _OTHER_DESCRIPTORS_A_RANK) + _DESCRIPTORS_FOR_MODULES
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        return f"that needs up to {needed} open files, and the hard limit is {limit}. Ask for: ulimit -Hn {needed}"
 
     def add_rank(self, pid: int, rank: str) -> None:
+        self._ranks += 1
         try:
-            with self._lock:
-                self._follow_command(pid, rank)
+            with self.sampler.lock:
+                self.sampler.subjects.add_command(pid, rank, allowed_cpus([pid]))
         except UncoreError as error:
-            self._left_out.append(f"The call stacks of rank {rank} are left out: {error}")
+            self._left_out[rank or f"of process {pid}"] = error
+
+    def add_thread(self, thread: int, name: str) -> None:
+        with self.sampler.lock:
+            self.sampler.subjects.add_thread(thread, (SESSION_PROCESS, session_thread(name)))
+
+    def remove_thread(self, thread: int) -> None:
+        self.sampler.remove_thread(thread)
 
     def start(self, paused: bool) -> None:
-        if not paused:
-            self.resume()
+        self.sampler.set_paused(paused)
 
     def pause(self) -> None:
-        """Samples are thrown away from now on. The events stay on, as they also tell of new mappings."""
-        self._switches.append((time.monotonic_ns(), True))
+        self.sampler.set_paused(True)
 
     def resume(self) -> None:
-        self._switches.append((time.monotonic_ns(), False))
+        self.sampler.set_paused(False)
 
-    def _keep_reading(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        with suppress(OSError):  # a launcher's binding to one core is meant for the application
-            os.sched_setaffinity(0, range(os.cpu_count() or 1))
-        try:
-            while not self._ending.wait(min(self._longest_wait_s, self._rings.capacity_s / 4)):
-                self._read(time.monotonic_ns() - _SETTLING_NS)
-            self._read(time.monotonic_ns())
-        except Exception as error:  # raised again by `drain`
-            self._failure = error
+    def leave_to_parent(self) -> None:
+        self.sampler.lock = threading.RLock()
 
-    def _read(self, until: int) -> None:
-        with self._lock:
-            self._longest_wait_s = _JIT_WAIT_S if self._tasks.poll_generated_code() else _LONGEST_WAIT_S
-            while self._switches and self._switches[0][0] <= until:
-                moment, paused = self._switches.popleft()
-                self._reader.read(self._rings.rings, moment)
-                self._reader.paused = paused
-            self._reader.read(self._rings.rings, until)
-
-    def _stop(self, reading: threading.Thread) -> None:
-        self._rings.stop()
-        self._ending.set()
-        reading.join()
+    def _finish(self) -> None:
+        witness = self._target.witness
+        self.sampler.finish(bool(self._left_out or (witness and witness.unseen_s and not witness.saw_nothing)))
         self._has_ended = self._is_over = True
 
     def drain(self) -> Iterator[Chunk]:
         """Definitions go ahead of the samples that use them."""
         is_last, self._has_ended = self._has_ended, False
-        with self._lock:
-            threads, samples = self._tasks.take_news()
-            news = {**self._unsaid, **self._places.take_news(), "nodes": self._reader.nodes, "threads": threads}
-            branches = [(*key, *tally) for key, tally in self._reader.branches.items()]
-            self._unsaid, self._reader.nodes = {}, []
-            self._reader.branches.clear()
-        if any(news.values()):
+        sampler, tables = self.sampler, self.sampler.tables
+        with sampler.lock:
+            news = {**self._changed_settings(), **sampler.places.take_news(), "nodes": tables.nodes}
+            news["threads"] = sampler.tasks.take_news()
+            samples, rows, addresses = sampler.reader.take_samples(), sampler.totals.take_rows(), self._addresses()
+            branches = [(*key, *tally) for key, tally in tables.branches.items()]
+            tables.nodes, tables.branches = [], {}
+        if self._settings.stacks and any(news.values()):
             yield _json_chunk(ChunkKind.STACK_DEFINITIONS, {key: value for key, value in news.items() if value})
-        yield from (Chunk(ChunkKind.STACK_SAMPLES, thread, records) for thread, records in samples)
+        yield from (Chunk(ChunkKind.STACK_SAMPLES, thread, records) for thread, records in samples.by_thread())
+        if rows:
+            yield Chunk(ChunkKind.ROWS, len(self._plan.lanes), rows)
+        if addresses:
+            yield _json_chunk(ChunkKind.ADDRESSES, addresses)
         if branches or (is_last and self._settings.branches):
             yield _json_chunk(ChunkKind.BRANCHES, branches)
-        if self._failure:
-            raise self._failure
+        if sampler.failure:
+            raise sampler.failure
+        if is_last and self._settings.stacks:
+            yield _json_chunk(ChunkKind.STACK_DEFINITIONS, sampler.places.names())
         if is_last:
-            yield _json_chunk(ChunkKind.STACK_DEFINITIONS, self._places.names())
-            self._places.close()
+            sampler.places.close()
+
+    def _changed_settings(self) -> dict[str, Any]:
+        sampler, generators = self.sampler, self.sampler.generators
+        numbers = [(each.sampled.series.name, number) for each in generators.counts for number in each.all_numbers]
+        clock = generators.all[0]
+        state = {
+            "settings": {
+                "version": VERSION,
+                "event": clock.event.name,
+                "period_ns": clock.period,
+                "stack_bytes": clock.stack_bytes,
+                "counts": [(name, generators.weight(number)) for name, number in numbers],
+            },
+            "shares": [round(sampler.totals.shares[number], 3) for _, number in numbers],
+            "lost": troubles.lost_shares(sampler),
+        }
+        changed, self._told = {key: value for key, value in state.items() if value != self._told.get(key)}, state
+        return changed
+
+    def _addresses(self) -> dict[str, Any] | None:
+        sampler, tables, number = self.sampler, self.sampler.tables, self.sampler.generators.addresses
+        if number is None:
+            return None
+        state = {
+            "event": sampler.generators.all[number].event.name,
+            "lost": troubles.lost_records(sampler, number),
+            "warnings": self.address_warnings(),
+        }
+        if not tables.instructions and state == self._told_addresses:
+            return None
+        instructions = [
+            (self._module_name(module), offset, address, count)
+            for (module, offset, address), count in tables.instructions.items()
+        ]
+        pages = [(*page, count) for page, count in tables.pages.items()]
+        tables.instructions, tables.pages, self._told_addresses = {}, {}, state
+        return {**state, "instructions": instructions, "pages": pages}
+
+    def _module_name(self, module: int) -> str:
+        if module < 0:
+            return _NOWHERE[Nowhere(module)]
+        return os.fsencode(self.sampler.places.paths[module]).decode(errors="backslashreplace")
+
+    def address_warnings(self) -> list[str]:
+        number = self.sampler.generators.addresses
+        return [] if number is None else list(troubles.about_addresses(self.sampler, number))
 
     @property
     def mapped_files(self) -> list[str]:
-        return list(self._places.paths)
+        return list(self.sampler.places.paths)
 
     @property
     def drain_period_s(self) -> float:
         return 0.4
 
     def amend(self, status: Status) -> Status:
-        return replace(status, warnings=(*status.warnings, *self._left_out, *self._warnings()))
+        sampler, witness = self.sampler, self._target.witness
+        is_blind = bool(witness and witness.saw_nothing)
+        warnings = list(self._about_ranks())
+        if self._settings.stacks and not is_blind:
+            warnings += troubles.about_stacks(sampler, self._is_over and not (witness and witness.unseen_s))
+            warnings += troubles.about_counts(sampler, self._is_over)
+        shares = tuple(
+            0.0 if is_blind else sampler.totals.coverage(each)
+            for each in sampler.generators.counts
+            if each.sampled.is_series
+        )
+        coverage = (*status.coverage, shares) if shares else status.coverage
+        return replace(status, coverage=coverage, warnings=(*status.warnings, *warnings))
 
-    def _warnings(self) -> Iterator[str]:
-        is_explained = self._target.witness and (self._target.witness.saw_nothing or self._target.witness.unseen_s)
-        if self._is_over and not (self._reader.samples or self._rings.lost or is_explained):
-            yield "No call stack was sampled: the program ran too briefly, or only waited."
-        if lost := self._rings.lost:
-            yield (
-                f"{lost:,} of {lost + self._reader.samples:,} call-stack samples were lost to a full buffer, so some "
-                "time counts for no function. Lower the rate with -F, or raise `ulimit -l`."
-            )
-        if self._rings.was_throttled:
-            yield "The kernel throttled call-stack sampling, so samples are missing. Lower the rate with -F."
-        if shortened := self._reader.shortened:
-            yield f"{shortened:,} samples have no callers: the limit of {MOST_NODES:,} different stacks was reached."
-        if self._rings.event.exclude_kernel:
-            yield (
-                "Time in the kernel was not sampled, so it counts for no function. "
-                "That needs kernel.perf_event_paranoid=1 or less."
-            )
+    def _about_ranks(self) -> Iterator[str]:
+        left_out = dict(self._left_out)
+        if short := [rank for rank, error in left_out.items() if isinstance(error, TooFewDescriptors)]:
+            yield f"The samples of rank {listing(short, 8)} are left out: {self._about_descriptors()}"
+        if others := [rank for rank in left_out if rank not in short]:
+            yield f"The samples of rank {listing(others, 8)} are left out: {left_out[others[0]]}"

@@ -1,1 +1,1 @@
-"""Call-stack sampling: the kernel's rings, and the processes whose addresses they hold."""
+"""The one sampler: by time, by count, of addresses and of branches."""

@@ -12,7 +12,7 @@ from uncore_plugin.symbols.jit import ANY_MOMENT, Moment
 from uncore_plugin.symbols.modules import JitMap, Module
 from uncore_plugin.symbols.sampled import Names, Place, jit_path, name_places
 
-_DELETED = " (deleted)"
+DELETED = " (deleted)"
 _MOST_OPEN = 4000
 _DESCRIPTORS_EACH = 3
 
@@ -21,9 +21,9 @@ def _where_for_us(pid: int, path: str, span: str) -> str | None:
     """A process in a container has its own mounts. And while it lives, a deleted file can be opened through /proc:
     its program by its user, and a library by root. None if that fails, as another file may have the name by now."""
     process = f"/proc/{live_task(pid)}"
-    if not path.endswith(_DELETED):
+    if not path.endswith(DELETED):
         with suppress(OSError):
-            if os.readlink(f"{process}/exe") == path + _DELETED:
+            if os.readlink(f"{process}/exe") == path + DELETED:
                 return f"{process}/exe"
         return inside if os.path.isfile(inside := f"{process}/root{path}") else path
     for link in (f"{process}/exe", f"{process}/map_files/{span}"):
@@ -52,7 +52,7 @@ class PlaceTable:
         """`path` may also be one of the kernel's names in brackets. `span` is the mapping's, as /proc names it."""
         key = path, build_id, inode
         if key not in self._numbers:
-            found_at, path, module = _where_for_us(pid, path, span), path.removesuffix(_DELETED), None
+            found_at, path, module = _where_for_us(pid, path, span), path.removesuffix(DELETED), None
             if not found_at and not build_id:
                 self._hints[len(self._numbers)] = (
                     f"{path} is unnamed: it was deleted or rebuilt after the process had loaded it. Attach as root."

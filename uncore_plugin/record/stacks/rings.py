@@ -1,130 +1,120 @@
-"""The sampling events of the followed tasks. All that are on one CPU write to one ring."""
+"""The kernel's rings: one or two for each CPU, or for each thread of a session."""
 
 from __future__ import annotations
 
 import errno
-import fcntl
+import os
+import select
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
+from typing import NamedTuple
 
-from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin._native.sample_buffer import SampleBuffer
-from uncore_plugin.events.model import Event
-from uncore_plugin.machine.machine import Machine
-from uncore_plugin.record.counters import perf, sampling
-from uncore_plugin.record.counters.tasks import as_permitted
-from uncore_plugin.record.stacks.settings import StackSettings
+from uncore_plugin._errors import UncoreError, reason
+from uncore_plugin._native.sample_ring import SampleRing, keep_relieving
+from uncore_plugin.record.stacks.events import Generator, open_ring_owner
 
-_SET_OUTPUT = 0x2405
 _WANTED_SECONDS = 0.5
-_USUAL_RING, _LARGEST_RING, _ALL_RINGS = 2**19, 2**24, 2**29
+_SMALLEST, _USUAL, _FOR_FLOODS, _LARGEST, _ALL_RINGS = 2**17, 2**19, 2**22, 2**24, 2**29
+_LARGEST_BACKLOG, _ALL_BACKLOGS = 2**26, 2**30
+_OTHER_RECORD_BYTES = 512
+"""A ring with less room than this may have turned away the record of a mapping."""
+
+
+class Site(NamedTuple):
+    """What a ring takes the records of: one CPU, whatever the task, or one thread, whatever the CPU."""
+
+    cpu: int = -1
+    thread: int = 0
+
+
+RingPair = tuple[SampleRing, SampleRing | None]
 
 
 class Rings:
-    def __init__(self, machine: Machine, settings: StackSettings) -> None:
-        """Chooses the event, and keeps nothing open."""
-        self._machine = machine
-        self._settings = settings
-        limit = sampling.highest_rate(machine)
-        self.hertz = settings.hertz or min(sampling.HERTZ, limit)
-        if self.hertz > limit:
-            raise UsageError(
-                f"cannot take {self.hertz} samples a second: kernel.perf_event_max_sample_rate is {limit}. "
-                "Give -F a lower rate."
-            )
-        self.rings: list[SampleBuffer] = []
-        self._events: list[SampleBuffer] = []
-        if settings.branches:
-            self._choose_for_branches()
-        else:
-            sampling.choose_clock(self._choose)
+    """A thread that calls `keep_relieving` saves the records of a ring that fills faster than it is read."""
 
-    def _choose(self, event: Event) -> None:
-        self.event = as_permitted(event, self._machine)
-        self._open(0, -1, from_exec=False).close()
+    def __init__(self, generators: Sequence[Generator], hertz: int, cleanup: ExitStack) -> None:
+        self._sample_bytes = max(_OTHER_RECORD_BYTES, *(each.sample_bytes for each in generators))
+        self._has_second = any(each.in_second_ring for each in generators)
+        self._bytes_a_second = hertz * self._sample_bytes * (1 + self._has_second)
+        self._size = _LARGEST
+        self.pairs: dict[Site, RingPair] = {}
+        self._all: list[RingPair] = []
+        """Also those that are closed, which the relieving thread may still look at."""
+        self._poller = cleanup.enter_context(select.epoll())
+        self.bell, self._stop = os.eventfd(0), os.eventfd(0)
+        """`bell` can be read when a ring has been relieved."""
+        cleanup.callback(os.close, self.bell)
+        cleanup.callback(os.close, self._stop)
+        cleanup.callback(self._remove_all)
 
-    def _choose_for_branches(self) -> None:
-        try:
-            self._choose(sampling.CYCLES)
-        except UncoreError as error:
-            if getattr(error.__cause__, "errno", None) not in sampling.NO_SUCH_COUNTER:
-                raise
-            raise UncoreError(
-                "cannot sample branches: this CPU has no branch stack, or a hypervisor hides it.\n"
-                "-b needs Intel's LBR, AMD's LbrExtV2 (Zen 4 on) or Arm's BRBE. -g works without."
-            ) from error
+    def descriptors_for(self, sites: int) -> int:
+        return sites * (1 + self._has_second)
 
-    def _open(self, task: int, cpu: int, from_exec: bool) -> SampleBuffer:
-        event = self.event
-        assert event.perf_type is not None
-        try:
-            return SampleBuffer(
-                event,
-                event.perf_type,
-                task,
-                cpu,
-                self.hertz,
-                per_second=True,
-                inherit=True,
-                from_exec=from_exec,
-                stacks=self._settings,
-            )
-        except OSError as error:
-            where = f"for the call stacks of process {task}" if task else "for call stacks"
-            raise perf.open_failure(error, event, where, False, self._machine.root, task) from error
-
-    def follow(self, task: int, *, from_exec: bool) -> None:
-        """Samples the task and all that it starts. The kernel maps such an event only if it is for one CPU."""
-        cpus = self._machine.topology.places
-        perf.make_room(len(cpus))
-        with ExitStack() as cleanup:
-            events = []
-            for cpu in cpus:
-                events.append(self._open(task, cpu, from_exec))
-                cleanup.callback(events[-1].close)
-            if self.rings:
-                for event, ring in zip(events, self.rings, strict=True):
-                    fcntl.ioctl(event.descriptor, _SET_OUTPUT, ring.descriptor)
-            else:
-                self._map(events)
-                self.rings = events
-            cleanup.pop_all()
-        self._events += events
-        if not from_exec:
-            perf.set_counting([event.descriptor for event in events], True)
-
-    def _map(self, events: list[SampleBuffer]) -> None:
-        """All get one size, as large as the limit on locked memory allows."""
-        size, wanted = _USUAL_RING, _WANTED_SECONDS * self.hertz * self._settings.sample_bytes
-        while size < min(wanted, _LARGEST_RING) and 2 * size * len(events) <= _ALL_RINGS:
+    def add(self, sites: Collection[Site], expected: int) -> None:
+        """Map rings of one size, as large as the limit on locked memory allows. `expected` sites share that."""
+        wanted = max(_WANTED_SECONDS * self._bytes_a_second, _FOR_FLOODS * self._has_second)
+        size, rings = _USUAL, self.descriptors_for(expected)
+        while size < min(wanted, _LARGEST) and 2 * size * rings <= _ALL_RINGS:
             size *= 2
         while True:
             try:
-                for event in events:
-                    event.map(size)
-                return
+                added = self._map(sites, size, max(size, min(_LARGEST_BACKLOG, _ALL_BACKLOGS // rings)))
+                break
             except OSError as error:
                 size //= 2
-                if size < sampling.SMALLEST_RING or error.errno not in (errno.EPERM, errno.ENOMEM):
-                    raise sampling.no_ring(error, "call stacks") from error
-                for event in events:
-                    event.unmap()
+                if error.errno not in (errno.EPERM, errno.ENOMEM):
+                    raise
+                if size < _SMALLEST:
+                    raise UncoreError(
+                        f"cannot get a buffer for samples: {reason(error)}.\n"
+                        "Raise `ulimit -l`, or ask for a larger kernel.perf_event_mlock_kb."
+                    ) from error
+        self._size = min(self._size, size)
+        self.pairs |= added
+        self._all += added.values()
+        for ring in (ring for pair in added.values() for ring in pair if ring):
+            ring.watch_with(self._poller.fileno())
+
+    def _map(self, sites: Collection[Site], size: int, most_backlog: int) -> dict[Site, RingPair]:
+        """A CPU's ring belongs to an event of this process, so that it outlives any rank."""
+
+        def ring_at(site: Site) -> SampleRing:
+            descriptor = open_ring_owner(site.thread or os.getpid(), site.cpu, size // 4)
+            undo.callback(os.close, descriptor)
+            ring = SampleRing(descriptor, size, self._sample_bytes, most_backlog)
+            undo.callback(ring.close)
+            return ring
+
+        with ExitStack() as undo:
+            pairs = {site: (ring_at(site), ring_at(site) if self._has_second else None) for site in sites}
+            undo.pop_all()
+        return pairs
+
+    def remove(self, site: Site) -> None:
+        for ring in filter(None, self.pairs.pop(site)):
+            ring.close()
+            os.close(ring.descriptor)
+
+    def _remove_all(self) -> None:
+        for site in list(self.pairs):
+            self.remove(site)
+
+    def owner(self, site: Site, generator: Generator) -> int:
+        first, second = self.pairs[site]
+        return (second if second and generator.in_second_ring else first).descriptor
 
     @property
     def capacity_s(self) -> float:
         """For how long a busy CPU's samples fit."""
-        return self.rings[0].size / (self.hertz * self._settings.sample_bytes) if self.rings else _WANTED_SECONDS
+        return self._size / self._bytes_a_second
 
-    @property
-    def lost(self) -> int:
-        return max(sum(ring.announced_lost for ring in self.rings), sum(each.counted_lost for each in self._events))
+    def of_kind(self, second: bool) -> list[SampleRing]:
+        """All first or second rings that there have been."""
+        return [ring for pair in self._all if (ring := pair[1] if second else pair[0])]
 
-    @property
-    def was_throttled(self) -> bool:
-        return any(ring.throttles for ring in self.rings)
+    def keep_relieving(self) -> None:
+        keep_relieving(self._poller.fileno(), self._stop, self.bell)
 
-    def stop(self) -> None:
-        perf.set_counting([event.descriptor for event in self._events], False)
-
-    def close(self) -> None:
-        for event in self._events:
-            event.close()
+    def stop_relieving(self) -> None:
+        os.eventfd_write(self._stop, 1)

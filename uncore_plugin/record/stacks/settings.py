@@ -1,38 +1,46 @@
-"""How call stacks are sampled."""
+"""What the user asks of the sampler."""
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
-_IP, _TID, _TIME, _CALLCHAIN, _BRANCH_STACK, _REGS_USER, _STACK_USER = 1, 2, 4, 1 << 5, 1 << 11, 1 << 12, 1 << 13
-_USER_BRANCHES, _ANY_BRANCH, _SAVE_TYPE = 1, 1 << 3, 1 << 16
-_TYPICAL_CHAIN_BYTES, _BRANCH_BYTES = 512, 1024
+from uncore_plugin._errors import UsageError
+
+BY_TIME_ONLY = "time"
+"""For `sample_on`."""
+ANY_EVENT = "auto"
+"""For `addresses`."""
+_STACK_BYTES, _MOST_STACK_BYTES = 8192, 65528
 
 
-class StackSettings(NamedTuple):
+class SamplerSettings(NamedTuple):
+    stacks: bool = True
     hertz: int | None = None
-    """None is the default, or the kernel's limit if that is lower."""
+    """None is the default, or less where the kernel's limit or the size of the node calls for it."""
     stack_bytes: int = 0
     """How much of the stack is copied and unwound. With 0, the kernel follows frame pointers."""
     branches: bool = False
-    link_register: int | None = None
-    """Its number, where it is sampled beside the frame pointers."""
+    sample_on: tuple[str, ...] = ()
+    """What to sample by count. Empty is the default."""
+    period: int | None = None
+    """Of the samples by count. None adapts it to the program."""
+    addresses: str | None = None
+    """The event of the address profile, if one is wanted."""
+    address_period: int | None = None
 
-    @property
-    def sample_type(self) -> int:
-        stack = _REGS_USER | _STACK_USER if self.stack_bytes else _CALLCHAIN | _REGS_USER * bool(self.link_register)
-        return _IP | _TID | _TIME | stack | _BRANCH_STACK * self.branches
 
-    @property
-    def branch_filter(self) -> int:
-        return (_USER_BRANCHES | _ANY_BRANCH | _SAVE_TYPE) * self.branches
+def stack_bytes_of(call_graph: str, option: str) -> int:
+    """`option` is where the user wrote `call_graph`."""
+    found = re.fullmatch(r"fp|(dwarf)(?:, *([0-9]{1,9}))?", call_graph.strip().lower())
+    if not found:
+        raise UsageError(f"{option} takes fp, dwarf or dwarf,BYTES, not {call_graph!r}.")
+    size = int(found[2] or _STACK_BYTES) if found[1] else 0
+    if found[1] and not 0 < size <= _MOST_STACK_BYTES:
+        raise UsageError(f"{option} dwarf copies from 1 to {_MOST_STACK_BYTES} bytes of a stack, not {size}.")
+    return -(-size // 8) * 8
 
-    @property
-    def registers(self) -> int:
-        from uncore_plugin.symbols.unwinding import REGISTER_MASK
 
-        return REGISTER_MASK if self.stack_bytes else 1 << self.link_register if self.link_register else 0
-
-    @property
-    def sample_bytes(self) -> int:
-        return self.stack_bytes + _TYPICAL_CHAIN_BYTES + _BRANCH_BYTES * self.branches
+def check_period(period: object) -> None:
+    if period is not None and not (isinstance(period, int) and 0 < period < 2**57):
+        raise UsageError(f"the sample period {period!r} is not a positive whole number of events below 2^57.")

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Iterable, Iterator
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
-from uncore_plugin.record.address_space import AddressSpace, Mapping, code_of
+from uncore_plugin._native.code_map import CodeMap, Nowhere
+from uncore_plugin.record.address_space import Code
 from uncore_plugin.record.launchers import rank_in_job
 from uncore_plugin.record.stacks.places import PlaceTable
-from uncore_plugin.symbols.modules import JitMap, Module
-from uncore_plugin.symbols.unwinding import Unwinder
+from uncore_plugin.record.stacks.process import Process
 
 _COMM, _EXIT, _FORK, _MMAP2 = 3, 4, 7, 10
 _COMM_EXEC, _MMAP_BUILD_ID = 1 << 13, 1 << 14
 _MAPPING = struct.Struct("=IIQQQ24sII")
 _TASK = struct.Struct("=IIII")
 _NAMED = struct.Struct("=II")
-_NO_FILE = ("//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:", "[heap]", "[stack", "[anon")
-_NO_CODE = Module("[none]")
+_REST_AFTER_RELOADING = 10
+"""Reading /proc again waits for so many times as long as it last took, so that it cannot cause further losses."""
 
 
 def _text(raw: bytes) -> str:
@@ -39,57 +42,15 @@ def _rank_of(pid: int) -> str:
     return rank if rank.isdecimal() else ""
 
 
-class Process:
-    def __init__(self, pid: int, places: PlaceTable, unwinder: Unwinder | None, rank: str) -> None:
-        self.pid = pid
-        self.name = ""
-        self.rank = rank
-        self.threads: set[int] = set()
-        self.unwinder = unwinder
-        self.space: AddressSpace[int | None] = AddressSpace()
-        """None is code that is in no file."""
-        self.frames: dict[int, int] = {}
-        """By address, what `frame_at` has found."""
-        self.jit_map: JitMap | None = None
-        self._generated: list[int] = []
-        """The addresses of generated code among `frames`."""
-        self._places = places
-
-    def poll_generated_code(self) -> None:
-        if self.jit_map and self.jit_map.poll():
-            while self._generated:
-                self.frames.pop(self._generated.pop(), None)
-
-    def frame_at(self, address: int) -> int:
-        """-1 outside all code."""
-        if not (found := self.space.at(address)):
-            return -1
-        if found.module is None:
-            self.frames[address] = self._places.generated_frame(self.pid, address)
-            self.jit_map = self._places.generated_code(self.pid)
-            self._generated.append(address)
-        else:
-            self.frames[address] = self._places.frame(found.module, address - found.start + found.offset)
-        return self.frames[address]
-
-    def map(self, code: Mapping[bytes], build_id: bytes = b"", inode: bytes = b"") -> None:
-        path = _text(code.module)
-        is_file, span = path and not path.startswith(_NO_FILE), f"{code.start:x}-{code.end:x}"
-        number = self._places.file(self.pid, path, build_id, inode, span) if is_file else None
-        if self.space.add(Mapping(code.start, code.end, code.offset, number)):
-            self.frames = {}
-        if self.unwinder:
-            module = None if number is None else self._places.module(number)
-            self.unwinder.map(code.start, code.end, code.offset, module if isinstance(module, Module) else _NO_CODE)
-
-
 @dataclass(eq=False)
 class Thread:
     number: int
     tid: int
     process: Process
+    since: int = 0
     name: str = ""
-    records: list[bytes] = field(default_factory=list)
+    given_labels: tuple[str, str] | None = None
+    is_sampled: bool = False
     told: tuple[str, str] | None = None
 
     @property
@@ -97,17 +58,32 @@ class Thread:
         """Its process's, and its own."""
         process = self.process
         group = f"rank {process.rank}" if process.rank else f"{process.name or 'process'} {process.pid}"
-        return group, f"{self.name or 'thread'} {self.tid}"
+        return self.given_labels or (group, f"{self.name or 'thread'} {self.tid}")
+
+
+class Life(NamedTuple):
+    """What a sample with a thread id means, from some time on."""
+
+    tid: int
+    since: int
+    thread: int
+    process: Process
+    code: CodeMap
+    salt: int
 
 
 class Tasks:
-    def __init__(self, places: PlaceTable, unwinds: bool) -> None:
+    """A batch's records are applied first, and its samples looked up afterwards, so it keeps what was true when."""
+
+    def __init__(self, places: PlaceTable, *, unwinds: bool, follows_children: bool = True) -> None:
         self._places = places
-        self._unwinds = unwinds
+        self._unwinds, self._follows_children = unwinds, follows_children
         self._processes: dict[int, Process] = {}
         self._threads: dict[int, Thread] = {}
         self._ended: list[Thread] = []
+        self._ended_in_batch: defaultdict[int, list[Thread]] = defaultdict(list)
         self._numbers = count()
+        self._until = self._next_reload = 0
 
     def expect(self, pid: int, rank: str) -> None:
         """For a process that is about to execute its program."""
@@ -116,22 +92,80 @@ class Tasks:
     def adopt(self, pid: int, threads: Iterable[int]) -> None:
         """For a process that runs already: the kernel tells only of what happens from now on."""
         for tid in threads:
-            with suppress(OSError):
-                name = _text(Path(f"/proc/{pid}/task/{tid}/comm").read_bytes().removesuffix(b"\n"))
-                self._rename(self.thread(pid, tid), name)
-        with suppress(OSError):
-            for code, inode in code_of(pid):
-                self._process(pid).map(code, inode=inode)
+            self._read_name(self.thread(pid, tid))
+        self._process(pid).reload()
 
-    def poll_generated_code(self) -> bool:
-        """For before each batch of samples. Returns whether any process names its generated code."""
+    def _read_name(self, thread: Thread) -> None:
+        with suppress(OSError):
+            comm = Path(f"/proc/{thread.process.pid}/task/{thread.tid}/comm")
+            self._rename(thread, _text(comm.read_bytes().removesuffix(b"\n")))
+
+    def doubt(self, since: int) -> None:
+        """Records may have been lost from that time on. /proc is asked when a process is next sampled."""
         for process in self._processes.values():
-            process.poll_generated_code()
+            process.doubt(since)
+
+    def begin_batch(self, until: int) -> bool:
+        """Return whether any process names its generated code."""
+        self._until = until
+        self._ended_in_batch.clear()
+        for process in self._processes.values():
+            process.begin_batch()
         return any(process.jit_map and process.jit_map.has_entries for process in self._processes.values())
+
+    def lives(self, sampled: Mapping[int, int]) -> list[Life]:
+        """`sampled` gives each thread's process. The result is in the order of thread id and time."""
+        for tid, pid in sampled.items():
+            if tid not in self._ended_in_batch and (tid not in self._threads or self._threads[tid].process.pid != pid):
+                self._meet(pid, tid)
+        self._reload(self._processes.get(pid) for pid in set(sampled.values()))
+        lives: list[Life] = []
+        for tid in sorted(sampled):
+            first = len(lives)
+            for thread in filter(None, [*self._ended_in_batch.get(tid, ()), self._threads.get(tid)]):
+                thread.is_sampled, process = True, thread.process
+                for since, code in process.versions:
+                    since = max(since, thread.since, lives[-1].since) if len(lives) > first else 0
+                    lives.append(Life(tid, since, thread.number, process, code, process.salt))
+        return lives
+
+    def _meet(self, pid: int, tid: int) -> None:
+        """A thread whose beginning was lost."""
+        self._end(tid)
+        self._ended_in_batch.pop(tid, None)
+        if pid not in self._processes:
+            self._process(pid).doubt(0)
+            self._process(pid).rank = _rank_of(pid)
+        self._read_name(self.thread(pid, tid))
+
+    def _reload(self, processes: Iterable[Process | None]) -> None:
+        if (began := time.monotonic_ns()) < self._next_reload:
+            return
+        for process in processes:
+            if process and process.doubted_since is not None and process.doubted_since <= self._until:
+                if process.reload() and process.pid in self._threads:  # it may have run another program
+                    self._read_name(self._threads[process.pid])
+                self._next_reload = began + (1 + _REST_AFTER_RELOADING) * (time.monotonic_ns() - began)
+
+    def look_again(self, process: Process, address: int) -> tuple[int, int]:
+        """The module and offset of an address that was in no known code, as when an unsampled thread has mapped it."""
+        if process.code.at(address)[0] == Nowhere.UNMAPPED and self._processes.get(process.pid) is process:
+            process.doubt(self._until)
+            self._reload([process])
+        return process.code.at(address)
+
+    def frame(self, process: Process, module: int, offset: int) -> int:
+        if module == Nowhere.UNMAPPED:
+            module, offset = self.look_again(process, offset)
+        if module == Nowhere.GENERATED:
+            return process.generated_frame(offset)
+        if module < 0:
+            return self._places.frame(self._places.file(0, "[kernel]" if module == Nowhere.KERNEL else "[unknown]"), 0)
+        return self._places.frame(module, offset)
 
     def _process(self, pid: int) -> Process:
         if pid not in self._processes:
-            self._processes[pid] = Process(pid, self._places, Unwinder() if self._unwinds else None, "")
+            self._processes[pid] = Process(pid, self._places, self._unwinds)
         return self._processes[pid]
 
     def thread(self, pid: int, tid: int) -> Thread:
@@ -141,25 +175,19 @@ class Tasks:
             thread.process.threads.add(tid)
         return thread
 
-    def frame_outside_code(self, in_kernel: bool) -> int:
-        """The kernel works for a process that has no code yet, or none any more."""
-        return self._places.frame(self._places.file(0, "[kernel]" if in_kernel else "[unknown]"), 0)
-
-    def apply(self, kind: int, misc: int, body: bytes) -> None:
+    def apply(self, moment: int, kind: int, misc: int, body: bytes) -> None:
         if kind == _MMAP2:
             pid, _, start, length, offset, identity, _, _ = _MAPPING.unpack_from(body)
-            code = Mapping(start, start + length, offset, body[_MAPPING.size :])
-            if misc & _MMAP_BUILD_ID:
-                self._process(pid).map(code, build_id=identity[4 : 4 + identity[0]])
-            else:
-                self._process(pid).map(code, inode=identity)
+            build_id, inode = (identity[4 : 4 + identity[0]], b"") if misc & _MMAP_BUILD_ID else (b"", identity)
+            code = Code(start, start + length, offset, _text(body[_MAPPING.size :]), build_id, inode)
+            self._process(pid).map(code, moment)
         elif kind == _COMM:
             pid, tid = _NAMED.unpack_from(body)
             if misc & _COMM_EXEC:
-                self._execute(self._process(pid))
+                self._execute(self._process(pid), moment)
             self._rename(self.thread(pid, tid), _text(body[_NAMED.size :]), is_program=bool(misc & _COMM_EXEC))
-        elif kind == _FORK:
-            self._fork(*_TASK.unpack_from(body))
+        elif kind == _FORK and self._follows_children:
+            self._fork(moment, *_TASK.unpack_from(body))
         elif kind == _EXIT:
             self._end(_TASK.unpack_from(body)[2])
 
@@ -168,45 +196,37 @@ class Tasks:
         if is_program and thread.tid == thread.process.pid:
             thread.process.name = name
 
-    def _execute(self, process: Process) -> None:
+    def _execute(self, process: Process, moment: int) -> None:
         process.rank = _rank_of(process.pid) or process.rank
-        process.space, process.frames = AddressSpace(), {}
-        process.unwinder = Unwinder() if self._unwinds else None
+        process.replace_code(CodeMap(), moment)
         self.thread(process.pid, process.pid)
         for tid in process.threads - {process.pid}:
             self._end(tid)
 
-    def _fork(self, pid: int, parent_pid: int, tid: int, parent_tid: int) -> None:
+    def _fork(self, moment: int, pid: int, parent_pid: int, tid: int, parent_tid: int) -> None:
         parent = self.thread(parent_pid, parent_tid)
         self._end(tid)  # one with that id whose end was lost
         if pid != parent_pid:
-            old = parent.process
-            new = self._processes[pid] = Process(pid, self._places, old.unwinder and old.unwinder.copy(), old.rank)
-            new.name, new.space = old.name, old.space.copy()
-        self.thread(pid, tid).name = parent.name
+            self._processes[pid] = parent.process.forked(pid)
+        thread = self.thread(pid, tid)
+        thread.name, thread.since = parent.name, moment
 
     def _end(self, tid: int) -> None:
         if thread := self._threads.pop(tid, None):
             self._ended.append(thread)
+            self._ended_in_batch[tid].append(thread)
             thread.process.threads.discard(tid)
             if not thread.process.threads:
                 self._processes.pop(thread.process.pid, None)
 
-    def take_news(self) -> tuple[list[tuple[int, str, str]], list[tuple[int, bytes]]]:
-        """The threads with samples whose labels are new, and their samples since the last call."""
+    def take_news(self) -> list[tuple[int, str, str]]:
+        """The sampled threads whose labels are new."""
         threads, self._ended = [*self._ended, *self._threads.values()], []
-        return list(_relabelled(threads)), list(_samples(threads))
+        return list(_relabelled(threads))
 
 
 def _relabelled(threads: Iterable[Thread]) -> Iterator[tuple[int, str, str]]:
     for thread in threads:
-        if (thread.records or thread.told) and thread.told != thread.labels:
+        if thread.is_sampled and thread.told != thread.labels:
             thread.told = thread.labels
             yield thread.number, *thread.told
-
-
-def _samples(threads: Iterable[Thread]) -> Iterator[tuple[int, bytes]]:
-    for thread in threads:
-        if thread.records:
-            records, thread.records = thread.records, []
-            yield thread.number, b"".join(records)

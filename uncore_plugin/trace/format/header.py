@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from uncore_plugin import __version__
@@ -22,7 +22,7 @@ _LONGEST_DESCRIPTION = 10**6  # it must fit one chunk of OTF2 definitions
 
 
 def lanes_of(plan: Plan) -> tuple[LaneLayout, ...]:
-    return tuple(LaneLayout(lane.package, tuple(_members(plan, lane))) for lane in plan.lanes)
+    return tuple(LaneLayout(lane.package, tuple(_members(plan, lane))) for lane in plan.stored_lanes)
 
 
 def header_of(plan: Plan, more_properties: Mapping[str, str]) -> Header:
@@ -49,6 +49,7 @@ def _members(plan: Plan, lane: Lane) -> Iterator[Member]:
     formulas = list(plan.derived)
     has_memory = any(series.name in MEMORY_SERIES for series in lane.series)
     limit = noted_limit(plan.machine, lane.package) if has_memory and lane.package is not None else {}
+    optional = {count.series.name for count in plan.sampled if count.is_thread_memory}
     for index, series in enumerate(lane.series):
         own = [derived for derived in formulas if series.name in derived.inputs.values()]
         formulas = [derived for derived in formulas if derived not in own]
@@ -57,6 +58,7 @@ def _members(plan: Plan, lane: Lane) -> Iterator[Member]:
             "mean": series.mean,
             "frozen": series.frozen,
             "simulated": index in simulated,
+            "optional": series.name in optional,
             "limit": series.name in MEMORY_SERIES and limit,
             "formulas": [
                 {"name": derived.name, "formula": derived.formula, "unit": derived.unit, "inputs": dict(derived.inputs)}
@@ -86,14 +88,18 @@ def _machine(plan: Plan) -> dict[str, Any]:
 
 def _encodings(plan: Plan) -> list[dict[str, Any]]:
     found: dict[int, dict[str, Any]] = {}
+
+    def add_perf_events(events: Iterable[Event]) -> None:
+        for event in (event for event in events if id(event) not in found):
+            words = {"config": event.config, "config1": event.config1, "config2": event.config2}
+            found[id(event)] = _encoding(event) | {key: hex(value) for key, value in words.items()}
+
     for lane in plan.lanes:
-        for group in lane.groups:
-            for event in (counter.event for counter in group.counters if id(counter.event) not in found):
-                words = {"config": event.config, "config1": event.config1, "config2": event.config2}
-                found[id(event)] = _encoding(event) | {key: hex(value) for key, value in words.items()}
+        add_perf_events(counter.event for group in lane.groups for counter in group.counters)
         found.update((id(energy.event), _encoding(energy.event)) for energy in lane.zones)
         for box in lane.boxes:
             found.update((id(counter.event), _encoding(counter.event)) for counter in box.counters)
+    add_perf_events(event for count in plan.sampled if count.is_series for event in count.series.events)
     return list(found.values())
 
 

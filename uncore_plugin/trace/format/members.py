@@ -27,6 +27,8 @@ class Role(Enum):
     PAUSE = "pause"
     GAP = "gap"
     WORK = "work"
+    VOID = "void"
+    """An optional series whose events turned out not to count."""
     UNKNOWN = "unknown"
     """From a later release."""
 

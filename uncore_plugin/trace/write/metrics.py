@@ -46,7 +46,8 @@ class Metrics:
         for number, share in zip(numbers, shares, strict=False):
             if share < 1:
                 member = self._members[number]
-                self._members[number] = replace(member, details={**member.details, "coverage": share})
+                void = {"role": Role.VOID.value} if member.details.get("optional") and not share else {}
+                self._members[number] = replace(member, details={**member.details, "coverage": share, **void})
 
     def define(self, archive: Archive) -> None:
         for number, member in enumerate(self._members):

@@ -7,15 +7,17 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.otf2_write_stacks import SampleWriter
+from uncore_plugin.trace.format.samples import PROPERTY, VERSION
 from uncore_plugin.trace.otf2.archive import Archive
-from uncore_plugin.trace.otf2.constants import PROCESS_GROUP, UNDEFINED, LocationType, ValueType
+from uncore_plugin.trace.otf2.constants import PROCESS_GROUP, PROPERTY_PREFIX, UNDEFINED, LocationType, ValueType
 from uncore_plugin.trace.write.branches import BranchCounts
 from uncore_plugin.trace.write.contexts import Contexts, Places
 from uncore_plugin.trace.write.spool import Spool
 from uncore_plugin.trace.write.threads import FreeIds, define_packages
 
-_BY_TIME, _DECIMAL, _NANO = 0, 1, -9
+_BY_TIME, _BY_COUNT, _DECIMAL, _MILLI, _NANO = 0, 1, 1, -3, -9
 
 
 class SampledLocations:
@@ -24,6 +26,8 @@ class SampledLocations:
         self._archive = archive
         self._packages = packages
         self._settings: dict[str, Any] = {}
+        self._shares: Sequence[float] = ()
+        self._lost: Mapping[str, float] = {}
         self._places = Places()
         self._nodes: list[list[int]] = []
         self._threads: dict[int, tuple[str, str]] = {}
@@ -37,9 +41,21 @@ class SampledLocations:
     def add_definitions(self, payload: bytes) -> None:
         news = json.loads(payload)
         self._settings = news.get("settings", self._settings)
+        if self._settings.get("version", VERSION) > VERSION:
+            raise UncoreError(
+                f"the journal's samples have format version {self._settings['version']}, and this release reads up to "
+                f"{VERSION}. Upgrade uncore-trace."
+            )
+        self._shares, self._lost = news.get("shares", self._shares), news.get("lost", self._lost)
         self._places.add(news)
         self._nodes += news.get("nodes", ())
         self._threads.update((thread, (process, name)) for thread, process, name in news.get("threads", ()))
+
+    @property
+    def _counts(self) -> Sequence[tuple[str, int]]:
+        """The name and period of each generator but the first, which goes by time."""
+        counts: Sequence[tuple[str, int]] = self._settings.get("counts", ())
+        return counts
 
     def add_samples(self, thread: int, records: bytes) -> None:
         self._sampled.add(thread)
@@ -50,7 +66,7 @@ class SampledLocations:
             return
         self._contexts = contexts = Contexts(self._places, self._nodes)
         cpus = 1 + max((cpu for cpus in self._packages.values() for cpu in cpus), default=0)
-        writer = SampleWriter(contexts.of_node, contexts.parents, contexts.regions, cpus)
+        writer = SampleWriter(contexts.of_node, contexts.parents, contexts.regions, cpus, 1 + len(self._counts))
         for location, thread in enumerate(sorted(self._sampled), first):
             writer.begin(self._archive.open_location(location))
             for records in self._spool.read(thread):
@@ -62,6 +78,7 @@ class SampledLocations:
             self._locations.append((thread, writer.events, +Counter(seen)))
             self.last_time = max(self.last_time, writer.last_time)
         self._spool.close()
+        self._generators = writer.used_generators
         self.warnings = [*contexts.hints(writer.samples_by_context), *self._about_callers(writer.samples_by_context)]
 
     def _about_callers(self, samples: Sequence[int]) -> Iterator[str]:
@@ -89,6 +106,14 @@ class SampledLocations:
             process, name = self._threads[thread]
             define("Location", location, name, LocationType.CPU_THREAD, events, groups[process])
             define_packages(self._archive, location, packages)
+            if self._lost:
+                text = self._archive.string(json.dumps({"format_version": VERSION, "lost": self._lost}))
+                define("LocationProperty", location, PROPERTY_PREFIX + PROPERTY, ValueType.STRING, text)
         define("Attribute", 0, "cpu", "The thread's CPU, from this sample on", ValueType.UINT32)
         define("InterruptGenerator", 0, self._settings["event"], _BY_TIME, _DECIMAL, _NANO, self._settings["period_ns"])
+        for number, generator in enumerate(self._generators[1:], 1):
+            (name, period), share = self._counts[generator - 1], self._shares[generator - 1]
+            # While the event had no counter, its thread is taken to have done the same as otherwise.
+            scaled = (0, period) if share in (0, 1) else (_MILLI, min(round(1000 * period / share), 2**63))
+            define("InterruptGenerator", number, name, _BY_COUNT, _DECIMAL, *scaled)
         self._contexts.define(self._archive, free.region)

@@ -1,0 +1,89 @@
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+
+from uncore_plugin._native.byte_buffer cimport ByteBuffer
+from uncore_plugin._native.code_map cimport CodeView
+from uncore_plugin._native.perf_records cimport MOST_RECORD_WORDS, Word
+from uncore_plugin._native.sample_ring cimport SampleRing
+from uncore_plugin._native.stack_record cimport StackRecord
+from uncore_plugin._native.stack_walk cimport MOST_FRAMES, StackWalker, Step
+
+cpdef enum Use:
+    # What is taken from an event's samples.
+    STACKS
+    ADDRESSES
+    BRANCHES
+
+cdef enum:
+    MOST_GENERATORS = 65536
+
+ctypedef struct Generator:  # one event with one period, on whatever CPUs and tasks
+    Use use
+    uint64_t contents  # its sample_type
+    uint64_t since, until  # the samples of other times are dropped
+    bint stands_in  # but not those of a time in which the CPU's second ring was full
+
+ctypedef struct EventId:
+    uint64_t id
+    uint32_t generator
+
+ctypedef struct Life:  # a thread from some time on, with its process's code as of then
+    uint32_t tid, thread
+    uint64_t since
+    uint64_t salt  # differs whenever a place in no file may have another name
+    CodeView view
+
+ctypedef struct Batch:  # what all workers read. `lives` are in the order of tid and time, and `ids` in that of id
+    const Generator *generators
+    const EventId *ids
+    const Life *lives
+    Py_ssize_t id_count, life_count
+    bint paused
+
+ctypedef struct Place:
+    uint64_t offset
+    int32_t module
+
+ctypedef struct Sample:
+    StackRecord record  # at first, its node is the worker's own number for the stack
+    uint32_t thread
+
+ctypedef struct NewStack:  # followed by its places, the innermost first
+    uint32_t life, depth
+
+ctypedef struct Hit:  # an address sample
+    Place place
+    uint64_t instruction, data
+    uint32_t life
+
+ctypedef struct Branch:
+    Place source, target
+    uint64_t flags
+    uint32_t life
+
+ctypedef struct Tally:  # of one generator's samples in a batch
+    uint64_t kept, late
+
+ctypedef struct KnownStack:
+    uint64_t hash  # 0 in an empty slot
+    uint32_t number
+
+cdef class SampleWorker:
+    cdef const Batch *batch
+    cdef StackWalker walker
+    cdef int register_count
+    cdef ByteBuffer samples, new_stacks, hits, branches
+    cdef ByteBuffer nodes  # by the worker's number of a stack, its node
+    cdef Tally *tallies
+    cdef KnownStack *known
+    cdef uint64_t slots, stacks
+    cdef Word spare[MOST_RECORD_WORDS]
+    cdef Step steps[MOST_FRAMES]
+
+    cdef void drain(self, SampleRing ring, SampleRing second) noexcept nogil
+    cdef void take(self, const Word *words, SampleRing second) noexcept nogil
+    cdef int follow(self, const Word *words, uint64_t contents, CodeView view) noexcept nogil
+    cdef uint32_t number_of(self, int depth, bint in_kernel, uint32_t life) noexcept nogil
+    cdef void add_branches(self, const uint64_t *stack, uint32_t life) noexcept nogil
+    cdef KnownStack *slot_of(self, uint64_t hash) noexcept nogil
+    cdef void make_room(self) noexcept nogil
+    cdef int begin_batch(self) except -1

@@ -1,0 +1,123 @@
+"""Opens sampling events, and reads their counts."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import struct
+import time
+from typing import NamedTuple
+
+from uncore_plugin._native.sample_worker import Use
+from uncore_plugin._native.system import perf_event_open
+from uncore_plugin.events.model import Event, Scope
+from uncore_plugin.events.spellings.core import SOFTWARE
+from uncore_plugin.machine.machine import Machine
+
+_IP, _TID, _TIME, _ADDRESS, _CPU, _EVENT_ID = 1, 2, 4, 8, 1 << 7, 1 << 16
+BASIC_CONTENTS = _IP | _TID | _TIME | _ADDRESS | _CPU | _EVENT_ID
+"""What every sample holds. cython/sampling/perf_records.pxd relies on it."""
+_CALLCHAIN, _BRANCH_STACK, _REGS_USER, _STACK_USER = 1 << 5, 1 << 11, 1 << 12, 1 << 13
+_USER_BRANCHES_WITH_TYPES = 1 | 1 << 3 | 1 << 16
+_BASIC_BYTES, _USUAL_CHAIN_BYTES, _BRANCH_BYTES = 56, 456, 1024
+
+_ATTRIBUTES = struct.Struct("=IIQQQQQIIQQQQIi")  # perf_event_attr up to clockid
+_DISABLED, _INHERIT, _EXCLUDE_USER, _EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1, 1 << 1, 1 << 4, 1 << 5, 1 << 6
+_PER_SECOND, _ENABLE_ON_EXEC, _WATERMARK, _SAMPLE_ID_ALL = 1 << 10, 1 << 12, 1 << 14, 1 << 18
+_NO_KERNEL_CHAIN, _USE_CLOCK, _BUILD_IDS = 1 << 21, 1 << 25, 1 << 34
+_TRACKING = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24  # mmap, comm, task, mmap2 and comm_exec
+_TIME_RUNNING, _LOST = 2, 16
+_SET_OUTPUT, _GET_ID = 0x2405, 0x80082407
+_DUMMY = Event("dummy", Scope.CPU, "software", perf_type=SOFTWARE, config=9, exclude_kernel=True)
+
+
+class Generator(NamedTuple):
+    """An event with its period and the contents of its samples. OTF2 calls that an interrupt generator."""
+
+    event: Event
+    perf_type: int
+    period: int
+    per_second: bool = False
+    """The period is a rate, which the kernel keeps."""
+    use: Use = Use.STACKS
+    registers: int = 0
+    stack_bytes: int = 0
+    in_second_ring: bool = False
+    """It can come in floods, which must not crowd out other records."""
+
+    @property
+    def contents(self) -> int:
+        if self.use != Use.STACKS:
+            return BASIC_CONTENTS | _BRANCH_STACK * (self.use == Use.BRANCHES)
+        stack = _STACK_USER if self.stack_bytes else _CALLCHAIN
+        return BASIC_CONTENTS | stack | _REGS_USER * bool(self.registers)
+
+    @property
+    def sample_bytes(self) -> int:
+        """Of a usual sample, or a little more."""
+        if self.use != Use.STACKS:
+            return _BASIC_BYTES + _BRANCH_BYTES * (self.use == Use.BRANCHES)
+        return _BASIC_BYTES + _USUAL_CHAIN_BYTES + self.stack_bytes
+
+    @property
+    def branch_filter(self) -> int:
+        return _USER_BRANCHES_WITH_TYPES * (self.use == Use.BRANCHES)
+
+
+class Count(NamedTuple):
+    """What an event says of itself and its inherited copies."""
+
+    events: int = 0
+    running_ns: int = 0
+    lost: int = 0
+    """Records that did not fit the ring. Kernels before 6.0 do not say."""
+
+    def plus(self, other: Count) -> Count:
+        return Count(self.events + other.events, self.running_ns + other.running_ns, self.lost + other.lost)
+
+
+def perf_type_of(event: Event, machine: Machine) -> int:
+    return machine.family(event.pmu)[0].type if event.perf_type is None else event.perf_type
+
+
+def _open(generator: Generator, task: int, cpu: int, flags: int, read_format: int = 0, watermark: int = 0) -> int:
+    event = generator.event
+    excluded = _EXCLUDE_USER * event.exclude_user | _EXCLUDE_KERNEL * event.exclude_kernel
+    flags |= excluded | _EXCLUDE_HYPERVISOR * bool(excluded) | _PER_SECOND * generator.per_second
+    flags |= _DISABLED | _SAMPLE_ID_ALL | _NO_KERNEL_CHAIN | _USE_CLOCK
+    attributes = _ATTRIBUTES.pack(
+        generator.perf_type, _ATTRIBUTES.size, event.config, generator.period, generator.contents, read_format, flags,
+        watermark, 0, event.config1, event.config2, generator.branch_filter, generator.registers,
+        generator.stack_bytes, time.CLOCK_MONOTONIC,
+    )  # fmt: skip
+    return perf_event_open(attributes, task, cpu, -1)
+
+
+def open_event(
+    generator: Generator, task: int, cpu: int, *, inherit: bool = False, from_exec: bool = False, tracks: bool = False
+) -> int:
+    """Return the descriptor of a disabled event, or raise OSError. If it `tracks`, it also tells of tasks and code."""
+    flags = _INHERIT * inherit | _ENABLE_ON_EXEC * from_exec | _TRACKING * tracks
+    for read_format, more in ((_LOST, _BUILD_IDS), (0, _BUILD_IDS)):  # Linux 6.0 and 5.12
+        try:
+            return _open(generator, task, cpu, flags | more * tracks, _TIME_RUNNING | read_format)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+    return _open(generator, task, cpu, flags, _TIME_RUNNING)
+
+
+def open_ring_owner(task: int, cpu: int, watermark: int) -> int:
+    """An event that only holds a ring, and wakes its reader each time that so many bytes have been written."""
+    return _open(Generator(_DUMMY, SOFTWARE, 0, use=Use.ADDRESSES), task, cpu, _WATERMARK, watermark=watermark)
+
+
+def send_to(descriptor: int, ring_owner: int) -> int:
+    """Have the event write to the owner's ring. Return the id that its records will carry."""
+    fcntl.ioctl(descriptor, _SET_OUTPUT, ring_owner)
+    return int(struct.unpack("Q", fcntl.ioctl(descriptor, _GET_ID, bytes(8)))[0])
+
+
+def read_count(descriptor: int) -> Count:
+    return Count(*memoryview(os.read(descriptor, 24)).cast("Q"))

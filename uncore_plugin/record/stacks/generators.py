@@ -1,0 +1,166 @@
+"""All the events that a recording samples on, from its settings and its plan."""
+
+from __future__ import annotations
+
+import errno
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from uncore_plugin._errors import UncoreError, UsageError
+from uncore_plugin._native.sample_worker import Use
+from uncore_plugin.events.model import Event, Scope
+from uncore_plugin.events.select import select
+from uncore_plugin.events.spellings.core import HARDWARE, SOFTWARE
+from uncore_plugin.machine.machine import Machine
+from uncore_plugin.machine.sysfs import read_optional
+from uncore_plugin.plan.model import Plan, SampledCount
+from uncore_plugin.record.counters import perf
+from uncore_plugin.record.counters.tasks import as_permitted, is_clock
+from uncore_plugin.record.stacks.events import Generator, open_event, perf_type_of
+from uncore_plugin.record.stacks.periods import Periods
+from uncore_plugin.record.stacks.settings import ANY_EVENT, SamplerSettings
+from uncore_plugin.symbols import unwinding
+
+HERTZ = 997  # a prime, so that samples do not keep step with a timer
+MOST_SAMPLES_A_SECOND = 600_000
+"""Of a whole node, by default. One thread numbers, sorts and stores them all, and they fill 10 MB of the journal."""
+_CPU_CLOCK = Event("cpu-clock", Scope.CPU, "software", perf_type=SOFTWARE)
+_CYCLES = Event("cycles", Scope.CORE, "cpu", perf_type=HARDWARE)
+_NO_SUCH_COUNTER = (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP, errno.EINVAL)
+
+
+class CountGenerators(NamedTuple):
+    sampled: SampledCount
+    periods: Periods
+    numbers: list[list[int]]
+    """The generators, by step of `periods` and by event."""
+
+    @property
+    def all_numbers(self) -> list[int]:
+        return [number for step in self.numbers for number in step]
+
+
+class Generators:
+    """They are numbered from 0. Those of stacks come first: the one by time, then those by count."""
+
+    def __init__(self, plan: Plan, settings: SamplerSettings, copies: int, busy_cpus: int) -> None:
+        """Tries each event, and keeps nothing open. A task's events are opened `copies` times, for so many CPUs."""
+        self._machine = plan.machine
+        self._streams = 1 + len(plan.sampled)
+        self._limit = int(read_optional(plan.machine.root / "proc/sys/kernel/perf_event_max_sample_rate") or HERTZ)
+        self.hertz = self._rate(settings.hertz, busy_cpus)
+        self.all: list[Generator] = []
+        self.counts: list[CountGenerators] = []
+        self.registers = _registers(settings) if settings.stacks else 0
+        self.branches: int | None = None
+        self.addresses: int | None = None
+        self.narrows_addresses = False
+        """Whether addresses are sampled in user mode only, for want of privilege."""
+        if settings.stacks:
+            clock = self._generator(_CPU_CLOCK, 10**9 // self.hertz, Use.STACKS)
+            clock = clock._replace(registers=self.registers, stack_bytes=settings.stack_bytes)
+            self._add(clock, "for call stacks")
+            self.counts = [
+                self._by_count(count, Periods(count, settings.period, copies), clock) for count in plan.sampled
+            ]
+        if settings.branches:
+            self.branches = self._add_branches()
+        if settings.addresses is not None:
+            self.addresses = self._add_addresses(plan, settings.addresses, settings.address_period)
+
+    def _rate(self, asked: int | None, busy_cpus: int) -> int:
+        if asked and asked > self._limit:
+            raise UsageError(
+                f"cannot take {asked} samples a second: kernel.perf_event_max_sample_rate is {self._limit}. "
+                "Give -F a lower rate."
+            )
+        return asked or min(HERTZ, self._limit, MOST_SAMPLES_A_SECOND // (busy_cpus * self._streams) | 1)
+
+    def samples_a_second(self, busy_cpus: int) -> int:
+        return self.hertz * self._streams * busy_cpus
+
+    def _generator(self, event: Event, period: int, use: Use) -> Generator:
+        return Generator(as_permitted(event, self._machine), perf_type_of(event, self._machine), period, use=use)
+
+    def _add(self, generator: Generator, purpose: str) -> int:
+        try_out(generator, self._machine, purpose)
+        self.all.append(generator)
+        return len(self.all) - 1
+
+    def _by_count(self, count: SampledCount, periods: Periods, clock: Generator) -> CountGenerators:
+        """An event that counts several times in its series gets a shorter period, so that all samples weigh alike."""
+        numbers: list[list[int]] = []
+        for period in periods.periods:
+            numbers.append(list(range(len(self.all), len(self.all) + len(count.series.events))))
+            self.all += [
+                clock._replace(
+                    event=event,
+                    perf_type=perf_type_of(event, self._machine),
+                    period=period if periods.is_fixed else period // event.weight | 1,
+                    in_second_ring=periods.is_fixed or period != periods.periods[-1],
+                )
+                for event in count.series.events
+            ]
+        return CountGenerators(count, periods, numbers)
+
+    def _add_branches(self) -> int:
+        try:
+            return self._add(
+                self._generator(_CYCLES, self.hertz, Use.BRANCHES)._replace(per_second=True), "for branches"
+            )
+        except UncoreError as error:
+            if getattr(error.__cause__, "errno", None) not in _NO_SUCH_COUNTER:
+                raise
+            raise UncoreError(
+                "cannot sample branches: this CPU has no branch stack, or a hypervisor hides it.\n"
+                "-b needs Intel's LBR, AMD's LbrExtV2 (Zen 4 on) or Arm's BRBE. -g works without."
+            ) from error
+
+    def _add_addresses(self, plan: Plan, name: str, period: int | None) -> int:
+        event = _CPU_CLOCK if name.strip().lower() == ANY_EVENT else _named_event(plan, name)
+        period = period or (1 if event.scope is Scope.CPU and not is_clock(event) else None)
+        generator = self._generator(event, period or min(HERTZ, self._limit), Use.ADDRESSES)
+        self.narrows_addresses = generator.event != event
+        return self._add(generator._replace(per_second=not period, in_second_ring=bool(period)), "for address samples")
+
+    def is_on(self, number: int) -> bool:
+        """Whether the generator's events are enabled now."""
+        steps = (
+            each.periods.is_on(step) for each in self.counts for step, own in enumerate(each.numbers) if number in own
+        )
+        return next(steps, True)
+
+    def weight(self, number: int) -> int:
+        """The counts of its series that one of the generator's samples stands for."""
+        return self.all[number].period * self.all[number].event.weight
+
+
+def try_out(generator: Generator, machine: Machine, purpose: str) -> None:
+    """Raises UncoreError if the event does not open."""
+    try:
+        os.close(open_event(generator, 0, -1))
+    except OSError as error:
+        raise perf.open_failure(error, generator.event, purpose, False, machine.root) from error
+
+
+def _registers(settings: SamplerSettings) -> int:
+    """Beside frame pointers, the link register is sampled: a function's unwind table says if that holds its caller."""
+    if settings.stack_bytes:
+        unwinding.stack_walker()
+        return unwinding.REGISTER_MASK
+    if unwinding.LINK_REGISTER:
+        with suppress(UncoreError):
+            unwinding.stack_walker()
+            return 1 << unwinding.LINK_REGISTER
+    return 0
+
+
+def _named_event(plan: Plan, name: str) -> Event:
+    selection = select(plan.machine, (name,), (), event_dir=plan.request.event_dir)
+    events = [event for series in selection.series for event in series.events]
+    if len(events) != 1 or events[0].scope is Scope.PACKAGE:
+        raise UsageError(
+            f"cannot sample addresses on {name!r}. It takes one core or software event, such as cycles or page-faults."
+        )
+    return events[0]
