@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from uncore_plugin._units import count, count_range, is_nothing, percent, quantity, rate_unit
+from uncore_plugin.analysis.series.limits import memory_ranking
 from uncore_plugin.analysis.summary.query import Query
 from uncore_plugin.analysis.summary.ranking import Ranked, Ranking, total_times
-from uncore_plugin.analysis.summary.records import TIME, RegionTime
-from uncore_plugin.analysis.summary.summary import Breakdown, Summary
+from uncore_plugin.analysis.summary.records import EVENTS, TIME, RegionTime
+from uncore_plugin.analysis.summary.summary import Breakdown, Summary, is_unexplained
+from uncore_plugin.machine.limits import THREAD_READS, THREAD_WRITES
 from uncore_plugin.report.tables import MOST_PLACES, Table, more_rows
 from uncore_plugin.trace.read.series_info import place_label
 
@@ -27,6 +29,12 @@ _START_UP = {
 """Every stack begins with some of these, so their inclusive figures say nothing."""
 _WHOLE = 0.995
 """A row with less coverage says so."""
+_BASES = {
+    (EVENTS,): "divided by the threads' own events",
+    (TIME,): "fitted to the threads' time",
+    (EVENTS, TIME): "divided partly by the threads' own events, and partly by their time",
+}
+UNEXPLAINED = "(no thread's events)"
 _TOTALS = {"node": "node total", "command": "total of the command", "threads": "total of the threads", "": "total"}
 
 
@@ -77,6 +85,7 @@ def _estimate_table(ranking: Ranking, top: int, breakdown: Breakdown, query: Que
     rows, keys, unit = [], [], ranking.unit
     chosen = _chosen(ranking.rows, top, breakdown)
     for label, row in chosen:
+        label = UNEXPLAINED if row.region is None and is_unexplained(ranking, breakdown) else label
         figures = (row.exclusive, row.part, row.read, row.written, row.inclusive, row.rate)
         seen = row.coverage != 0 or row.inclusive
         amount, part, read, written, inclusive, rate = (_finite(value) if seen else None for value in figures)
@@ -103,7 +112,8 @@ def _estimate_table(ranking: Ranking, top: int, breakdown: Breakdown, query: Que
         )
     named = ("calls", "estimate", "bounds", "of total", "read", "written", "inclusive", "inclusive rate", "of limit")
     headers = (breakdown.heading, *(f">{name}" for name in named), "")
-    footnote = "; ".join(filter(None, [more_rows(len(ranking.rows), len(chosen)), _total(ranking, query)]))
+    basis = _BASES.get(tuple(ranking.bases), "")
+    footnote = "; ".join(filter(None, [more_rows(len(ranking.rows), len(chosen)), _total(ranking, query), basis]))
     return Table(table_title(breakdown, query, ranking.title), headers, rows, footnote, keys)
 
 
@@ -215,6 +225,8 @@ def breakdown_tables(breakdown: Breakdown, query: Query, top: int) -> Iterator[T
     # The estimates of reads and of writes are columns of the table of their sum.
     covered = {name for each in rankings for name in each.series} if query.fitted else set()
     rankings = [each for each in rankings if each.name not in covered and (query.fitted or not each.series)]
+    if memory_ranking(rankings):  # the cores' own counts went into its figures, and would say much the same again
+        rankings = [each for each in rankings if not {each.name, *each.series} & {THREAD_READS, THREAD_WRITES}]
     counters, gauges = ([each for each in rankings if each.kind == kind] for kind in ("counter", "gauge"))
     chosen = counters[:_MOST_RANKINGS] + gauges[:_MOST_RANKINGS]
     found = [region_table(ranking, top, breakdown, query) for ranking in chosen]

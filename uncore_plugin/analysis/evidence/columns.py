@@ -18,7 +18,7 @@ MOST_COLUMNS = 256
 FEWEST_SAMPLES = 12
 """A function with fewer samples has a time that is uncertain by over 30%, so it shares a column."""
 _MAJOR_SHARE, _MAJOR_SAMPLES = 0.015, 50
-"""A call path or a line gets a column beside its function's if it has this share of the time, and so many samples."""
+"""A call path or a line gets a column beside its function's with this share of the evidence, and so many samples."""
 
 
 class Columns(NamedTuple):
@@ -34,17 +34,17 @@ class Columns(NamedTuple):
 class _Chooser:
     """Gives columns to items, in rounds from the finest grouping to the coarsest."""
 
-    def __init__(self, seconds: Floats) -> None:
-        self._seconds = seconds
-        self.column = np.full(len(seconds), -1, np.int16)
+    def __init__(self, amounts: Floats) -> None:
+        self._amounts = amounts
+        self.column = np.full(len(amounts), -1, np.int16)
         self.names: list[str] = []
 
-    def take(self, keys: Indices, least_s: float, name_of: Callable[[int], str]) -> None:
-        """Of the items that have no column yet, those with one key get one if they have `least_s` together."""
-        seconds = sums_by(keys, self._seconds * (self.column < 0), int(keys.max(initial=-1)) + 1)
-        largest = np.argsort(-seconds, kind="stable")[: MOST_COLUMNS - 1 - len(self.names)]
-        largest = largest[seconds[largest] >= max(least_s, 1e-12)]
-        of_key = np.full(len(seconds), -1, np.int16)
+    def take(self, keys: Indices, least: float, name_of: Callable[[int], str]) -> None:
+        """Of the items that have no column yet, those with one key get one if they have `least` together."""
+        sums = sums_by(keys, self._amounts * (self.column < 0), int(keys.max(initial=-1)) + 1)
+        largest = np.argsort(-sums, kind="stable")[: MOST_COLUMNS - 1 - len(self.names)]
+        largest = largest[sums[largest] >= max(least, 1e-12)]
+        of_key = np.full(len(sums), -1, np.int16)
         of_key[largest] = len(self.names) + np.arange(len(largest))
         self.names += [name_of(int(np.argmax(keys == key))) for key in largest.tolist()]
         self.column = np.where(self.column < 0, of_key[keys], self.column)
@@ -52,25 +52,25 @@ class _Chooser:
     def join_largest(self, keys: Indices) -> None:
         """The items that have no column yet join the column of the largest item with their key, if that has one."""
         taken = np.flatnonzero(self.column >= 0)
-        taken = taken[np.argsort(self._seconds[taken], kind="stable")]
+        taken = taken[np.argsort(self._amounts[taken], kind="stable")]
         of_key = np.full(int(keys.max(initial=-1)) + 1, -1, np.int16)
         of_key[keys[taken]] = self.column[taken]
         self.column = np.where(self.column < 0, of_key[keys], self.column)
 
     def finish(self, rest: str, code: Indices) -> NDArray[np.bool_]:
-        """Give the remaining items the column `rest`. Return which columns hold time of more than one `code`."""
-        if self._seconds[self.column < 0].any() or not self.names:
+        """Give the remaining items the column `rest`. Return which columns hold evidence of more than one `code`."""
+        if self._amounts[self.column < 0].any() or not self.names:
             self.column[self.column < 0] = len(self.names)
             self.names.append(rest)
-        used = self._seconds > 0
+        used = self._amounts > 0
         pairs = np.unique(code[used].astype(np.int64) * MOST_COLUMNS + self.column[used])
         return np.bincount(pairs % MOST_COLUMNS, minlength=len(self.names)) > 1
 
 
-def region_columns(rows: Rows) -> Columns:
-    """Each region has its own, but those with the least time share one if there are too many."""
+def region_columns(rows: Rows, amounts: Floats) -> Columns:
+    """Each region has its own, but those with the least share one if there are too many. `amounts` go by row."""
     regions = np.arange(len(rows.region_names), dtype=np.int32)
-    chooser = _Chooser(sums_by(rows.region_of_call, rows.seconds()[: rows.first_sampled], len(regions)))
+    chooser = _Chooser(sums_by(rows.region_of_call, amounts[: rows.first_sampled], len(regions)))
     chooser.take(regions, 0, rows.region_names.__getitem__)
     pooled = chooser.finish("(other regions)", regions)
     of_row = looked_up(chooser.column, rows.of_calls(rows.region_of_call))
@@ -78,11 +78,14 @@ def region_columns(rows: Rows) -> Columns:
     return Columns(chooser.names, of_row, pooled, calls_inside > 0)
 
 
-def frame_columns(rows: Rows) -> Columns:
-    """Each function has its own. So have its major call paths and lines, as `memcpy` differs from caller to caller."""
+def frame_columns(rows: Rows, amounts: Floats, period: float) -> Columns:
+    """Each function has its own. So have its major call paths and lines, as `memcpy` differs from caller to caller.
+
+    `amounts` go by row. They are seconds or events, of which a sample stands for `period`.
+    """
     frames = rows.frames
-    seconds = sums_by(rows.frame_of_sampled, rows.seconds()[rows.first_sampled :], len(frames))
-    major_s = max(_MAJOR_SHARE * seconds.sum(), _MAJOR_SAMPLES * rows.period_s)
+    of_frame = sums_by(rows.frame_of_sampled, amounts[rows.first_sampled :], len(frames))
+    major = max(_MAJOR_SHARE * of_frame.sum(), _MAJOR_SAMPLES * period)
     function, line = frames.function.codes, frames.line.codes
 
     def function_of(frame: int) -> str:
@@ -96,11 +99,11 @@ def frame_columns(rows: Rows) -> Columns:
 
     path = merge_paths(frames.parent, function)[0]
     line_in_path = np.unique(path.astype(np.int64) * len(frames) + line, return_inverse=True)[1].astype(np.int32)
-    chooser = _Chooser(seconds)
-    chooser.take(line_in_path, major_s, lambda frame: line_of(frame) + caller_of(frame))
-    chooser.take(path, major_s, lambda frame: function_of(frame) + caller_of(frame))
-    chooser.take(line, major_s, line_of)
-    chooser.take(function, FEWEST_SAMPLES * rows.period_s, function_of)
+    chooser = _Chooser(of_frame)
+    chooser.take(line_in_path, major, lambda frame: line_of(frame) + caller_of(frame))
+    chooser.take(path, major, lambda frame: function_of(frame) + caller_of(frame))
+    chooser.take(line, major, line_of)
+    chooser.take(function, FEWEST_SAMPLES * period, function_of)
     chooser.join_largest(function)
     pooled = chooser.finish("(other functions)", line)
     return Columns(chooser.names, rows.of_frames(chooser.column), pooled, np.zeros(len(pooled), bool))

@@ -14,6 +14,7 @@ from uncore_plugin._native.overlaps import add_evidence
 from uncore_plugin._native.presence import Sweep
 from uncore_plugin.analysis.evidence.arrays import Flags, add_by, sums_by
 from uncore_plugin.analysis.evidence.columns import Columns, frame_columns, region_columns
+from uncore_plugin.analysis.evidence.events import OwnEvents
 from uncore_plugin.analysis.evidence.rows import Rows
 from uncore_plugin.analysis.evidence.segments import Segments
 from uncore_plugin.analysis.series.series_data import Floats
@@ -43,7 +44,9 @@ class Evidence:
     """By thread."""
     columns: Columns
     period_s: float = 0.0
-    """The time between the samples that the segments come from. 0 if their boundaries are exact."""
+    """The time between the samples by time that the segments come from, or else 0."""
+    events: OwnEvents | None = None
+    """What the segments come from, if they are not about time."""
 
     @cached_property
     def usual_segment_s(self) -> float:
@@ -98,21 +101,18 @@ class Design:
 
     @classmethod
     def of(cls, rows: Rows) -> Design:
-        evidence = []
+        """From the threads' time."""
+        evidence, seconds = [], rows.seconds()
         if rows.marked:
-            evidence.append(Evidence("marked regions", "s", rows.marked, region_columns(rows)))
+            evidence.append(Evidence("marked regions", "s", rows.marked, region_columns(rows, seconds)))
         if rows.sampled:
-            evidence.append(Evidence("samples by time", "s", rows.sampled, frame_columns(rows), rows.period_s))
+            columns = frame_columns(rows, seconds, rows.period_s)
+            evidence.append(Evidence("samples by time", "s", rows.sampled, columns, rows.period_s))
         return cls(rows, evidence)
 
     @property
     def is_exact(self) -> bool:
         return not any(each.period_s for each in self.evidence)
-
-    @property
-    def in_seconds(self) -> Flags:
-        """By column, whether its evidence is time."""
-        return np.array([column.unit == "s" for column in self.columns])
 
     def resolves(self, windows: Windows) -> bool:
         """Whether the evidence is exact, and its usual segment is longer than a window."""
@@ -187,11 +187,13 @@ class Design:
     def exposures(self, weights: Floats) -> Iterator[Floats]:
         """For each kind of evidence, how much of it each row has in a series with those weights."""
         for each in self.evidence:
+            if each.events:
+                yield each.events.by_row(weights)
+                continue
             amounts = np.zeros(len(self.rows))
             for thread, own in each.segments.items():
                 if weights[thread]:
-                    density = 1.0 if own.density is None else own.density
-                    add_by(own.row, own.seconds * (weights[thread] * density), amounts)
+                    add_by(own.row, own.seconds * weights[thread], amounts)
             if self.rows.marked and self.rows.sampled:
                 self.rows.hand_to_stacks(amounts, self.rows.seconds() * weights[self.rows.thread])
             yield amounts

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin.analysis.evidence.arrays import Indices
-from uncore_plugin.analysis.series.trace_data import CallStacks
+from uncore_plugin.analysis.series.call_stacks import CallStacks
 from uncore_plugin.trace.read.contexts import Context
 
 LINE_SEPARATOR = " at "

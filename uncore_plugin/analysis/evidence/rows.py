@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 
 from uncore_plugin.analysis.evidence.arrays import Indices, add_by, looked_up, smallest_type, sums_by
 from uncore_plugin.analysis.evidence.call_tree import call_tree
+from uncore_plugin.analysis.evidence.events import OwnEvents, Portions
 from uncore_plugin.analysis.evidence.frames import FrameTree, frame_tree
 from uncore_plugin.analysis.evidence.segments import Segments
 from uncore_plugin.analysis.evidence.threads import Thread, threads_of
+from uncore_plugin.analysis.series.call_stacks import CallStacks
 from uncore_plugin.analysis.series.series_data import Floats
-from uncore_plugin.analysis.series.trace_data import CallStacks, TraceData
+from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.analysis.summary.records import WALL
 
 _GAP_PERIODS = 1.5
@@ -43,7 +46,9 @@ class Rows:
     """Both go by sampled row. The call is a marked row, or -1 outside regions."""
     marked: Mapping[int, Segments]
     sampled: Mapping[int, Segments]
-    """Both go by thread."""
+    """Both go by thread. Samples by count are not among them."""
+    events: Sequence[OwnEvents]
+    """What was sampled by count."""
     period_s: float
     """The CPU time that one sample stands for. 0 without samples."""
 
@@ -53,6 +58,13 @@ class Rows:
     @property
     def first_sampled(self) -> int:
         return len(self.region_of_call)
+
+    def importance(self) -> Floats:
+        """Each row's share of the time, plus its share of each event that was sampled."""
+        parts = [self.seconds(), *(each.by_row(np.ones(len(self.threads))) for each in self.events)]
+        for part in parts:
+            part /= part.sum() or 1
+        return sum(parts[1:], parts[0])
 
     def seconds(self, threads: Iterable[Segments] | None = None) -> Floats:
         """Each row's own time in some segments, or in all: wall time in a marked row, and CPU time in a sampled one."""
@@ -84,23 +96,30 @@ class Rows:
 
 def rows_of(data: TraceData) -> Rows:
     """`data` is one host's."""
-    tree, stacks = call_tree(data), data.stacks or CallStacks({}, {}, 0.0)
+    tree, stacks = call_tree(data), data.stacks or CallStacks()
     frames, threads = frame_tree(stacks), threads_of(data.threads, stacks.threads, ours=bool(data.properties))
     numbers = {each.marked: number for number, each in enumerate(threads) if each.marked}
     marked = {number: tree.segments[location] for location, number in numbers.items()}
     sizes = [(numbers[location], len(nodes)) for location, nodes in tree.nodes.items()]
     stack_rows, sampled, count = [np.empty((3, 0), np.int32)], {}, len(tree.parent)
+    counted: dict[str, dict[int, Portions]] = defaultdict(dict)
     for number, thread in enumerate(threads):
         if thread.sampled:
             samples = stacks.threads[thread.sampled]
             calls = marked.get(number if thread.leader is None else thread.leader)
             call = calls.row_at(samples["time"]) if calls else np.full(len(samples), -1, np.int32)
             row, table = _stack_rows(call, frames.frames_of(samples["context"]), frames, count)
-            sampled[number] = _segments_of_samples(samples["time"], row, stacks.period_s)
+            by_time = stacks.by_time(samples)
+            sampled[number] = _segments_of_samples(samples["time"][by_time], row[by_time], stacks.period_s)
+            for name in stacks.events:
+                chosen, periods = stacks.of_event(name, samples)
+                if len(periods):
+                    counted[name][number] = Portions(samples["time"][chosen], row[chosen], periods)
             stack_rows.append(table)
             sizes.append((number, table.shape[1]))
             count += table.shape[1]
     parent, call_of_sampled, frame_of_sampled = np.concatenate(stack_rows, axis=1)
+    losses = stacks.losses.get(next(iter(stacks.threads)).host, {}) if stacks.threads else {}
     return Rows(
         threads=threads,
         region_names=data.region_names,
@@ -115,6 +134,10 @@ def rows_of(data: TraceData) -> Rows:
         frame_of_sampled=frame_of_sampled,
         marked=marked,
         sampled=sampled,
+        events=[
+            OwnEvents(name=name, threads=own, is_sampled=True, rows=count, lost=losses.get(name, 0.0))
+            for name, own in counted.items()
+        ],
         period_s=stacks.period_s,
     )
 
@@ -140,6 +163,8 @@ def _stack_rows(call: Indices, frame: Indices, frames: FrameTree, first: int) ->
 
 def _segments_of_samples(time: Floats, row: Indices, period_s: float) -> Segments:
     """A sample stands for the period around it. Between two that follow each other, the boundary is in the middle."""
+    if not len(time):
+        return Segments(np.zeros(1), np.full(1, -1, np.int32))
     is_last = np.append(np.diff(time) >= _GAP_PERIODS * period_s, True)
     starts = np.where(np.roll(is_last, 1), time - period_s / 2, (time + np.roll(time, 1)) / 2)
     after = np.flatnonzero(is_last) + 1

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from uncore_plugin.trace.format.samples import SESSION_PROCESS, SESSION_SUFFIX
 from uncore_plugin.trace.read.definitions import Location
 
 _THREAD_ID = re.compile(r": .* (\d+)$")
@@ -31,6 +32,9 @@ class Thread:
 
 
 def _thread_id(location: Location) -> str | None:
+    """A session's threads go by their names, which differ from each other."""
+    if location.process_name == SESSION_PROCESS:
+        return location.label.removesuffix(SESSION_SUFFIX)
     found = _THREAD_ID.search(location.label)
     return found[1] if found else None
 

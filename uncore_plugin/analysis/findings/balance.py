@@ -65,8 +65,8 @@ def uneven_channels(series: Sequence[SeriesSummary]) -> Iterator[Finding]:
 def _seconds_on_packages(data: TraceData) -> dict[str, Counter[int] | None]:
     """By host. None where some thread's place is unknown."""
     seconds = {thread: float(events["time"][-1] - events["time"][0]) for thread, events in data.threads.items()}
-    if data.stacks:
-        seconds = {thread: len(samples) * data.stacks.period_s for thread, samples in data.stacks.threads.items()}
+    if stacks := data.stacks:
+        seconds = {thread: len(each[stacks.by_time(each)]) * stacks.period_s for thread, each in stacks.threads.items()}
     found: dict[str, Counter[int] | None] = {}
     for thread, time in seconds.items():
         shares = data.packages_of_threads.get(thread.id) if thread.package is None else {thread.package: 1.0}

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Set
 from uncore_plugin._words import listing
 from uncore_plugin.analysis.series.limits import NO_TRAFFIC, memory_ranking
 from uncore_plugin.analysis.summary.ranking import Ranking
-from uncore_plugin.analysis.summary.records import CPU
-from uncore_plugin.analysis.summary.summary import Breakdown
+from uncore_plugin.analysis.summary.records import CPU, EVENTS
+from uncore_plugin.analysis.summary.summary import Breakdown, is_unexplained
 
 _WIDE = 0.25
 """Bounds that span more than this share of the total are wide."""
@@ -25,6 +25,7 @@ def about_breakdown(breakdown: Breakdown, fitted: bool, at_limit: Set[str]) -> I
     traffic = [each for each in counts if each.unit not in NO_TRAFFIC]
     leading = memory_ranking(counters) or next(iter([*traffic, *counts]), None)
     if leading and fitted:
+        yield from _about_unexplained(leading, breakdown)
         yield from _about_bounds(leading, breakdown, bool(at_limit & {leading.name, *leading.series}))
     elif leading:
         short = [row.region for row in leading.rows if row.region and row.short and (row.part or 0) >= _NOTABLE]
@@ -33,6 +34,17 @@ def about_breakdown(breakdown: Breakdown, fitted: bool, at_limit: Set[str]) -> I
                 "These regions are short beside the sampling interval, so their shares are interpolated more than "
                 f"measured: {listing(short, 8)}. Record with a shorter interval to tell them apart."
             )
+
+
+def _about_unexplained(ranking: Ranking, breakdown: Breakdown) -> Iterator[str]:
+    share = next((row.part for row in ranking.rows if row.region is None), None)
+    if share and share > _NOTABLE and is_unexplained(ranking, breakdown):
+        cause = (
+            "another job, a device's DMA, the kernel or the recorder itself"
+            if ranking.counted == "node"
+            else "threads that ended before their first sample, or samples that were lost"
+        )
+        yield f"No sampled thread's events explain {share:.0%} of {ranking.name}. That is {cause}."
 
 
 def _about_bounds(ranking: Ranking, breakdown: Breakdown, is_at_limit: bool) -> Iterator[str]:
@@ -45,6 +57,11 @@ def _about_bounds(ranking: Ranking, breakdown: Breakdown, is_at_limit: bool) -> 
     if is_at_limit:
         doubt = f"tell how much is due to {listing(wide, 4)}: at its limit, the counter is level whatever runs"
         remedy = "a run with fewer threads on each package"
+    elif EVENTS in ranking.bases and breakdown.clock == CPU:
+        doubt = (
+            f"tell how much is due to {listing(wide, 4)}: they have few samples, or the threads' events see only a part"
+        )
+        remedy = "a longer run, a shorter -c or interval, or marked regions"
     elif len(wide) > 1:
         doubt = f"separate {listing(wide, 4)}: they run together or always in the same mix"
         remedy = "a shorter interval, or a run in which they overlap differently"

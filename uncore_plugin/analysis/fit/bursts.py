@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.windows import Windows
 
-_SEGMENTS_A_BURST, _FEWEST_WINDOWS = 1.5, 5
+_SEGMENTS_A_BURST, FEWEST_WINDOWS = 1.5, 5
 """A burst lasts so many usual segments, plus so many windows. A shorter excess may be one call's."""
 _MOST_WINDOWS, _FEWEST_BURSTS = 255, 20
 """None are looked for if the shortest would be longer than this, or if the trace has no room for so many."""
@@ -20,22 +20,28 @@ _MOST_OWN = 0.3
 """The excess is foreign if no more than this share of it follows our threads, with two standard errors added."""
 
 
-def foreign_bursts(windows: Windows, predicted: Floats, usual_segment_s: float) -> Floats | None:
-    """Return each window's foreign amount, or None if there is no such traffic.
+def lasting_excess(windows: Windows, predicted: Floats, width: int) -> Floats | None:
+    """Return each window's part in an excess that lasts `width` windows, which is odd. None if there is little.
 
     The lasting part of the residual rate is its morphological opening: a running minimum, then a running maximum.
     """
-    width = 2 * round(_SEGMENTS_A_BURST / 2 * usual_segment_s / windows.usual_length) + _FEWEST_WINDOWS
     if width > min(len(windows) // _FEWEST_BURSTS, _MOST_WINDOWS):
+        return None
+    excess = windows.rate - predicted / windows.length
+    quiet = np.quantile(_around(excess, width).mean(axis=1), _QUIET_QUANTILE)
+    lasting = _around(_around(excess, width).min(axis=1), width).max(axis=1) - quiet
+    bursts: Floats = np.clip(lasting * windows.length, 0, windows.amount)
+    return None if bursts.sum() < _NOTABLE * windows.amount.sum() else bursts
+
+
+def foreign_bursts(windows: Windows, predicted: Floats, usual_segment_s: float) -> Floats | None:
+    """For a prediction from the threads' time: each window's foreign amount, or None if there is no such traffic."""
+    width = 2 * round(_SEGMENTS_A_BURST / 2 * usual_segment_s / windows.usual_length) + FEWEST_WINDOWS
+    if (bursts := lasting_excess(windows, predicted, width)) is None:
         return None
     level = predicted / windows.length
     excess = windows.rate - level
-    slow_excess = _around(excess, width).mean(axis=1)
-    lasting = _around(_around(excess, width).min(axis=1), width).max(axis=1) - np.quantile(slow_excess, _QUIET_QUANTILE)
-    bursts: Floats = np.clip(lasting * windows.length, 0, windows.amount)
-    if bursts.sum() < _NOTABLE * windows.amount.sum():
-        return None
-    return bursts if _most_own_share(level, excess, slow_excess, width) < _MOST_OWN else None
+    return bursts if _most_own_share(level, excess, _around(excess, width).mean(axis=1), width) < _MOST_OWN else None
 
 
 def _around(values: Floats, width: int) -> Floats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from uncore_plugin.analysis.fit.host_events import EventShare
 from uncore_plugin.analysis.fit.model import Model
 from uncore_plugin.analysis.series.series_data import Floats
 
@@ -20,6 +21,8 @@ class Division:
     """The time in which the rest arose, where that is not just the time in which no thread was busy."""
     model: Model | None = None
     """What the bounds come from."""
+    events: EventShare | None = None
+    """What the amounts come from, if the threads' own events divide the series."""
     is_exact: bool = False
     """The amounts of marked calls were read, and not estimated."""
 

@@ -24,7 +24,7 @@ from uncore_plugin.machine.limits import MEMORY_SERIES
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     package: int | None
     causes: tuple[int, ...]
     """The threads that may have caused its counts."""
@@ -57,25 +57,23 @@ def causes_of(info: SeriesInfo, threads: Sequence[Thread]) -> tuple[int, ...]:
 
 def fit_host(data: TraceData, design: Design, indices: Iterable[int], limits: Mapping[int, float]) -> dict[int, Model]:
     """Return the models of those series that have moved something. `limits` are the packages' memory bandwidths."""
-    families: dict[str, dict[_Place, dict[str, list[int]]]] = defaultdict(
-        lambda: defaultdict(lambda: defaultdict(list))
-    )
+    families: dict[str, dict[Place, dict[str, list[int]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for index in indices:
         info = data.series[index].info
         if causes := causes_of(info, design.rows.threads):
-            families[info.name.replace("_write_", "_read_")][_Place(info.package, causes)][info.name].append(index)
+            families[info.name.replace("_write_", "_read_")][Place(info.package, causes)][info.name].append(index)
     placed = list(in_parallel(lambda places: _placed(data, design, places, limits), families.values()))
     fitted = in_parallel(lambda family: _fit_family(data, design, family), chain.from_iterable(placed))
     return {index: model for models in fitted for index, model in models.items()}
 
 
-def _parts(data: TraceData, indices: Sequence[int]) -> list[SeriesData]:
+def parts_of(data: TraceData, indices: Sequence[int]) -> list[SeriesData]:
     """Those series of one name and place that add up to its count: its boxes, or one of several readings."""
     return [data.series[index] for index in [each for each in indices if each in data.addable] or indices[:1]]
 
 
 def _placed(
-    data: TraceData, design: Design, places: Mapping[_Place, Mapping[str, list[int]]], limits: Mapping[int, float]
+    data: TraceData, design: Design, places: Mapping[Place, Mapping[str, list[int]]], limits: Mapping[int, float]
 ) -> list[_Family]:
     """Give the places of one family their threads."""
     threads = sorted({thread for place in places for thread in place.causes})
@@ -85,7 +83,7 @@ def _placed(
     is_by_package = 1 < len({place.package for place in places} - {None}) == len(places)
     if is_by_package and any(design.rows.threads[thread].package is None for thread in threads):
         sums = {
-            place.package: sum_of(part for found in names.values() for part in _parts(data, found))
+            place.package: sum_of(part for found in names.values() for part in parts_of(data, found))
             for place, names in places.items()
         }
         if packages := {package: whole for package, whole in sums.items() if whole and package is not None}:
@@ -104,7 +102,7 @@ def _placed(
 def _fit_family(data: TraceData, design: Design, family: _Family) -> dict[int, Model]:
     found: list[tuple[Sequence[int], Counter]] = []
     for indices in family.by_name:
-        parts = _parts(data, indices)
+        parts = parts_of(data, indices)
         if (whole := sum_of(parts)) and whole.amount.any():
             found.append((indices, Counter(whole.joined(design.window_s), sum(map(peak_rate, parts)))))
     if all(counter.windows.lie_as(found[0][1].windows) for _, counter in found):

@@ -17,8 +17,6 @@ from uncore_plugin.analysis.series.windows import Windows
 
 _LEAST_VARIANCE = 1e-6
 """Relative to the squared amount. No count is timed better than to a thousandth of a window."""
-_QUIET_VARIANCE = 0.1
-"""A window in which nothing should move still has this share of a mean window's variance."""
 _LEAST_AUTOCORRELATION, _MOST_AUTOCORRELATION = 0.2, 0.95
 """Below the first, whitening gains nothing. Above the second, it would leave too little of the level to fit."""
 _SETTLED, _MOST_STEPS = 0.03, 5
@@ -44,6 +42,8 @@ class Problem:
     upper: Floats
     lag: int = 1
     """The distance, in windows, at which residuals are whitened. It gives a count time to follow its cause."""
+    quiet_variance: float = 0.1
+    """A window in which nothing should move still has this share of a mean window's variance."""
     sampling_noise: Callable[[Floats], Floats] | None = None
     """Where the matrix comes from samples: `Design.sampling_noise`, as a function of the windows' weights."""
 
@@ -96,7 +96,7 @@ def fit_linear(problem: Problem, whiten: bool = True) -> LinearFits:
 def variances(problem: Problem, predicted: Floats | None) -> Floats:
     """Each window's variance, up to a factor: it grows with the amount, as that of a sum of independent calls does."""
     even = problem.windows.length * problem.windows.mean_rate
-    return (even if predicted is None else predicted) + even * (1.0 if problem.sampling_noise else _QUIET_VARIANCE)
+    return (even if predicted is None else predicted) + even * problem.quiet_variance
 
 
 def autocorrelation(problem: Problem, fit: Fit) -> float:

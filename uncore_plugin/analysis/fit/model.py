@@ -148,14 +148,13 @@ def model_of(design: Design, weights: Floats, problem: Problem, intensity: Float
         intensity[BACKGROUND] = 1e-9 * fitted.mean_rate  # not 0, so that it takes the windows in which nothing ran
     bound = problem.upper * (weights.max() or 1.0)  # a cap is about a thread's rate with its weight
     caps = np.where(np.isfinite(bound), bound, np.maximum(_ABOVE_INTENSITY * intensity, peak_rate))
-    has_cap = design.in_seconds & np.isfinite(peak_rate)
     return Model(
         design=design,
         weights=weights,
         intensity=intensity,
         mean_intensity=float(np.delete(problem.prior_mean, BACKGROUND).max()),
         mean_rate=fitted.mean_rate,
-        headroom=np.divide(caps, peak_rate, out=np.full(len(caps), np.inf), where=has_cap),
+        headroom=caps / peak_rate if np.isfinite(peak_rate) else np.full(len(caps), np.inf),
         tracks=[WeightedTrack(track, weight, track.segments.density) for track, weight in design.tracks_of(weights)],
     )
 

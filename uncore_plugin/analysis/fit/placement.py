@@ -47,7 +47,7 @@ def place_threads(
     when its memory is on another package, or other threads work for it.
     """
     chosen = [design.rows.threads[number] for number in threads]
-    known = [_known_shares(thread, noted) for thread in chosen]
+    known = [known_shares(thread, noted) for thread in chosen]
     before = np.array([[each.get(p, 0.0) if each else 1 / len(packages) for p in packages] for each in known])
     first, *_ = packages.values()
     columns = min(max(len(design.columns), len(threads)), _WIDEST)
@@ -73,7 +73,7 @@ def place_threads(
     return dict(zip(packages, weights, strict=True))
 
 
-def _known_shares(thread: Thread, noted: Mapping[int, Mapping[int, float]]) -> Mapping[int, float]:
+def known_shares(thread: Thread, noted: Mapping[int, Mapping[int, float]]) -> Mapping[int, float]:
     if thread.package is not None:
         return {thread.package: 1.0}
     return next((noted[location.id] for location in thread.locations if location.id in noted), {})

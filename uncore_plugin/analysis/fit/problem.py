@@ -54,15 +54,17 @@ def problem_of(design: Design, weights: Floats, windows: Windows, peak_rate: flo
     intensity = fitted.amount.sum() / (busy.sum() or fitted.length.sum())
     is_brief = _is_brief(matrix, fitted, weights * kept_share) & np.isfinite(peak_rate)
     fastest = peak_rate / design.concurrency(weights, is_brief)
-    return Problem(
+    problem = Problem(
         matrix=matrix,
         windows=fitted,
         prior_mean=np.where(is_background, background, intensity),
         prior_spread=np.where(is_background, BACKGROUND_SPREAD * fitted.mean_rate, _INTENSITY_SPREAD * intensity),
-        upper=np.where(is_background, most_background, np.where(design.in_seconds, fastest, np.inf)),
+        upper=np.where(is_background, most_background, fastest),
         lag=min(max(1, int(design.usual_segment_s / fitted.usual_length / _LAGS_A_SEGMENT)), _LONGEST_LAG),
-        sampling_noise=None if design.is_exact else partial(design.sampling_noise, weights, fitted),
     )
+    if design.is_exact:
+        return problem
+    return replace(problem, quiet_variance=1.0, sampling_noise=partial(design.sampling_noise, weights, fitted))
 
 
 def _is_brief(matrix: NDArray[np.float32], windows: Windows, weights: Floats) -> Flags:

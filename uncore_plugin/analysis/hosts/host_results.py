@@ -139,6 +139,7 @@ class HostResults:
             *about_limits(series.data.infos, series.limits, series.settings.peak),
             *(note for grouping in groupings for note in grouping.notes),
             *about_work,
+            *(series.data.stacks.notes if series.data.stacks else ()),
             *cautions.about_foreign_bursts({infos[i].label: m.foreign_share for i, m in models.items() if m.foreign}),
             *self._divided[1],
         ]

@@ -15,7 +15,7 @@ from uncore_plugin.analysis.fit.uncertainty import Uncertainty
 from uncore_plugin.analysis.profile.grouping import Grouping
 from uncore_plugin.analysis.series.series_data import Floats
 
-_UNEVEN = 0.3
+UNEVEN = 0.3
 """The threads or the callers of one column may differ by this share of its intensity without the series showing it."""
 _SAMPLE_DEVIATIONS = 2
 """Of the number of samples that a group has in a column."""
@@ -103,9 +103,9 @@ class Bounds:
         whole = np.divide(
             parts.summed(modelled_parts * parts.share), modelled, out=np.ones(len(share)), where=modelled > 0
         )
-        uneven = (1 - whole) * (np.abs(share - modelled) / 2 + _UNEVEN * share)
+        uneven = (1 - whole) * (np.abs(share - modelled) / 2 + UNEVEN * share)
         margin = np.hypot(uneven, self._by_chance(parts, modelled_parts))
-        less, more = _margins(uncertainty, parts.projected, share, whole * (modelled - share))
+        less, more = margins(uncertainty, parts.projected, share, whole * (modelled - share))
         less[-1], more[-1] = (each[-1] + uncertainty.relative * share[:-1].sum() for each in (less, more))
         low, high = share - less - margin, share + more + margin
 
@@ -113,7 +113,7 @@ class Bounds:
         is_unseen = (uncertainty.exposure == 0)[parts.column]  # thinning has left out all its windows
         is_loose = self._mixed[parts.column] | is_unseen
         if is_loose.any():
-            of_column = uncertainty.shares + _margins(uncertainty, np.asarray, uncertainty.shares, 0.0)[1]
+            of_column = uncertainty.shares + margins(uncertainty, np.asarray, uncertainty.shares, 0.0)[1]
             period = np.array([column.period_s for column in columns])[parts.column]
             at_peak = _ABOVE_PEAK * peak_rate * (parts.exposure + _UNSEEN_SAMPLES * period) / total
             most = np.minimum(np.where(is_unseen, 1, of_column[parts.column]), at_peak)
@@ -133,7 +133,7 @@ class Bounds:
         return _SAMPLE_DEVIATIONS * np.sqrt(parts.summed(variance))
 
 
-def _margins(
+def margins(
     uncertainty: Uncertainty, project: Callable[[Floats], Floats], share: Floats, offset: Floats | float
 ) -> tuple[Floats, Floats]:
     """How much less and how much more than `share` may be true. The alternatives lie around `share + offset`."""

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uncore_plugin.analysis.evidence.columns import FEWEST_SAMPLES
+from uncore_plugin.analysis.fit.host_fit import peak_rate
 from uncore_plugin.analysis.fit.parallel import in_parallel
 from uncore_plugin.analysis.profile.estimates import Estimates, Estimator
 from uncore_plugin.analysis.profile.presence import Presence, WhileActive
@@ -15,7 +17,7 @@ from uncore_plugin.analysis.profile.rank_spread import ByRank
 from uncore_plugin.analysis.series.metrics import Binding
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.totals import Tally
-from uncore_plugin.analysis.summary.records import CPU, TIME, WALL, RegionMetric, RegionRow, RegionTime
+from uncore_plugin.analysis.summary.records import CPU, EVENTS, TIME, WALL, RegionMetric, RegionRow, RegionTime
 from uncore_plugin.analysis.summary.summary import Breakdown
 
 _SHORT_INTERVALS = 2
@@ -109,6 +111,10 @@ def _rows_of(
             was_read = estimates.is_exact and grouping.clock == WALL
             whole_rate[:] = _ratios(np.where(was_read & own.entered, inclusive, active.amount), active.seconds)
             rate[:] = whole_rate if info.averaged else _ratios(inclusive, estimate_s)
+            if estimates.basis == EVENTS and grouping.clock == CPU:
+                # The count and the time come from different samples, and those of time may be too few to divide by.
+                is_brief = estimate_s < FEWEST_SAMPLES * grouping.rows.period_s
+                rate[is_brief | (rate > peak_rate(series))] = np.nan
     amounts = inclusive.copy()
     if estimates and estimates.seconds and series.kind == "gauge":
         exclusive[:], inclusive[:] = map(_ratios, estimates.amount, estimates.seconds)
@@ -143,6 +149,7 @@ def _rows_of(
                 estimate_high=row.high,
                 estimate_inclusive=row.inclusive if is_counter else None,
                 estimate_rate=row.rate,
+                basis=estimates.basis if estimates else TIME,
                 keys=grouping.keys[group],
             )
         )

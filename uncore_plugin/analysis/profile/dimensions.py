@@ -52,17 +52,17 @@ def _of_threads(rows: Rows, names: Sequence[str]) -> Dimension:
 
 
 def _path(rows: Rows) -> Dimension:
-    """The sampled stacks' paths, or else the marked calls'. Those with the least time count for their callers."""
+    """The sampled stacks' paths, or else the marked calls'. Those that matter least count for their callers."""
     if rows.sampled:
         of_frame, (parent, step) = merge_paths(rows.frames.parent, rows.frames.step)
         source, of_row, steps = Source.FRAME, rows.of_frames(of_frame), rows.frames.function.names
     else:
         of_row, (parent, step) = merge_paths(rows.parent, rows.region_of_call.astype(np.int32))
         source, steps = Source.CALL, rows.region_names
-    seconds = sums_by(of_row, rows.seconds(), len(parent))
-    add_to_parents(parent, seconds)
+    importance = sums_by(of_row, rows.importance(), len(parent))
+    add_to_parents(parent, importance)
     kept = parent < 0
-    kept[np.argsort(-seconds, kind="stable")[:MOST_PATHS]] = True
+    kept[np.argsort(-importance, kind="stable")[:MOST_PATHS]] = True
     kept &= ~_too_deep(parent)
     nearest = np.arange(len(parent), dtype=np.int32)
     while not kept[nearest].all():

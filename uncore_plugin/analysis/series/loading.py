@@ -13,13 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.otf2_read import ReadError
+from uncore_plugin.analysis.series.call_stacks import CallStacks
 from uncore_plugin.analysis.series.marks import MarkIndex
 from uncore_plugin.analysis.series.selection import Part
 from uncore_plugin.analysis.series.series_data import SeriesData
-from uncore_plugin.analysis.series.trace_data import CallStacks, TraceData, natural, span_of
+from uncore_plugin.analysis.series.trace_data import TraceData, natural, span_of
 from uncore_plugin.trace.format.addresses import load_profile
 from uncore_plugin.trace.format.members import Role
-from uncore_plugin.trace.read.contexts import Context, read_contexts, read_periods
+from uncore_plugin.trace.read.contexts import Context, Generator, read_contexts, read_generators, read_losses
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.notes import about_archive, run_of
 from uncore_plugin.trace.read.reader import Events, Progress, Samples, TraceReader, no_progress
@@ -134,12 +135,11 @@ class Loader:
         definitions, contexts = self._archive.definitions, self._contexts
         if any(not contexts.keys() >= set(np.unique(samples["context"]).tolist()) for samples in threads.values()):
             raise ReadError("a sample names a calling context that is not defined")
-        longest = max(threads.values(), key=len)
-        period = read_periods(definitions).get(int(longest["generator"][0]))
-        if period is None:
-            gaps = np.concatenate([np.diff(samples["time"]) for samples in threads.values()])
-            period = float(np.median(gaps[gaps > 0])) if gaps.any() else 1 / definitions.resolution
-        return CallStacks(MappingProxyType(threads), contexts, period)
+        return CallStacks(MappingProxyType(threads), contexts, *self._about_samples, 1 / definitions.resolution)
+
+    @cached_property
+    def _about_samples(self) -> tuple[Mapping[int, Generator], Mapping[str, Mapping[str, float]]]:
+        return read_generators(self._archive.definitions), read_losses(self._archive.definitions)
 
 
 def _nothing(info: SeriesInfo) -> Samples:

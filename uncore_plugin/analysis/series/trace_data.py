@@ -13,33 +13,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uncore_plugin.analysis.series.call_stacks import CallStacks
 from uncore_plugin.analysis.series.metrics import addable
 from uncore_plugin.analysis.series.selection import Part
 from uncore_plugin.analysis.series.series_data import SeriesData
 from uncore_plugin.trace.format.addresses import AddressProfile
 from uncore_plugin.trace.format.run import Run
-from uncore_plugin.trace.read.contexts import Context
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.reader import Events, Samples
 from uncore_plugin.trace.read.series_info import SeriesInfo
-
-
-@dataclass(frozen=True, eq=False)
-class CallStacks:
-    threads: Mapping[Location, NDArray[np.void]]
-    """Each thread's `STACK_SAMPLE`s."""
-    contexts: Mapping[int, Context]
-    period_s: float
-
-    def of(self, threads: Mapping[Location, NDArray[np.void]]) -> CallStacks:
-        """With those threads, and only the contexts that they are in."""
-        used: set[int] = set()
-        for samples in threads.values():
-            for number in np.unique(samples["context"]).tolist():
-                while number is not None and number not in used:
-                    used.add(number)
-                    number = self.contexts[number].parent
-        return CallStacks(threads, {number: self.contexts[number] for number in sorted(used)}, self.period_s)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -47,6 +47,8 @@ class Ranking:
     """Of the rate, over all its packages."""
     counted: str = ""
     """What the series has counted: `node`, `command` or `threads`. Empty if the trace does not say."""
+    bases: Sequence[str] = ()
+    """What its rows rest on. Hosts may differ in that, and so may reads and writes."""
 
 
 def _weighted(rows: Iterable[RegionRow], figure: str) -> float | None:
@@ -91,7 +93,7 @@ def as_one_host(rows: Iterable[RegionRow], averaged: Container[str]) -> list[Reg
     """Return a row for each series and region, which ranks as its rows would. `averaged` are series' names."""
     alike = defaultdict(list)
     for row in rows:
-        alike[row.series, row.kind, row.region].append(row)
+        alike[row.series, row.kind, row.region, row.basis].append(row)
     joined = []
     for found in alike.values():
         ranked = combine(found, 0, 0, found[0].series in averaged or found[0].kind == "gauge")
@@ -122,7 +124,8 @@ def rank(
     ranked = [row for row in ranked if row.region is not None or row.exclusive]
     ranked.sort(key=lambda row: (-(row.exclusive or 0), -(row.inclusive or 0)))
     title = f"{name}, {scope}" if scope else name
-    return Ranking(name=name, title=title, unit=rows[0].unit, kind=rows[0].kind, total=total, rows=ranked)
+    bases = sorted({row.basis for row in rows if row.exclusive})
+    return Ranking(name=name, title=title, unit=rows[0].unit, kind=rows[0].kind, total=total, rows=ranked, bases=bases)
 
 
 def both_directions(names: Iterable[str]) -> dict[str, tuple[str, str]]:

@@ -11,6 +11,8 @@ Keys = Mapping[str, str | None]
 """A row's label in each dimension, such as {"rank": "rank 0", "function": "solve"}."""
 TIME = "time"
 """Stands where a series' name would."""
+EXACT, EVENTS = "exact", "events"
+"""With TIME, what a row's figures rest on: a thread's own counter, the threads' own events, or their time."""
 WALL, CPU = "wall", "CPU"
 """Marked regions have wall time, and samples have CPU time."""
 
@@ -80,6 +82,7 @@ class RegionRow:
     estimate_high: float | None
     estimate_inclusive: float | None
     estimate_rate: float | None
+    basis: str = TIME
     keys: Keys = field(default_factory=dict, hash=False)
 
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from uncore_plugin.analysis.summary.query import Query
 from uncore_plugin.analysis.summary.ranking import Ranking
 from uncore_plugin.analysis.summary.records import (
+    CPU,
+    EVENTS,
     WALL,
     CallPath,
     Finding,
@@ -75,6 +77,11 @@ class Breakdown:
     def plural(self) -> str:
         """What the rows are, such as `Ranks and functions`."""
         return " and ".join(f"{dimension}s" for dimension in self.by).capitalize()
+
+
+def is_unexplained(ranking: Ranking, breakdown: Breakdown) -> bool:
+    """Whether the row without a label holds only what no thread's events account for."""
+    return list(ranking.bases) == [EVENTS] and "region" not in breakdown.by and breakdown.clock == CPU
 
 
 @dataclass(frozen=True)

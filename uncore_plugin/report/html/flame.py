@@ -31,7 +31,7 @@ def flame_data(results: Results) -> dict[str, Any] | None:
     by_line = measures_of(results, "line", _MOST_MEASURES, with_bounds=True)
     paths, of_lines = by_path.paths, {measure.name: measure for measure in (*by_line.counters, by_line.time)}
     lines = defaultdict(list)
-    for name in by_line.time.own:
+    for name in dict.fromkeys(name for measure in of_lines.values() for name in measure.own):
         lines[name.rpartition(LINE_SEPARATOR)[0]].append(name)
     numbers: dict[str | None, int] = {None: -1} | {path.region: number for number, path in enumerate(paths)}
     functions = dict.fromkeys(path.name for path in paths)

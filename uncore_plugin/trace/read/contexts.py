@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.otf2_read import ReadError
+from uncore_plugin.trace.format.samples import PROPERTY, VERSION
 from uncore_plugin.trace.otf2.constants import INLINED_ROLE, UNDEFINED
 from uncore_plugin.trace.read.definitions import Definitions
 
@@ -47,10 +49,38 @@ def read_contexts(definitions: Definitions, ours: bool) -> dict[int, Context]:
     return contexts
 
 
-def read_periods(definitions: Definitions) -> Mapping[int, float]:
-    """By interrupt generator, the seconds between its samples, where it goes by time."""
+class Generator(NamedTuple):
+    """What makes samples be taken."""
+
+    name: str
+    by_count: bool
+    period: float
+    """In events or seconds. 0 where the trace does not say."""
+
+
+def read_generators(definitions: Definitions) -> dict[int, Generator]:
     return {
-        generator: period * (10.0 if base else 2.0) ** exponent
-        for generator, _, mode, base, exponent, period in definitions.rows["InterruptGenerator"]
-        if mode == _TIME_MODE and period and abs(exponent) < 64
+        generator: Generator(
+            definitions.text(name),
+            mode != _TIME_MODE,
+            period * (10.0 if base else 2.0) ** exponent if abs(exponent) < 64 else 0.0,
+        )
+        for generator, name, mode, base, exponent, period in definitions.rows["InterruptGenerator"]
     }
+
+
+def read_losses(definitions: Definitions) -> dict[str, Mapping[str, float]]:
+    """By host and generator's name, the share of the events whose samples a recording of ours has lost."""
+    losses: dict[str, Mapping[str, float]] = {}
+    for location, stored in definitions.location_properties(PROPERTY):
+        try:
+            if stored["format_version"] > VERSION:
+                raise UncoreError(
+                    f"the trace's samples have format version {stored['format_version']}, and this release reads up "
+                    f"to {VERSION}. Upgrade uncore-trace."
+                )
+            shares = {str(name): min(1.0, max(0.0, share)) for name, share in stored["lost"].items()}
+            losses[definitions.locations[location].host] = shares
+        except (KeyError, TypeError, AttributeError):
+            raise ReadError(f"what it says of the samples of location {location} is unreadable") from None
+    return losses

@@ -224,16 +224,23 @@ class Definitions:
             return None
         return tuple(each.id for each in threads if part in each.cpus or not each.cpus)
 
+    def location_properties(self, wanted: str) -> Iterator[tuple[int, Any]]:
+        """Each location that has one of our own properties, and its value. That is None if it is no JSON."""
+        for location, name, kind, value in self.rows["LocationProperty"]:
+            if kind == ValueType.STRING and self.text(name) == PROPERTY_PREFIX + wanted:
+                try:
+                    yield location, json.loads(self.text(value & UNDEFINED))
+                except (ValueError, RecursionError):
+                    yield location, None
+
     def packages_of_threads(self) -> dict[int, dict[int, float]]:
         """By location, the share of its time on each package, where a recording of ours has noted that."""
         found = {}
-        for location, name, kind, value in self.rows["LocationProperty"]:
-            if kind == ValueType.STRING and self.text(name) == PROPERTY_PREFIX + "PACKAGES":
-                try:
-                    shares = json.loads(self.text(value & UNDEFINED))
-                    found[location] = {int(package): min(1.0, max(0.0, share)) for package, share in shares.items()}
-                except (ValueError, TypeError, AttributeError, RecursionError):
-                    raise ReadError(f"the packages of location {location} are unreadable") from None
+        for location, shares in self.location_properties("PACKAGES"):
+            try:
+                found[location] = {int(package): min(1.0, max(0.0, share)) for package, share in shares.items()}
+            except (ValueError, TypeError, AttributeError):
+                raise ReadError(f"the packages of location {location} are unreadable") from None
         return found
 
     def is_host(self, node: int) -> bool:
