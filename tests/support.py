@@ -47,6 +47,13 @@ def unpack_sysfs(name, folder):
     return next(path for path in (folder, *folder.iterdir()) if (path / "sys").is_dir())
 
 
+def has_core_pmu():
+    if not shutil.which("perf"):
+        return False
+    said = subprocess.run(["perf", "stat", "-x,", "-e", "instructions:u", "true"], capture_output=True, text=True)
+    return any(line[:1].isdigit() and line[0] != "0" for line in said.stderr.splitlines())
+
+
 def why_no_xeon_vm():
     if platform.machine() != "x86_64":
         return "the emulated Xeon runs the host's programs, so it needs an x86-64 host"

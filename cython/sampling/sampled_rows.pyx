@@ -5,6 +5,7 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from uncore_plugin._native.byte_buffer cimport extend
+from uncore_plugin._native.stack_record cimport StackRecord
 
 from array import array
 
@@ -18,8 +19,11 @@ ctypedef struct Weight:
 
 @cython.final
 cdef class SampledRows:
-    def __cinit__(self, Py_ssize_t columns, uint64_t interval):
+    def __cinit__(self, Py_ssize_t columns, uint64_t interval, cpus):
         self.columns, self.interval = columns, interval
+        memset(self.is_own, cpus is None, MOST_CPUS)
+        for cpu in cpus or ():
+            self.is_own[range(MOST_CPUS)[cpu]] = True
 
     def __dealloc__(self):
         free(self.weights.data)
@@ -35,21 +39,26 @@ cdef class SampledRows:
         self.origin = self.origin or time
         self.start, self.first_tick, self.sums.used = time, (time - self.origin) // self.interval, 0
 
-    cdef void add(self, size_t generator, uint64_t time) noexcept nogil:
-        if generator >= self.weights.used // sizeof(Weight):
-            return
-        cdef Weight weight = (<Weight *>self.weights.data)[generator]
-        cdef uint64_t tick = (max(time, self.start) - self.origin) // self.interval - self.first_tick
-        tick = min(tick, <uint64_t>MOST_TICKS - 1)
-        if weight.events and grow(&self.sums, (tick + 1) * self.columns * 8):
-            (<uint64_t *>self.sums.data)[tick * self.columns + weight.column] += weight.events
+    cdef void add(self, const Sample *samples, size_t count) noexcept nogil:
+        cdef StackRecord record
+        cdef Weight weight
+        cdef uint64_t tick
+        cdef size_t index
+        for index in range(count):
+            record = samples[index].record
+            if record.generator < self.weights.used // sizeof(Weight) and self.is_own[record.cpu]:
+                weight = (<Weight *>self.weights.data)[record.generator]
+                tick = (max(record.time, self.start) - self.origin) // self.interval - self.first_tick
+                tick = min(tick, <uint64_t>MOST_TICKS - 1)
+                if weight.events and grow(&self.sums, (tick + 1) * self.columns * 8):
+                    (<uint64_t *>self.sums.data)[tick * self.columns + weight.column] += weight.events
 
     def between(self, uint64_t end, list before, list after):
         cdef Py_ssize_t column, tick, words = 2 + self.columns + (self.columns + 63) // 64
         cdef Py_ssize_t ticks = min((end - self.origin) // self.interval - self.first_tick, <uint64_t>MOST_TICKS)
         cdef uint64_t first, gain, sampled, so_far
         cdef uint64_t half = self.interval // 2
-        cdef double share
+        cdef double passed, value
         if not grow(&self.sums, (ticks + 1) * self.columns * 8):
             raise MemoryError
         cdef const uint64_t *sums = <const uint64_t *>self.sums.data
@@ -63,11 +72,10 @@ cdef class SampledRows:
                 sampled += sums[tick * self.columns + column]
             for tick in range(ticks):
                 so_far += sums[tick * self.columns + column]
-                if sampled:
-                    share = <double>so_far / sampled
-                else:
-                    share = <double>(rows[tick * words] - self.start) / (end - self.start)
-                rows[tick * words + 2 + column] = first + min(<uint64_t>(share * gain), gain)
+                # What the samples lack of the gain, such as other programs' events, is spread evenly over the time.
+                passed = <double>(rows[tick * words] - self.start) / (end - self.start)
+                value = so_far * (<double>gain / sampled) if sampled > gain else so_far + passed * (gain - sampled)
+                rows[tick * words + 2 + column] = first + min(<uint64_t>value, gain)
         # A reading takes the place of the ticks within half an interval of it.
         cdef Py_ssize_t skipped = ticks > 0 and rows[0] < self.start + half
         ticks -= ticks > 0 and rows[(ticks - 1) * words] + half > end

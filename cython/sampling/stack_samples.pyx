@@ -72,8 +72,7 @@ cdef int by_thread_and_time(const void *one, const void *other) noexcept nogil:
 cdef class SampleReader:
     cdef object tasks
     cdef SampleTables tables
-    cdef SampledRows rows
-    cdef list workers
+    cdef list workers, lanes
     cdef ByteBuffer generators, ids, lives, pairs
     cdef ByteBuffer changes, sampled  # of the current batch: the records that are no samples, and the samples' tasks
     cdef ByteBuffer finished
@@ -82,8 +81,8 @@ cdef class SampleReader:
     cdef Batch batch
     cdef Word spare[MOST_RECORD_WORDS]
 
-    def __cinit__(self, tasks, SampleTables tables, list workers, SampledRows rows):
-        self.tasks, self.tables, self.workers, self.rows = tasks, tables, workers[:MOST_WORKERS], rows
+    def __cinit__(self, tasks, SampleTables tables, list workers, list lanes):
+        self.tasks, self.tables, self.workers, self.lanes = tasks, tables, workers[:MOST_WORKERS], lanes
         for worker in self.workers:
             (<SampleWorker?>worker).batch = &self.batch
 
@@ -222,12 +221,16 @@ cdef class SampleReader:
 
     cdef list gather(self, list workers, list processes):
         cdef SampleWorker worker
+        cdef SampledRows lane
         cdef size_t index, generators = self.generators.used // sizeof(Generator)
         cdef list tallies = [[0, 0] for _ in range(generators)]
         for worker in workers:
             self.tables.add(worker, processes)
             with nogil:
                 self.finish_samples(worker)
+            for lane in self.lanes:
+                with nogil:
+                    lane.add(<const Sample *>worker.samples.data, worker.samples.used // sizeof(Sample))
             for index in range(generators):
                 tallies[index][0] += worker.tallies[index].kept
                 tallies[index][1] += worker.tallies[index].late
@@ -242,8 +245,6 @@ cdef class SampleReader:
         for index in range(worker.samples.used // sizeof(Sample) if finished else 0):
             finished[index] = found[index]
             finished[index].record.node = (<const uint32_t *>worker.nodes.data)[found[index].record.node]
-            if self.rows is not None:
-                self.rows.add(found[index].record.generator, found[index].record.time)
 
     def take_samples(self):
         samples = FinishedSamples()

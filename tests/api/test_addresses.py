@@ -3,7 +3,6 @@
 import ctypes
 import json
 import mmap
-import struct
 
 import pytest
 from pytest import approx
@@ -11,7 +10,7 @@ from pytest import approx
 from api_support import FAULTS, build_spin, in_threads, touch
 from support import uncore_trace
 from uncore_plugin import Session, UncoreError, UncoreWarning, UsageError, read_trace
-from uncore_plugin.record.producers.mappings import Mappings
+from uncore_plugin._native.code_map import CodeMap, Nowhere
 from uncore_plugin.trace.format.addresses import AddressProfile, SampledInstruction, load_profile
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*user mode only")
@@ -28,7 +27,7 @@ def test_a_busy_loop_leads_the_profile(tmp_path):
         spin = ctypes.CDLL(path).spin
         spin(TURNS)
     profile = session.trace.addresses
-    assert profile.event in ("cycles", "cpu-clock")
+    assert profile.event == "cpu-clock"
     assert (profile.lost, profile.pages) == (0, ())
     assert sum(each.samples for each in profile.instructions) == profile.samples > 30
     assert share_of(profile, path, offsets) > 0.8
@@ -65,9 +64,10 @@ def test_a_period_thins_the_samples():
 
 
 def test_lost_samples_are_counted(monkeypatch):
-    monkeypatch.setattr("uncore_plugin.record.producers.addresses._LARGE_RING", 0)
+    monkeypatch.setattr("uncore_plugin.record.stacks.rings._FOR_FLOODS", 0)
+    monkeypatch.setattr("uncore_plugin.record.stacks.rings._LARGEST_BACKLOG", 0)
     with pytest.warns(UncoreWarning, match="samples were lost"), Session(sample_addresses=FAULTS) as session:
-        with session._addresses._lock:  # as when the disk stalls
+        with session._samples.sampler.lock:  # as when the reader gets no CPU
             touch(30_000)
         session.unregister_thread()
     profile = session.trace.addresses
@@ -120,11 +120,11 @@ def test_covering_is_the_smallest_set(share, size):
 
 
 def test_a_mapping_replaces_the_part_that_it_overlaps():
-    mappings = Mappings()
-    for start, length, offset, name in [(0x1000, 0x5000, 0x100, b"old"), (0x2000, 0x1000, 0, b"new")]:
-        mappings.apply(1, 0, struct.pack("=IIQQQ8s", 7, 7, start, length, offset, name))
-    places = [mappings.locate(7, address) for address in (0xFFF, 0x1FFF, 0x2000, 0x3000, 0x6000)]
-    assert places == [None, ("old", 0x10FF), ("new", 0), ("old", 0x2100), None]
+    code = CodeMap()
+    code.add(0x1000, 0x6000, 0x100, old := 7)
+    code.add(0x2000, 0x3000, 0, new := 8)
+    places = [code.at(address) for address in (0xFFF, 0x1FFF, 0x2000, 0x3000, 0x6000)]
+    assert places == [(Nowhere.UNMAPPED, 0xFFF), (old, 0x10FF), (new, 0), (old, 0x2100), (Nowhere.UNMAPPED, 0x6000)]
 
 
 @pytest.mark.parametrize(

@@ -210,3 +210,13 @@ def test_a_rank_that_waits_is_not_charged_for_the_others_faults(tmp_path):
     estimate, equal = (summed(each["regions"], "estimate") for each in reports)
     assert estimate["MPI_Barrier"] < 0.02 * PAGES < 0.3 * PAGES < equal["MPI_Barrier"]
     assert estimate["fill"] == pytest.approx(PAGES, rel=0.05)
+
+
+@pytest.mark.long
+def test_the_threads_own_counters_divide_short_regions_that_run_in_one_order(tmp_path):
+    program = scorep_application(mpi=True, source="in_order.c", flags=())
+    script(tmp_path, "-e page-faults -I 10ms --thread-events", f"{MPIRUN} {program}", status=0)
+    rows = [row for row in report(tmp_path / "result")["regions"] if row["package"] is not None]
+    estimate = summed(rows, "estimate")
+    assert [estimate[name] for name in ("heavy", "light")] == pytest.approx([120_000, 30_000], rel=0.02)
+    assert estimate["none"] < 300 and {row["basis"] for row in rows} == {"events"}

@@ -6,10 +6,13 @@ import subprocess
 
 import pytest
 
-from uncore_plugin._native.stack_samples import StackReader
-from uncore_plugin.record.address_space import Mapping
+from stacks_support import FilledRing, sample_record
+from uncore_plugin._native.sample_tables import SampleTables
+from uncore_plugin._native.sample_worker import SampleWorker, Use
+from uncore_plugin._native.stack_samples import SampleReader
+from uncore_plugin.record.address_space import Code
+from uncore_plugin.record.stacks.events import Generator
 from uncore_plugin.record.stacks.places import PlaceTable
-from uncore_plugin.record.stacks.settings import StackSettings
 from uncore_plugin.record.stacks.tasks import Tasks
 from uncore_plugin.symbols import unwinding
 
@@ -45,7 +48,7 @@ def library(tmp_path):
 def process_with(path, places):
     tasks = Tasks(places, unwinds=True)
     process = tasks.thread(PID, PID).process
-    process.map(Mapping(BASE, BASE + 0x10000, 0, bytes(path)))
+    process.map(Code(BASE, BASE + 0x10000, 0, str(path)), 0)
     return tasks, process
 
 
@@ -54,10 +57,8 @@ def test_a_frame_whose_size_depends_on_the_vector_length(library, monkeypatch, g
     path, at = library
     monkeypatch.setattr(unwinding, "_ARCHITECTURE", unwinding._ARCHITECTURE._replace(vector_granules=granules))
     registers = struct.pack("17Q", *[0] * 7, STACK, at["spills"], *[0] * 8)
-    found = process_with(path, PlaceTable())[1].unwinder.unwind(
-        registers, bytes(16 * 4) + struct.pack("Q", at["outer"])
-    )
-    assert found == struct.pack(f"{depth}Q", *[at["spills"], at["outer"]][:depth])
+    code, stack = process_with(path, PlaceTable())[1].code, bytes(16 * 4) + struct.pack("Q", at["outer"])
+    assert unwinding.stack_walker().walk(code, registers, stack) == [at["spills"], at["outer"]][:depth]
 
 
 @pytest.mark.parametrize(
@@ -65,9 +66,12 @@ def test_a_frame_whose_size_depends_on_the_vector_length(library, monkeypatch, g
     [("leaf", "caller", ["outer", "caller", "leaf"]), ("caller", "leaf", ["outer", "caller"])],
 )
 def test_the_link_register_gives_a_leafs_caller_and_no_stale_one(library, sampled, link, stack):
-    (path, at), places, settings = library, PlaceTable(), StackSettings(link_register=30)
-    reader = StackReader(process_with(path, places)[0], settings.sample_type, settings.registers, 100)
-    body = struct.pack("=QIIQ3Q2Q", at[sampled], PID, PID, 1, 2, at[sampled], at["outer"], 2, at[link])
-    reader.feed(struct.pack("=IHH", 9, 2, 8 + len(body)) + body, 0)
+    (path, at), places, filled = library, PlaceTable(), FilledRing()
+    tasks = process_with(path, places)[0]
+    tables = SampleTables(tasks, 100)
+    reader = SampleReader(tasks, tables, [SampleWorker(unwinding.stack_walker(), 1)], [])
+    reader.add_event(1, reader.add_generator(Use.STACKS, Generator(None, 0, 1, registers=1 << 30).contents))
+    filled.write(sample_record(1, PID, 1, at[sampled], 2, at[sampled], at["outer"], 2, at[link]))
+    reader.read([(filled.ring, None)], 2, False)
     names = places.names()["names"]
-    assert [names[frame][0].function for _, frame in reader.nodes] == stack
+    assert [names[frame][0].function for _, frame in tables.nodes] == stack

@@ -10,11 +10,28 @@ from array import array
 import pytest
 
 from uncore_plugin._errors import UncoreError
+from uncore_plugin._native.code_map import CodeMap
 from uncore_plugin.symbols import unwinding
 from uncore_plugin.symbols.modules import Module
-from uncore_plugin.symbols.unwinding import REGISTER_MASK, Unwinder
+from uncore_plugin.symbols.unwinding import REGISTER_MASK, rules_for, stack_walker
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the samples are those of x86-64")
+
+
+class Unwinder:
+    """One process's code, and a walker."""
+
+    def __init__(self, code=None):
+        self.code, self.walker = code or CodeMap(), stack_walker()
+
+    def map(self, start, end, offset, module):
+        self.code.add(start, end, offset, 0, *rules_for(module, offset, end - start))
+
+    def copy(self):
+        return Unwinder(self.code.copy())
+
+    def unwind(self, registers, stack):
+        return array("Q", self.walker.walk(self.code, registers, stack)).tobytes()
 
 
 def step_through(program, folder, *words):
@@ -131,7 +148,7 @@ def test_without_libdw_there_are_names_and_a_remedy(build, tmp_path):
 from uncore_plugin.symbols.unwinding import *
 module = Module({str(build("inlined.c", "-g"))!r})
 print({{frame.function for offset in range(0x2000) for frame in module.frames(offset)}}, module.hint)
-Unwinder()"""
+stack_walker()"""
     env = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
     result = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert "'hidden'" in result.stdout

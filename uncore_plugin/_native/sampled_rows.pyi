@@ -1,7 +1,10 @@
 from array import array
+from collections.abc import Sequence
 
 class SampledRows:
-    def __init__(self, columns: int, interval: int) -> None: ...
+    def __init__(self, columns: int, interval: int, cpus: Sequence[int] | None) -> None:
+        """Only the samples of those CPUs count. None is all."""
+
     def set_weight(self, generator: int, column: int, events: int) -> None:
         """Each sample of the generator stands for so many events of that column."""
 

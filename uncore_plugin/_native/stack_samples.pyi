@@ -7,7 +7,7 @@ class SampleReader:
     """For one thread at a time. Times are CLOCK_MONOTONIC nanoseconds."""
 
     def __init__(
-        self, tasks: object, tables: SampleTables, workers: list[SampleWorker], rows: SampledRows | None
+        self, tasks: object, tables: SampleTables, workers: list[SampleWorker], lanes: list[SampledRows]
     ) -> None: ...
     def add_generator(self, use: Use, contents: int, stands_in: bool = False) -> int:
         """Return its number. If it `stands_in`, its early samples are kept for when a second ring was full."""

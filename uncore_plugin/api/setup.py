@@ -126,10 +126,8 @@ def sampler_settings(
 
 def make_setup(request: Request, sampling: SamplerSettings | None = None) -> Setup:
     """Threads' counters are tried once, so that a refusal comes before anything is written."""
-    if sampling and sampling.stacks:
-        plan = plan_with_samples(request, sampling, counts_in_threads=True)
-    else:
-        plan = make_plan(request)
+    stacks = sampling if sampling and sampling.stacks else None
+    plan = plan_with_samples(request, stacks, in_session=True) if stacks else make_plan(request)
     layouts = lanes_of(plan)[: len(plan.lanes)]
     members = tuple(member for layout in layouts if layout.package is not None for member in layout.members)
     if not plan.lanes or plan.lanes[-1].package is not None:

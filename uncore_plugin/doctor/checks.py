@@ -1,4 +1,4 @@
-"""The findings of `doctor`, read from the machine's root folder. Only `_driver` opens a counter."""
+"""The findings of `doctor`, read from the machine's root folder. Only `_driver` and `_measurable` open counters."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError
+from uncore_plugin.doctor.thread_counts import what_can_be_measured
 from uncore_plugin.events.catalog import list_metrics
 from uncore_plugin.events.names.intel_files import HOW_TO_GET, intel_files
 from uncore_plugin.events.names.libpfm import MISSING, pfm_pmus
@@ -22,7 +23,7 @@ from uncore_plugin.machine.sysfs import read_optional
 
 OK, NOTE, PROBLEM = "ok", "note", "problem"
 
-PROCESS_TOPICS = ("driver", "permissions", "direct", "open files")
+PROCESS_TOPICS = ("you can get", "driver", "permissions", "direct", "open files")
 """What a machine's files do not tell, as it depends on what this process may open."""
 
 _SPARE_FILES = 64
@@ -39,9 +40,16 @@ class Finding(NamedTuple):
 def diagnose(target: Target, recorded: Sequence[Finding] | None = None) -> list[Finding]:
     """For a replayed machine, `recorded` are the findings on `PROCESS_TOPICS` from when its report was written."""
     if recorded is None:
-        recorded = [finding for check in (_driver, _permissions, _direct, _open_files) for finding in check(target)]
+        checks = (_measurable, _driver, _permissions, _direct, _open_files)
+        recorded = [finding for check in checks for finding in check(target)]
     hardware = (finding for check in (_cpu, _uncore, _power, _core) for finding in check(target))
-    return [*hardware, *recorded, *_names(target), *_metrics(target)]
+    findings = [*hardware, *recorded, *_names(target), *_metrics(target)]
+    return sorted(findings, key=lambda finding: finding.topic != PROCESS_TOPICS[0])
+
+
+def _measurable(target: Target) -> Iterator[Finding]:
+    gives_bytes, text = what_can_be_measured(target.machine)
+    yield Finding(PROCESS_TOPICS[0], OK if gives_bytes else NOTE, text)
 
 
 def _cpu(target: Target) -> Iterator[Finding]:

@@ -87,7 +87,9 @@ class SampledCount(NamedTuple):
 
     series: SeriesRequest
     is_series: bool
-    """Whether its series comes from the sampler. If not, a lane counts it on all CPUs or in each thread."""
+    """Whether its series comes from the sampler. If not, a lane counts it, on each CPU or in each thread."""
+    on_all_cpus: bool = False
+    """Its series are the packages' and have all programs' events, though only the command is sampled."""
     is_thread_memory: bool = False
     """One of `eventdb/thread_events.toml`, which the user has not asked for by name."""
     caveat: str = ""
@@ -111,10 +113,25 @@ class Plan:
         return tuple(series for lane in self.lanes for series in lane.series)
 
     @property
+    def sampled_lanes(self) -> dict[Package | None, list[SampledCount]]:
+        """The series that the sampler of call stacks gives, by place. No thread reads them at each tick."""
+        counts = [count for count in self.sampled if count.is_series]
+        places = [*self.machine.topology.packages, None]
+        lanes = {place: [each for each in counts if each.on_all_cpus == (place is not None)] for place in places}
+        return {place: own for place, own in lanes.items() if own}
+
+    @property
     def stored_lanes(self) -> tuple[Lane, ...]:
-        """`lanes`, and then one for the series that the sampler of call stacks gives. No thread reads that."""
-        series = tuple(
-            PlannedSeries(each.name, None, "", each.unit, each.scale, each.description, 1, False, False)
-            for each in (count.series for count in self.sampled if count.is_series)
+        """`lanes`, and then those of `sampled_lanes`."""
+
+        def planned(series: SeriesRequest, place: Package | None) -> PlannedSeries:
+            boxes = 1 if place is None else len(self.machine.topology.cpus(place))
+            return PlannedSeries(
+                series.name, place, "", series.unit, series.scale, series.description, boxes, mean=False, frozen=False
+            )
+
+        sampled = (
+            Lane(place, (), tuple(planned(count.series, place) for count in counts), (), ())
+            for place, counts in self.sampled_lanes.items()
         )
-        return (*self.lanes, Lane(None, (), series, (), ())) if series else self.lanes
+        return (*self.lanes, *sampled)

@@ -9,6 +9,7 @@ import pytest
 from engine_support import properties, samples, wait_for
 from support import ENVIRONMENT, mpirun, needs, uncore_trace
 from uncore_plugin.record.launchers import default_output, find_launch
+from uncore_plugin.trace.format.addresses import load_profile
 
 
 def run_ranks(folder, *words):
@@ -76,11 +77,11 @@ def test_a_batch_script_is_no_rank():
 
 
 @needs("mpirun")
-def test_what_follows_one_rank_says_so(tmp_path):
+def test_counters_and_addresses_follow_every_rank(tmp_path):
     record = ["uncore-trace", "record", "-e", "page-faults:u", "--command-only", "--sample-addresses", "-o", "t"]
-    done = run_ranks(tmp_path, "-n", "2", *record, "--", "true")
-    for text in (done.stderr, properties(tmp_path / "t")["WARNINGS"]):
-        assert "page-faults:u counted" not in text and "Addresses were sampled in rank" in text
+    done = run_ranks(tmp_path, "-n", "2", *record[:6], "page-faults:u", *record[6:], "--", "true")
+    assert "left out" not in done.stderr + properties(tmp_path / "t")["WARNINGS"]
+    assert len({page.pid for page in load_profile(tmp_path / "t").pages}) == 2
 
 
 @needs("mpirun")

@@ -4,29 +4,24 @@ import random
 import struct
 import subprocess
 from collections import Counter
+from itertools import chain
 
 import pytest
 
 from analysis_support import report
 from engine_support import recording_of
-from stacks_support import LIVES, built
+from stacks_support import LIVES, FilledRing, built, mapping_record, record_of, sample_record
 from support import needs, uncore_trace
+from uncore_plugin._native.sample_worker import Use
 from uncore_plugin.plan.planner import make_plan
 from uncore_plugin.plan.request import Request
-from uncore_plugin.record.producers.stacks import StackProducer
-from uncore_plugin.record.stacks.rings import Rings
-from uncore_plugin.record.stacks.settings import StackSettings
+from uncore_plugin.record.producers.stacks import SampleProducer
+from uncore_plugin.record.stacks.events import Generator
+from uncore_plugin.record.stacks.settings import SamplerSettings
 from uncore_plugin.record.target import Target
 
-PID, BASE = 4242, 0x555500000000
-SETTINGS = StackSettings(branches=True)
-MMAP2, SAMPLE, HEADER_ATTR, USER_MODE = 10, 9, 64, 2
+PID, BASE, EVENT_ID, HEADER_ATTR = 4242, 0x555500000000, 1, 64
 CONDITIONAL, CALL = 1 << 20, 4 << 20
-
-
-def record(kind, body):
-    body += bytes(-len(body) % 8)
-    return struct.pack("=IHH", kind, USER_MODE, 8 + len(body)) + body
 
 
 def records_of(program):
@@ -36,17 +31,22 @@ def records_of(program):
     function, chance = at["in_parent"], random.Random(3)
     branches = [(function + 40, function + 8, CONDITIONAL)] * 5
     branches += [(function + 12, function + 30, CONDITIONAL)] * 2 + [(at["main"] + 20, function, CALL)]
-    yield record(MMAP2, struct.pack("=IIQQQ24xII", PID, PID, BASE, 1 << 20, 0, 5, 2) + bytes(program) + b"\0")
+    yield mapping_record(PID, BASE, 1 << 20, program)
     for time in range(200):
         stack = [(*branch[:2], branch[2] | chance.choice([1, 2, 2, 2])) for branch in chance.choices(branches, k=16)]
-        head = struct.pack("=QIIQQQQ", function, PID, PID, 10**6 * time, 1, function, len(stack))
-        yield record(SAMPLE, head + b"".join(struct.pack("=QQQ", *entry) for entry in stack))
+        yield sample_record(EVENT_ID, PID, 10**6 * time, function, len(stack), *chain.from_iterable(stack))
 
 
 def as_perf_reads(records):
     """Taken and mispredicted, by the offsets of source and target."""
-    attributes = struct.pack("=IIQQQQQ24xQ32x", 0, 112, 0, 1000, SETTINGS.sample_type, 0, 0, SETTINGS.branch_filter)
-    stream = b"PERFILE2" + struct.pack("=Q", 16) + record(HEADER_ATTR, attributes + bytes(8)) + b"".join(records)
+    event, sample_id_all = Generator(None, 0, 1000, use=Use.BRANCHES), 1 << 18
+    attributes = struct.pack("=IIQQQQQ24xQ32x", 0, 112, 0, 1000, event.contents, 0, sample_id_all, event.branch_filter)
+    stream = (
+        b"PERFILE2"
+        + struct.pack("=Q", 16)
+        + record_of(HEADER_ATTR, attributes + struct.pack("Q", EVENT_ID))
+        + b"".join(records)
+    )
     text = subprocess.check_output(["perf", "script", "-i", "-", "-F", "brstack"], input=stream).decode()
     entries = [word.split("/") for word in text.split() if word.startswith("0x")]
     keys = [(int(source, 16) - BASE, int(target, 16) - BASE, flag) for source, target, flag, *_ in entries]
@@ -54,17 +54,17 @@ def as_perf_reads(records):
 
 
 def record_branches(folder, records):
-    """The kernel's rings stay empty, and the reader is given the records."""
-    plan = make_plan(Request(metrics=("memory",), simulate="haswell-ep"))
+    """Nothing is followed, and the reader is given a ring with the records."""
+    plan, filled = make_plan(Request(metrics=("memory",), simulate="haswell-ep")), FilledRing()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Rings, "_choose_for_branches", lambda rings: setattr(rings, "event", plan.series[0]))
-        patch.setattr(StackProducer, "_warnings", lambda producer: ())
-        producer = StackProducer(plan.machine, SETTINGS, Target())
-        for each in records:
-            producer._reader.feed(each, 0)
-        recording = recording_of(plan, folder, others=[producer])
-        recording.start()
-        recording.stop()
+        patch.setattr("uncore_plugin.record.stacks.generators.try_out", lambda *arguments: None)
+        producer = SampleProducer(plan, SamplerSettings(branches=True), Target())
+    assert all(map(filled.write, records))
+    producer.sampler.reader.add_event(EVENT_ID, producer.sampler.generators.branches)
+    producer.sampler.reader.read([(filled.ring, None)], 2**63, False)
+    recording = recording_of(plan, folder, others=[producer])
+    recording.start()
+    recording.stop()
 
 
 @needs("perf")

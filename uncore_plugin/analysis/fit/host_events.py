@@ -32,10 +32,12 @@ def fit_host_events(
     data: TraceData, design: Design, indices: Iterable[int], sources: Sequence[OwnEvents]
 ) -> dict[int, EventShare]:
     """A thread's traffic can go to any package, so the series of one name are fitted as their sum."""
-    by_name: dict[str, dict[Place, list[int]]] = defaultdict(lambda: defaultdict(list))
+    by_name: dict[tuple[str, bool], dict[Place, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index in indices if sources else ():
         info = data.series[index].info
-        by_name[info.name][Place(info.package, causes_of(info, design.rows.threads))].append(index)
+        by_name[info.name, info.package is None][Place(info.package, causes_of(info, design.rows.threads))].append(
+            index
+        )
     pools: list[Mapping[Place, list[int]]] = []
     for places in by_name.values():
         is_by_package = len({place.package for place in places} - {None}) == len(places)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -13,6 +14,9 @@ from uncore_plugin.analysis.evidence.rows import Rows
 from uncore_plugin.analysis.evidence.segments import Segments
 from uncore_plugin.analysis.series.limits import NO_TRAFFIC
 from uncore_plugin.analysis.series.series_data import Floats, SeriesData
+
+_RAW_EVENT = re.compile(r"r[0-9a-f]+")
+"""As `env --thread-events` names them. On Zen 2 and 3 the reads from memory are the sum of several."""
 
 
 def differences(series: SeriesData, increases: Floats, segments: Segments, rows: int) -> Floats:
@@ -53,4 +57,9 @@ def as_events(counters: Iterable[tuple[SeriesData, int]], rows: Rows) -> list[Ow
         if series.info.unit not in NO_TRAFFIC and len((segments := rows.marked[thread]).time) > 1:
             amounts = np.maximum(by_segment(series, series.intervals().amount, segments), 0)
             found[series.info.name][thread] = Portions(np.ascontiguousarray(segments.time), segments.row[:-1], amounts)
+    if len(raw := [own for name, own in found.items() if _RAW_EVENT.fullmatch(name)]) > 1:
+        found["the sum of the raw events"] = {
+            thread: each._replace(amount=np.sum([own[thread].amount for own in raw if thread in own], axis=0))
+            for thread, each in raw[0].items()
+        }
     return [OwnEvents(name=name, threads=own, is_sampled=False, rows=len(rows)) for name, own in found.items()]

@@ -177,7 +177,7 @@ class Joiner:
     def _refuse_unanswered(self, path: Path) -> None:
         """A key or a filter that no host has the rows for must not pass for an empty table."""
         keys = self._query.by
-        if not self._is_sampled and (wanting := [key for key in keys if key in _OF_SAMPLES]):
+        if not (self._is_sampled or self._query.branches) and (wanting := [key for key in keys if key in _OF_SAMPLES]):
             raise UsageError(f"cannot report by {wanting[0]}: {path} has no call-stack samples. Record it with -g.")
         if not self._is_marked and "region" in keys and keys[1:]:
             raise UsageError(f"cannot report by {','.join(keys)}: {path} has no marked regions. Try function instead.")

@@ -32,6 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("async", "sync"),
         help="sample into the trace, or read at each region's entry and exit (default: $UNCORE_MODE, or async)",
     )
+    parser.add_argument(
+        "--thread-events",
+        nargs="?",
+        const="",
+        metavar="EVENTS",
+        help="have Score-P count in each thread too, for exact shares (default: memory reads and the selected events)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -50,6 +57,10 @@ def run(arguments: argparse.Namespace) -> int:
         tell(MEANING)
     else:
         variables |= _scorep_variables(metrics or _METRICS_GUESSED)
+    if arguments.thread_events is not None:
+        from uncore_plugin.scorep.thread_metrics import thread_variables
+
+        variables |= thread_variables(request, arguments.thread_events, os.environ, tell)
 
     print(f'export LD_LIBRARY_PATH={shlex.quote(str(library))}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"')
     for name, value in variables.items():

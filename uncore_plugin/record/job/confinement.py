@@ -68,7 +68,7 @@ class Confinement:
         self._most = min(self._most, allocated or self._most)
         is_rank = self._launch is not None or "SLURM_STEP_ID" in environment
         has_node = is_rank and allocated is not None and allocated >= len(places)
-        self._matters = not has_node and any(lane.package is not None for lane in plan.lanes)
+        self._matters = not has_node and any(lane.package is not None for lane in plan.stored_lanes)
 
     def _count(self, cpus: Iterable[int]) -> int:
         return len({self._core_of[cpu] for cpu in cpus if cpu in self._core_of})

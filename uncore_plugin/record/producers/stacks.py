@@ -37,7 +37,7 @@ def _json_chunk(kind: ChunkKind, content: object) -> Chunk:
 
 class SampleProducer(Producer):
     """Follows the `target`, or else the threads of this process that are added. It must come after the producer of the
-    plan's counters, as the sampled series are the last lane."""
+    plan's counters, as the sampled series are the last lanes."""
 
     def __init__(self, plan: Plan, settings: SamplerSettings, target: Target | None = None) -> None:
         """Checks the settings, and keeps nothing open."""
@@ -120,14 +120,17 @@ class SampleProducer(Producer):
         with sampler.lock:
             news = {**self._changed_settings(), **sampler.places.take_news(), "nodes": tables.nodes}
             news["threads"] = sampler.tasks.take_news()
-            samples, rows, addresses = sampler.reader.take_samples(), sampler.totals.take_rows(), self._addresses()
+            samples, rows, addresses = (
+                sampler.reader.take_samples(),
+                [lane.take_rows() for lane in sampler.lanes],
+                self._addresses(),
+            )
             branches = [(*key, *tally) for key, tally in tables.branches.items()]
             tables.nodes, tables.branches = [], {}
         if self._settings.stacks and any(news.values()):
             yield _json_chunk(ChunkKind.STACK_DEFINITIONS, {key: value for key, value in news.items() if value})
         yield from (Chunk(ChunkKind.STACK_SAMPLES, thread, records) for thread, records in samples.by_thread())
-        if rows:
-            yield Chunk(ChunkKind.ROWS, len(self._plan.lanes), rows)
+        yield from (Chunk(ChunkKind.ROWS, lane, own) for lane, own in enumerate(rows, len(self._plan.lanes)) if own)
         if addresses:
             yield _json_chunk(ChunkKind.ADDRESSES, addresses)
         if branches or (is_last and self._settings.branches):
@@ -200,12 +203,7 @@ class SampleProducer(Producer):
         if self._settings.stacks and not is_blind:
             warnings += troubles.about_stacks(sampler, self._is_over and not (witness and witness.unseen_s))
             warnings += troubles.about_counts(sampler, self._is_over)
-        shares = tuple(
-            0.0 if is_blind else sampler.totals.coverage(each)
-            for each in sampler.generators.counts
-            if each.sampled.is_series
-        )
-        coverage = (*status.coverage, shares) if shares else status.coverage
+        coverage = (*status.coverage, *(lane.coverage(is_blind) for lane in sampler.lanes))
         return replace(status, coverage=coverage, warnings=(*status.warnings, *warnings))
 
     def _about_ranks(self) -> Iterator[str]:

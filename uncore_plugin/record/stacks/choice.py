@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin._words import listing
@@ -29,15 +30,15 @@ _MOST_COUNTS = 8
 """Each count takes about as many samples as time does."""
 
 
-def plan_with_samples(request: Request, settings: SamplerSettings, *, counts_in_threads: bool = False) -> Plan:
-    """A sampled series that follows the command is not counted a second time, unless a session `counts_in_threads`."""
+def plan_with_samples(request: Request, settings: SamplerSettings, *, in_session: bool = False) -> Plan:
+    """`in_session`, the selected series keep their counters, which regions and `read` need."""
     machine, selection, no_uncore = _selection(request)
     names = list(dict.fromkeys(split_events(settings.sample_on)))
     if BY_TIME_ONLY in (lowered := [name.lower() for name in names]) and len(names) > 1:
         raise UsageError(f"{BY_TIME_ONLY} turns sampling by count off, so it goes with no other event to sample on.")
     if settings.sample_on and not names:
         raise UsageError("the list of events to sample on is empty.")
-    chooser = _Chooser(machine, request, selection, no_uncore, counts_in_threads)
+    chooser = _Chooser(machine, request, selection, no_uncore, in_session)
     counts = [] if lowered == [BY_TIME_ONLY] else chooser.named(names) if names else chooser.by_default()
     if settings.period and not counts:
         cause = chooser.no_thread_events and f" The cores cannot count their memory reads: {chooser.no_thread_events}."
@@ -55,19 +56,23 @@ def plan_with_samples(request: Request, settings: SamplerSettings, *, counts_in_
     return replace(plan, sampled=tuple(counts), notes=tuple(notes))
 
 
+def why_no_memory(machine: Machine, event_dir: Path | None = None) -> str:
+    """Why this user cannot count the memory controllers, or nothing."""
+    try:
+        select(machine, (), ("memory",), event_dir=event_dir)
+    except MissingError as error:
+        return str(error).splitlines()[0].removeprefix("cannot measure memory: ").rstrip(".")
+    is_barred = perf_obstacle(machine.root, system_wide=True) is not None
+    return "the uncore needs kernel.perf_event_paranoid=0 or CAP_PERFMON" * is_barred
+
+
 def _selection(request: Request) -> tuple[Machine, Selection, str]:
     """The default is what this user can count. Also say why that lacks the memory, if it does."""
     if request.events or request.metrics or request.direct:
         return *resolve_request(request), ""
     machine = discover()
-    try:
-        select(machine, (), ("memory",), event_dir=request.event_dir)
-        no_uncore = ""
-    except MissingError as error:
-        no_uncore = str(error).splitlines()[0].removeprefix("cannot measure memory: ").rstrip(".")
+    no_uncore = why_no_memory(machine, request.event_dir)
     is_barred = perf_obstacle(machine.root, system_wide=True) is not None
-    if is_barred and not no_uncore:
-        no_uncore = "the uncore needs kernel.perf_event_paranoid=0 or CAP_PERFMON"
     try:
         machine, selection = resolve_request(request, machine)
     except MissingError:
@@ -116,10 +121,10 @@ def what_they_leave_out(events: ThreadEvents) -> str:
 
 class _Chooser:
     def __init__(
-        self, machine: Machine, request: Request, selection: Selection, no_uncore: str, counts_in_threads: bool
+        self, machine: Machine, request: Request, selection: Selection, no_uncore: str, in_session: bool
     ) -> None:
         self._machine, self._request, self._selection = machine, request, selection
-        self._no_uncore, self._counts_in_threads = no_uncore, counts_in_threads
+        self._no_uncore, self._in_session = no_uncore, in_session
         self.no_thread_events = ""
 
     def by_default(self) -> list[SampledCount]:
@@ -181,11 +186,13 @@ class _Chooser:
             yield series
 
     def _count(self, series: SeriesRequest) -> SampledCount:
-        """A core event is not polled beside its samples: that would take a counter more, and interrupt each core."""
+        """What is sampled is not also polled, which would interrupt each CPU at each tick. A core event then follows
+        the command, as a second counter on all CPUs would halve the time that each has."""
         scope, narrowed = series.events[0].scope, permitted(series, self._machine)
-        follows = scope.value in self._request.follow or (scope is Scope.CORE and not self._request.per_box)
-        is_series = series not in self._selection.series or (follows and not self._counts_in_threads)
-        return SampledCount(narrowed, is_series, is_narrowed=is_series and narrowed != series)
+        is_selected, follows = series in self._selection.series, scope.value in self._request.follow
+        is_series = not (is_selected and (self._in_session or (self._request.per_box and not follows)))
+        on_all_cpus = is_series and is_selected and scope is Scope.CPU and not follows
+        return SampledCount(narrowed, is_series, on_all_cpus, is_narrowed=is_series and narrowed != series)
 
 
 def _obstacle(series: SeriesRequest) -> str:

@@ -19,6 +19,7 @@ from uncore_plugin.record.stacks.following import Equipment
 from uncore_plugin.record.stacks.generators import CountGenerators, Generators
 from uncore_plugin.record.stacks.places import PlaceTable
 from uncore_plugin.record.stacks.rings import Rings, Site
+from uncore_plugin.record.stacks.sampled_series import SampledLane
 from uncore_plugin.record.stacks.subjects import Subjects
 from uncore_plugin.record.stacks.tasks import Tasks
 from uncore_plugin.record.stacks.totals import Totals
@@ -44,7 +45,8 @@ class Sampler:
         self.places = PlaceTable()
         self.tasks = Tasks(self.places, unwinds=generators.registers != 0, follows_children=follows_children)
         self.tables = SampleTables(self.tasks, MOST_NODES)
-        self.totals = Totals(plan, generators)
+        self.totals = Totals(generators)
+        self.lanes = [SampledLane(plan, *lane, self.totals) for lane in plan.sampled_lanes.items()]
         self.kept = [0] * len(generators.all)
         """By generator, its samples so far."""
         self.lock = threading.RLock()
@@ -54,7 +56,7 @@ class Sampler:
             SampleWorker(stack_walker() if generators.registers else None, generators.registers.bit_count())
             for _ in range(math.ceil(generators.samples_a_second(busy_cpus) / _SAMPLES_A_WORKER))
         ]
-        self.reader = SampleReader(self.tasks, self.tables, workers, self.totals.rows)
+        self.reader = SampleReader(self.tasks, self.tables, workers, [lane.rows for lane in self.lanes])
         stand_ins = {n for each in generators.counts if each.periods.is_software for n in each.numbers[-1]}
         for number, generator in enumerate(generators.all):
             self.reader.add_generator(generator.use, generator.contents, number in stand_ins)
@@ -73,6 +75,8 @@ class Sampler:
         self.reading = equipment.nothing
         """The latest."""
         cleanup.callback(self.subjects.close)
+        for lane in self.lanes:
+            lane.open(cleanup)
         relieving = self._start_thread(self.rings.keep_relieving)
         cleanup.callback(relieving.join)
         cleanup.callback(self.rings.stop_relieving)
@@ -138,13 +142,15 @@ class Sampler:
 
     def _take_reading(self, is_partial: bool = False) -> None:
         began = time.monotonic_ns()
-        self.reading = self.subjects.read()
+        self.reading, of_lanes = self.subjects.read(), [lane.read() for lane in self.lanes]
         now, interval = time.monotonic_ns(), self._plan.request.interval_ns
         self._take_batch(now)
-        self.totals.add(self.reading, now, was_paused=self._paused, is_partial=is_partial)
+        self.totals.add(self.reading, was_paused=self._paused)
+        for lane, raw in zip(self.lanes, of_lanes, strict=True):
+            lane.add(raw, now, was_paused=self._paused, is_partial=is_partial)
         self._origin = self._origin or now
         earliest = now + max(_BETWEEN_READINGS_NS, _REST_AFTER_READING * (now - began))
-        self._next_reading = earliest + (self._origin - earliest) % interval if self.totals.rows else earliest
+        self._next_reading = earliest + (self._origin - earliest) % interval if self.lanes else earliest
 
     def _take_batch(self, until: int) -> None:
         pairs = list(self.rings.pairs.values())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from itertools import count, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 
 from uncore_plugin._native.otf2_write import RowWriter
@@ -28,8 +28,11 @@ class TraceWriter:
         self._status = Status()
         self._metrics = Metrics()
         self._hotspots = Hotspots()
-        package_nodes = count(_HOST_NODE + 1)
-        self._nodes = [_HOST_NODE if layout.package is None else next(package_nodes) for layout in header.lanes]
+        packages = dict.fromkeys(layout.package for layout in header.lanes if layout.package is not None)
+        self._package_nodes = {package: node for node, package in enumerate(packages, _HOST_NODE + 1)}
+        self._nodes = [
+            _HOST_NODE if each.package is None else self._package_nodes[each.package] for each in header.lanes
+        ]
         self._classes = [
             Classes(self._metrics, layout.members, layout.package, (lane, self._nodes[lane]))
             for lane, layout in enumerate(header.lanes)
@@ -92,10 +95,11 @@ class TraceWriter:
         archive = self._archive
         archive.define("SystemTreeNode", _HOST_NODE, self._header.host, "node", UNDEFINED)
         archive.define("SystemTreeNodeDomain", _HOST_NODE, Domain.SHARED_MEMORY)
+        for package, node in self._package_nodes.items():
+            archive.define("SystemTreeNode", node, f"package {package}", "package", _HOST_NODE)
+            archive.define("SystemTreeNodeDomain", node, Domain.SOCKET)
         for lane, (layout, node) in enumerate(zip(self._header.lanes, self._nodes, strict=True)):
             name = "command" if layout.package is None else f"package {layout.package}"
-            if layout.package is not None:
-                archive.define("SystemTreeNode", node, name, "package", _HOST_NODE)
-                archive.define("SystemTreeNodeDomain", node, Domain.SOCKET)
+            name += ", sampled" * (node in self._nodes[:lane])
             archive.define("LocationGroup", lane, f"uncore-trace {name}", PROCESS_GROUP, node, UNDEFINED)
             archive.define("Location", lane, name, LocationType.METRIC, self._rows[lane].events, lane)
