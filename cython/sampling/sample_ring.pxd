@@ -1,6 +1,5 @@
 from libc.stdint cimport uint64_t
 
-from uncore_plugin._native.byte_buffer cimport ByteBuffer
 from uncore_plugin._native.mutex cimport pthread_mutex_t
 from uncore_plugin._native.perf_records cimport Word, perf_event_mmap_page
 
@@ -16,7 +15,8 @@ cdef class SampleRing:
     cdef pthread_mutex_t lock  # held for every cdef method
     cdef perf_event_mmap_page *control
     cdef char *data
-    cdef ByteBuffer backlog
+    cdef char *backlog  # mapped when it is first needed
+    cdef uint64_t backlog_used
     cdef uint64_t page, sample_bytes, most_backlog, backlog_start, consumed, scanned, overflows_told
     cdef Span spans[KEPT_OVERFLOWS]
     cdef readonly int descriptor
@@ -29,4 +29,5 @@ cdef class SampleRing:
     cdef bint relieve(self) noexcept nogil
     cdef void give_back(self) noexcept nogil
     cdef void shrink_backlog(self) noexcept nogil
+    cdef void unmap_backlog(self) noexcept nogil
     cdef bint was_full_at(self, uint64_t time) noexcept nogil

@@ -2,14 +2,15 @@
 
 cimport cython
 from libc.errno cimport errno
-from libc.stdlib cimport free
-from libc.string cimport memcpy, memmove, memset
-from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap
+from libc.string cimport memcpy, memmove
+from posix.mman cimport (
+    MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE, madvise,
+    mmap, munmap,
+)
 
-from uncore_plugin._native.byte_buffer cimport extend
 from uncore_plugin._native.mutex cimport pthread_mutex_init, pthread_mutex_lock, pthread_mutex_unlock
 from uncore_plugin._native.perf_records cimport MOST_RECORD_WORDS, time_of
-from uncore_plugin._native.system cimport load64, monotonic_ns, store64
+from uncore_plugin._native.system cimport load64, monotonic_ns, store64, wake_promptly
 
 import os
 
@@ -42,15 +43,13 @@ cdef class SampleRing:
         self.control, self.data = <perf_event_mmap_page *>memory, <char *>memory + self.page
         self.descriptor, self.size, self.sample_bytes, self.most_backlog = descriptor, size, sample_bytes, most_backlog
 
-    def __dealloc__(self):
-        free(self.backlog.data)
-
     def close(self):
         with nogil:
             pthread_mutex_lock(&self.lock)
             if self.control:
                 munmap(self.control, self.page + self.size)
             self.control = NULL
+            self.unmap_backlog()
             pthread_mutex_unlock(&self.lock)
 
     def watch_with(self, int poller):
@@ -81,7 +80,7 @@ cdef class SampleRing:
     cdef const Word *record_at(self, uint64_t position, Word *spare) noexcept nogil:
         """A record that wraps around the ring's end is put together in `spare`."""
         if position < self.control.data_tail:
-            return <const Word *>(self.backlog.data + (position - self.backlog_start))
+            return <const Word *>(self.backlog + (position - self.backlog_start))
         cdef uint64_t start = position & (self.size - 1)
         cdef const Word *record = <const Word *>(self.data + start)
         if start + record.header.size <= self.size:
@@ -109,14 +108,20 @@ cdef class SampleRing:
     cdef bint relieve(self) noexcept nogil:
         """If a fifth of the ring is taken, move its records to the backlog while that has room. Return if it is."""
         cdef uint64_t tail = self.control.data_tail, head = self.head()
-        cdef char *target
+        cdef void *memory
         if head - tail < self.size // 5:
             return False
-        if not self.backlog.used:
-            self.backlog_start = tail
-        target = extend(&self.backlog, head - tail) if self.backlog.used + head - tail <= self.most_backlog else NULL
-        if target:
-            self.copy_out(tail, head - tail, target)
+        if not self.backlog:
+            memory = mmap(
+                NULL, self.most_backlog, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
+            if memory != MAP_FAILED:  # with small pages, its own faults would make this slower than the program
+                madvise(memory, self.most_backlog, MADV_HUGEPAGE)
+                self.backlog = <char *>memory
+        if self.backlog != NULL and self.backlog_used + head - tail <= self.most_backlog:
+            if not self.backlog_used:
+                self.backlog_start = tail
+            self.copy_out(tail, head - tail, self.backlog + self.backlog_used)
+            self.backlog_used += head - tail
             self.release(head)
         return True
 
@@ -125,18 +130,22 @@ cdef class SampleRing:
         if self.consumed > self.control.data_tail:
             self.release(self.consumed)
         if self.consumed == self.control.data_tail:
-            self.backlog.used = 0
+            self.backlog_used = 0
 
     cdef void shrink_backlog(self) noexcept nogil:
         """For the end of a batch. Its memory goes back once a backlog's worth has passed without it."""
         cdef uint64_t done = self.consumed - self.backlog_start
-        if self.backlog.used:
-            self.backlog.used -= done
-            memmove(self.backlog.data, self.backlog.data + done, self.backlog.used)
+        if self.backlog_used:
+            self.backlog_used -= done
+            memmove(self.backlog, self.backlog + done, self.backlog_used)
             self.backlog_start = self.consumed
-        elif self.backlog.data and done > self.most_backlog + self.size:
-            free(self.backlog.data)
-            memset(&self.backlog, 0, sizeof(self.backlog))
+        elif self.backlog != NULL and done > self.most_backlog + self.size:
+            self.unmap_backlog()
+
+    cdef void unmap_backlog(self) noexcept nogil:
+        if self.backlog:
+            munmap(self.backlog, self.most_backlog)
+        self.backlog = NULL
 
     cdef bint was_full_at(self, uint64_t time) noexcept nogil:
         cdef int index
@@ -161,6 +170,7 @@ def keep_relieving(int poller, int stop, int bell):
     if epoll_ctl(poller, EPOLL_CTL_ADD, stop, events):
         raise OSError(errno, os.strerror(errno))
     with nogil:
+        wake_promptly()
         while not is_over:
             for index in range(epoll_wait(poller, events, WAKE_UPS, -1)):
                 if not events[index].data.ptr:

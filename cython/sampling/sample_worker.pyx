@@ -103,7 +103,7 @@ cdef class SampleWorker:
                     self.take(record, second)
                 taken += 1
             ring.give_back()
-            if ring.backlog.used:  # the ring fills meanwhile
+            if ring.backlog_used:  # the ring fills meanwhile
                 ring.relieve()
             is_done = ring.consumed == ring.scanned
             if is_done:

@@ -30,3 +30,18 @@ static inline void futex_wake(uint32_t *word) { syscall(SYS_futex, word, FUTEX_W
 static inline long raw_read(int descriptor, void *buffer, size_t size) {
     return syscall(SYS_read, descriptor, buffer, size);
 }
+
+/* Asks for the shortest time slice. From Linux 6.12 on, such a thread goes ahead of a busy one when it wakes. */
+static inline void wake_promptly(void) {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes;
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0 && attributes.policy == 0) {
+        attributes.runtime_ns = 100000;
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    }
+}

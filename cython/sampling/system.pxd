@@ -8,6 +8,7 @@ cdef extern from "system.h" nogil:
     uint64_t monotonic_ns()
     void futex_wait(uint32_t *word, uint32_t value, uint64_t deadline_ns)
     void futex_wake(uint32_t *word)
+    void wake_promptly()
     long raw_read(int descriptor, void *buffer, size_t size)
     long syscall(long number, ...)
 

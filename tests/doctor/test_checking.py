@@ -10,7 +10,7 @@ from support import uncore_trace
 def test_the_json_has_what_the_text_has():
     findings = json.loads(uncore_trace("doctor", "--json").stdout)["findings"]
     lines = [line.split()[0] for line in uncore_trace("doctor").stdout.splitlines() if not line.startswith(" ")]
-    assert [each["verdict"] for each in findings] == lines and findings[0]["topic"] == "cpu"
+    assert [each["verdict"] for each in findings] == lines and findings[0]["topic"] == "you can get"
 
 
 @pytest.mark.parametrize(

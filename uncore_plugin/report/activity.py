@@ -72,8 +72,9 @@ def _activity(results: Results, dimension: str) -> Activity:
             seconds[name] = seconds.get(name, 0.0) + own
         number = np.array([*(numbers.setdefault(name, len(numbers)) for name in grouping.names), -1], np.int32)
         for thread, segments in () if is_marked else rows.sampled.items():
-            both = (partial(calls, grouping, number, segments) for calls in (_running, _on_stack))
-            threads[rows.threads[thread].locations[-1]] = ThreadActivity(*both)
+            if len(segments.time) > 1:  # else it was sampled by count only
+                both = (partial(calls, grouping, number, segments) for calls in (_running, _on_stack))
+                threads[rows.threads[thread].locations[-1]] = ThreadActivity(*both)
     return Activity(dimension, data.region_names if is_marked else list(numbers), threads, seconds)
 
 

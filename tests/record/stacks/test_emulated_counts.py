@@ -74,7 +74,7 @@ def test_an_ordinary_user_in_a_cloud_gets_the_cores_own_counts(tmp_path, chip):
 def test_the_default_period_and_events_that_take_turns(tmp_path):
     many = ",".join(f"r{number:x}" for number in range(0x101, 0x107))
     script = f"""uncore-trace record -g -o plain -- ./traffic 1000 >plain.json
-        uncore-trace record -c 1009 -e {many} --sample-on thread_memory_read_bytes,{many} -o turns -- ./traffic 1000 >turns.json"""
+        uncore-trace record -c1009 --sample-on thread_memory_read_bytes,{many} -o turns -- ./traffic 1000 >turns.json"""
     boot(tmp_path, script, "--cpu", "haswell-ep", "--core-pmu", "--no-uncore")
     assert_bytes(tmp_path, "plain", "thread_memory_read_bytes", "read", 0.1)
     found = report(tmp_path / "turns")

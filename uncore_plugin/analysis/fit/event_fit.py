@@ -73,11 +73,18 @@ def fit_events(
     found = sorted(filter(None, (compare(each, threads, series) for each in sources)), key=lambda each: each.misfit)
     units = dict.fromkeys([float(info.scale), 1.0, *[_LINE_BYTES] * (info.unit == "B")])
     is_memory = is_ours and info.name in MEMORY_SERIES
-    for comparison in found:
-        name = comparison.events.name
-        if is_memory and name in THREAD_SERIES and _COUNTERPARTS.get(name) != info.name:
-            continue
-        if (unit := comparison.unit_among(list(units))) and _has_one_ratio(comparison, unit, threads, by_time):
+    alike = [
+        (comparison, unit)
+        for comparison in found
+        if not (
+            is_memory
+            and comparison.events.name in THREAD_SERIES
+            and _COUNTERPARTS.get(comparison.events.name) != info.name
+        )
+        if (unit := comparison.unit_among(list(units)))
+    ]
+    for comparison, unit in sorted(alike, key=lambda each: each[0].misfit + abs(_ratio(*each) / each[1] - 1)):
+        if _has_one_ratio(comparison, unit, threads, by_time):
             return _following(comparison, unit, threads)
     if info.unit in NO_TRAFFIC:
         return None

@@ -144,7 +144,7 @@ class SampleProducer(Producer):
 
     def _changed_settings(self) -> dict[str, Any]:
         sampler, generators = self.sampler, self.sampler.generators
-        numbers = [(each.sampled.series.name, number) for each in generators.counts for number in each.all_numbers]
+        numbers = [(each, number) for each in generators.counts for number in each.all_numbers]
         clock = generators.all[0]
         state = {
             "settings": {
@@ -152,9 +152,9 @@ class SampleProducer(Producer):
                 "event": clock.event.name,
                 "period_ns": clock.period,
                 "stack_bytes": clock.stack_bytes,
-                "counts": [(name, generators.weight(number)) for name, number in numbers],
+                "counts": [(each.sampled.series.name, generators.weight(number)) for each, number in numbers],
             },
-            "shares": [round(sampler.totals.shares[number], 3) for _, number in numbers],
+            "shares": [round(sampler.totals.scaled_from(each, number), 3) for each, number in numbers],
             "lost": troubles.lost_shares(sampler),
         }
         changed, self._told = {key: value for key, value in state.items() if value != self._told.get(key)}, state

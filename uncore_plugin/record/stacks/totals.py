@@ -50,6 +50,10 @@ class Totals:
         """Its latest total, with pauses."""
         return self._scaled[self.counts.index(count)]
 
+    def scaled_from(self, count: CountGenerators, number: int) -> float:
+        """The share of the time from which a generator's samples are scaled up. A software event's total is exact."""
+        return 1.0 if count.periods.is_software else self.shares[number] or 1.0
+
     def is_dead(self, count: CountGenerators) -> bool:
         """Every program reads some memory. If the threads' events say that it did not, they do not work."""
         memory = (self.scaled(each) for each in self.counts if each.sampled.is_thread_memory)

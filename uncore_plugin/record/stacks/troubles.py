@@ -23,12 +23,15 @@ def _was_throttled(sampler: Sampler, second: bool) -> bool:
 
 
 def lost_shares(sampler: Sampler) -> dict[str, float]:
-    """By name, the share of a count for which a full ring has left no sample."""
+    """By name, the share of a count that has no samples, as a ring was full or a thread left its CPUs."""
     shares, generators, totals = {}, sampler.generators, sampler.totals
     for each, counted in zip(generators.counts, totals.counted, strict=True):
         at_risk = each.numbers[-1] if each.periods.is_software else each.all_numbers  # that period stands in
-        if counted and any(lost_records(sampler, number) for number in at_risk):
-            sampled = sum(sampler.kept[n] * generators.weight(n) / (totals.shares[n] or 1) for n in each.all_numbers)
+        has_strayed = each.periods.is_software and totals.shares[0] < 1
+        if counted and (has_strayed or any(lost_records(sampler, number) for number in at_risk)):
+            sampled = sum(
+                sampler.kept[n] * generators.weight(n) / totals.scaled_from(each, n) for n in each.all_numbers
+            )
             shares[each.sampled.series.name] = round(max(0.0, 1 - sampled / counted), 4)
     return shares
 
@@ -65,7 +68,7 @@ def about_stacks(sampler: Sampler, expects_samples: bool) -> Iterator[str]:
 def about_counts(sampler: Sampler, is_over: bool) -> Iterator[str]:
     counts, totals = sampler.generators.counts, sampler.totals
     for name, share in lost_shares(sampler).items():
-        if share > _NOTABLE:
+        if share > _NOTABLE and 1 - totals.shares[0] <= _NOTABLE:
             yield (
                 f"The samples for {share:.0%} of {name} were lost to a full buffer, so that part counts for no "
                 "function. Give -c a longer period, or raise `ulimit -l`."
