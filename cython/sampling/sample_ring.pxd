@@ -12,7 +12,7 @@ ctypedef struct Span:
 cdef class SampleRing:
     # A position counts the bytes that the kernel has written. The backlog holds those from `backlog_start` up to the
     # ring's tail. Records before `consumed` are done with, and those before `scanned` are in the current batch.
-    cdef pthread_mutex_t lock  # held for every cdef method
+    cdef pthread_mutex_t lock  # held for every cdef method. Only the reader changes `consumed` and `scanned`
     cdef perf_event_mmap_page *control
     cdef char *data
     cdef char *backlog  # mapped when it is first needed

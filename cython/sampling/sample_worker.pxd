@@ -80,8 +80,10 @@ cdef class SampleWorker:
     cdef Step steps[MOST_FRAMES]
 
     cdef void drain(self, SampleRing ring, SampleRing second) noexcept nogil
-    cdef void take(self, const Word *words, SampleRing second) noexcept nogil
-    cdef int follow(self, const Word *words, uint64_t contents, CodeView view) noexcept nogil
+    cdef bint has_stack_copy(self, const Word *basic) noexcept nogil
+    cdef bint take(self, const Word *basic, const Word *record, SampleRing ring, bint is_in_ring,
+                   SampleRing second) noexcept nogil
+    cdef int follow(self, const Word *basic, const uint64_t *at, uint64_t contents, CodeView view) noexcept nogil
     cdef uint32_t number_of(self, int depth, bint in_kernel, uint32_t life) noexcept nogil
     cdef void add_branches(self, const uint64_t *stack, uint32_t life) noexcept nogil
     cdef KnownStack *slot_of(self, uint64_t hash) noexcept nogil

@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from uncore_plugin._native.byte_buffer cimport append
 from uncore_plugin._native.code_map cimport KERNEL, UNMAPPED, Code, code_at
@@ -11,14 +11,13 @@ from uncore_plugin._native.perf_records cimport (
     ADDRESS, BASIC_WORDS, CPU, EVENT_ID, IP, PERF_CONTEXT_MAX, PERF_RECORD_MISC_CPUMODE_MASK, PERF_RECORD_MISC_USER,
     PERF_RECORD_SAMPLE, PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_REGS_USER, PERF_SAMPLE_STACK_USER, TASK, TIME,
 )
-from uncore_plugin._native.system cimport allocate
+from uncore_plugin._native.system cimport allocate, finish_loads, load64
 
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void *address) nogil
 
 cdef enum:
     BRANCH_WORDS = 3  # from, to and flags
-    RECORDS_A_TURN = 16  # with the ring's lock held
     FIRST_SLOTS = 4096
     MOST_KNOWN = 1 << 20  # stacks. A worker that knows more forgets them all
     CACHE_LINE = 64
@@ -86,68 +85,91 @@ cdef class SampleWorker:
         return 0
 
     cdef void drain(self, SampleRing ring, SampleRing second) noexcept nogil:
-        """Take the ring's samples of this batch. `second` is the CPU's other ring if that has been drained, or None."""
-        cdef const Word *record
-        cdef int taken, line
-        cdef bint is_done = False
-        while not is_done:
-            pthread_mutex_lock(&ring.lock)
-            taken = 0
-            while ring.consumed < ring.scanned and taken < RECORDS_A_TURN:
-                record = ring.record_at(ring.consumed, self.spare)
-                ring.consumed += record.header.size
-                if record.header.size > USUAL_STACK_BYTES:  # another CPU wrote the next, so it is not in this one's cache
-                    for line in range(USUAL_STACK_BYTES // CACHE_LINE):
-                        prefetch(<const char *>record + record.header.size + line * CACHE_LINE)
-                if record.header.type == PERF_RECORD_SAMPLE:
-                    self.take(record, second)
-                taken += 1
-            ring.give_back()
-            if ring.backlog_used:  # the ring fills meanwhile
-                ring.relieve()
-            is_done = ring.consumed == ring.scanned
-            if is_done:
-                ring.shrink_backlog()
-            pthread_mutex_unlock(&ring.lock)
+        """Take the ring's samples of this batch. `second` is the CPU's other ring if that has been drained, or None.
 
-    cdef void take(self, const Word *words, SampleRing second) noexcept nogil:
-        cdef Py_ssize_t number = generator_of(self.batch, words[EVENT_ID].whole)
+        Unwinding can be slow, and the ring must be open to relief meanwhile. So a copy of a stack is read in place and
+        without the lock. If the ring was relieved before that is done, it is read again from the backlog.
+        """
+        cdef const Word *record
+        cdef Word basic[BASIC_WORDS]
+        cdef uint64_t size
+        cdef bint is_in_ring
+        cdef int line
+        while ring.consumed < ring.scanned:
+            pthread_mutex_lock(&ring.lock)
+            ring.give_back()
+            record = ring.record_at(ring.consumed, self.spare)
+            size = record.header.size
+            is_in_ring = record != self.spare and ring.consumed >= ring.control.data_tail
+            memcpy(basic, record, min(size, sizeof(basic)))
+            if is_in_ring and not self.has_stack_copy(basic):
+                record, is_in_ring = <const Word *>memcpy(self.spare, record, size), False
+            pthread_mutex_unlock(&ring.lock)
+            # Another CPU has written the next record, so it is not in this one's cache.
+            for line in range(USUAL_STACK_BYTES // CACHE_LINE if is_in_ring else 0):
+                prefetch(<const char *>record + size + line * CACHE_LINE)
+            if basic.header.type != PERF_RECORD_SAMPLE or self.take(basic, record, ring, is_in_ring, second):
+                ring.consumed += size
+        pthread_mutex_lock(&ring.lock)
+        ring.give_back()
+        ring.shrink_backlog()
+        pthread_mutex_unlock(&ring.lock)
+
+    cdef bint has_stack_copy(self, const Word *basic) noexcept nogil:
+        cdef Py_ssize_t number = -1
+        if basic.header.type == PERF_RECORD_SAMPLE:
+            number = generator_of(self.batch, basic[EVENT_ID].whole)
+        return number >= 0 and self.batch.generators[number].contents & PERF_SAMPLE_STACK_USER != 0
+
+    cdef bint take(self, const Word *basic, const Word *record, SampleRing ring, bint is_in_ring,
+                   SampleRing second) noexcept nogil:
+        """`basic` is a copy of the record's first words. Return False if the kernel may have written over the record,
+        which can happen only while it `is_in_ring`."""
+        cdef Py_ssize_t number = generator_of(self.batch, basic[EVENT_ID].whole)
         if number < 0:
-            return
+            return True
         cdef const Generator *generator = &self.batch.generators[number]
-        cdef uint64_t time = words[TIME].whole, address = words[IP].whole
+        cdef uint64_t time = basic[TIME].whole, address = basic[IP].whole
         if time >= generator.until:
             self.tallies[number].late += 1
-            return
+            return True
         if time < generator.since and not (generator.stands_in and second is not None and second.was_full_at(time)):
-            return
-        self.tallies[number].kept += 1
-        if self.batch.paused:
-            return
-        cdef uint32_t index = life_of(self.batch, words[TASK].task.tid, time)
+            return True
+        cdef uint32_t index = life_of(self.batch, basic[TASK].task.tid, time)
         cdef const Life *life = &self.batch.lives[index]
         cdef Sample sample
         cdef Hit hit
-        if generator.use == STACKS:
-            sample.record.node = self.number_of(
-                self.follow(words, generator.contents, life.view), is_in_kernel(words), index)
-            sample.record.time, sample.record.cpu, sample.record.generator = time, words[CPU].cpu, number
+        cdef int depth
+        if self.batch.paused:
+            pass
+        elif generator.use == STACKS:
+            depth = self.follow(basic, &record[BASIC_WORDS].whole, generator.contents, life.view)
+            finish_loads()
+            if is_in_ring and load64(<uint64_t *>&ring.control.data_tail) > ring.consumed:
+                return False
+            sample.record.node = self.number_of(depth, is_in_kernel(basic), index)
+            sample.record.time, sample.record.cpu, sample.record.generator = time, basic[CPU].cpu, number
             sample.thread = life.thread
             append(&self.samples, &sample, sizeof(sample))
         elif generator.use == ADDRESSES:
-            hit = Hit(place_of(code_at(life.view, address, NULL), address), address, words[ADDRESS].whole, index)
-            if is_in_kernel(words):
+            hit = Hit(place_of(code_at(life.view, address, NULL), address), address, basic[ADDRESS].whole, index)
+            if is_in_kernel(basic):
                 hit.place = Place(address, KERNEL)
             append(&self.hits, &hit, sizeof(hit))
         else:
-            self.add_branches(&words[BASIC_WORDS].whole, index)
+            self.add_branches(&record[BASIC_WORDS].whole, index)
+        self.tallies[number].kept += 1
+        return True
 
-    cdef int follow(self, const Word *words, uint64_t contents, CodeView view) noexcept nogil:
-        """Put the sample's stack into `steps`, and return its depth. Only the innermost can be outside all code."""
-        cdef const uint64_t *at = &words[BASIC_WORDS].whole
+    cdef int follow(self, const Word *basic, const uint64_t *at, uint64_t contents, CodeView view) noexcept nogil:
+        """Put the sample's stack into `steps`, and return its depth. Only the innermost can be outside all code.
+
+        The words `at` follow the basic ones. If they hold a copy of the stack, they may be anything by now.
+        """
+        cdef uint64_t room
         cdef const uint64_t *chain = NULL
         cdef const uint64_t *stack
-        cdef uint64_t caller, address = words[IP].whole, count = 0
+        cdef uint64_t caller, address = basic[IP].whole, count = 0
         cdef int depth = 1
         if contents & PERF_SAMPLE_CALLCHAIN:
             chain, count = at + 1, at[0]
@@ -155,13 +177,16 @@ cdef class SampleWorker:
             while count and chain[0] >= PERF_CONTEXT_MAX:  # says whose addresses follow
                 chain, count = chain + 1, count - 1
         # The registers come after their ABI, unless that is 0. The stack comes between its room and its length.
-        if contents & PERF_SAMPLE_STACK_USER and at[0]:
+        cdef bint has_registers = basic.header.size >= 8 * (BASIC_WORDS + 2 + self.register_count)
+        if contents & PERF_SAMPLE_STACK_USER and has_registers and at[0]:
             stack = at + 1 + self.register_count
-            count = min(stack[0], stack[1 + stack[0] // 8]) if stack[0] else 0
+            room = basic.header.size - 8 * (BASIC_WORDS + 1 + self.register_count + 1)
+            room = min(stack[0], room - min(room, 8)) // 8 * 8
+            count = min(room, stack[1 + room // 8]) if room else 0
             return self.walker.unwind(view, at + 1, <const char *>(stack + 1), count, self.steps)
         if count:
             address, chain, count = chain[0], chain + 1, count - 1
-        elif is_in_kernel(words):
+        elif is_in_kernel(basic):
             return 0
         cdef const Code *code = code_at(view, address, NULL)
         self.steps[0] = Step(address, code)

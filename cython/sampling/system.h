@@ -9,6 +9,7 @@
 
 #define load_acquire(address) __atomic_load_n(address, __ATOMIC_ACQUIRE)
 #define store_release(address, value) __atomic_store_n(address, value, __ATOMIC_RELEASE)
+#define finish_loads() __atomic_thread_fence(__ATOMIC_ACQUIRE)
 #define take_next(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
 
 static inline uint64_t monotonic_ns(void) {

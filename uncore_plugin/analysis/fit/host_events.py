@@ -26,6 +26,8 @@ class EventShare(NamedTuple):
     model: EventModel
     of_threads: Floats
     """By thread, the part of its amount that the series has."""
+    elsewhere: float = 0.0
+    """The share of the model's amount that went to a package on which its thread did not run, as far as that shows."""
 
 
 def fit_host_events(
@@ -62,9 +64,11 @@ def _fit_pool(
         return {}
     places = {place: own for place, found in parts.items() if (own := sum_of(found))}
     of_threads = sums_by(design.rows.thread, model.amounts(), len(threads))
-    shares = _among_packages(data, design, places, of_threads, model.total)
+    shares, elsewhere = _among_packages(data, design, places, of_threads, model.total)
     return {
-        index: EventShare(model, shares[place] * Windows.of(data.series[index]).amount.sum() / (own.amount.sum() or 1))
+        index: EventShare(
+            model, shares[place] * Windows.of(data.series[index]).amount.sum() / (own.amount.sum() or 1), elsewhere
+        )
         for place, own in places.items()
         for index in pool[place]
     }
@@ -72,10 +76,13 @@ def _fit_pool(
 
 def _among_packages(
     data: TraceData, design: Design, places: Mapping[Place, Windows], amounts: Floats, total: float
-) -> dict[Place, Floats]:
-    """A thread's amount is on the package where it ran, as far as that has so much. The rest went to the others."""
+) -> tuple[dict[Place, Floats], float]:
+    """A thread's amount is on the package where it ran, as far as that has so much. The rest went to the others.
+
+    Also return the share of that rest.
+    """
     if len(places) == 1:
-        return dict.fromkeys(places, np.ones(len(amounts)))
+        return dict.fromkeys(places, np.ones(len(amounts))), 0.0
     packages = {place.package or 0: windows for place, windows in places.items()}
     known = [known_shares(thread, data.packages_of_threads) for thread in design.rows.threads]
     if all(each or not amount for each, amount in zip(known, amounts, strict=True)):
@@ -89,4 +96,4 @@ def _among_packages(
     stays = ran * np.minimum(np.divide(has, caused, out=np.ones(len(has)), where=caused > 0), 1)[:, None]
     room = np.maximum(has - caused, 0)
     shares = stays + np.outer(room / (room.sum() or 1), np.maximum(1 - stays.sum(axis=0), 0))
-    return dict(zip(places, shares, strict=True))
+    return dict(zip(places, shares, strict=True)), float(np.maximum(caused - has, 0).sum() / total)

@@ -132,6 +132,7 @@ class HostResults:
             breakdowns = [self._breakdown(grouping, query.fitted) for grouping in groupings]
             findings, (work, about_work) = self._findings(query.fitted), self._work(query)
         models = self.profile.models if query.fitted and groupings else {}
+        shares = self.profile.event_shares if query.fitted and groupings else {}
         infos = self.profile.data.infos
         warnings = [
             *series.bound[1],
@@ -141,6 +142,7 @@ class HostResults:
             *about_work,
             *(series.data.stacks.notes if series.data.stacks else ()),
             *cautions.about_foreign_bursts({infos[i].label: m.foreign_share for i, m in models.items() if m.foreign}),
+            *cautions.about_remote_traffic({infos[i].name: each.elsewhere for i, each in shares.items()}),
             *self._divided[1],
         ]
         return HostSummary(

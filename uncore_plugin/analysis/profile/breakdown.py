@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from uncore_plugin.analysis.evidence.columns import FEWEST_SAMPLES
-from uncore_plugin.analysis.fit.host_fit import peak_rate
 from uncore_plugin.analysis.fit.parallel import in_parallel
 from uncore_plugin.analysis.profile.estimates import Estimates, Estimator
 from uncore_plugin.analysis.profile.presence import Presence, WhileActive
@@ -113,8 +112,7 @@ def _rows_of(
             rate[:] = whole_rate if info.averaged else _ratios(inclusive, estimate_s)
             if estimates.basis == EVENTS and grouping.clock == CPU:
                 # The count and the time come from different samples, and those of time may be too few to divide by.
-                is_brief = estimate_s < FEWEST_SAMPLES * grouping.rows.period_s
-                rate[is_brief | (rate > peak_rate(series))] = np.nan
+                rate[estimate_s < FEWEST_SAMPLES * grouping.rows.period_s] = np.nan
     amounts = inclusive.copy()
     if estimates and estimates.seconds and series.kind == "gauge":
         exclusive[:], inclusive[:] = map(_ratios, estimates.amount, estimates.seconds)

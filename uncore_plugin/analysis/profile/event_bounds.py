@@ -31,7 +31,7 @@ def event_margins(model: EventModel, grouping: Grouping) -> tuple[Floats, Floats
     less = np.hypot(less, chance) + model.spread * amounts
     more = (np.hypot(more, np.hypot(chance, unseen)) + model.spread * (own - amounts) + model.unplaced) * ran
     # What no row has is known as well as the sum of the rows is.
-    less[-1] += model.unplaced
+    less[-1] += model.unplaced + period * len(model.events.of(model.threads))
     more[-1] = np.hypot(more[-1], period) + model.spread * own
     return amounts, less, more
 

@@ -11,6 +11,8 @@ from uncore_plugin.analysis.series.totals import Sums
 from uncore_plugin.analysis.summary.records import SeriesSummary
 from uncore_plugin.trace.read.series_info import Mode
 
+_NOTABLE = 0.05
+
 
 def about_series(
     series: Sequence[SeriesData], summaries: Sequence[SeriesSummary], sums: Sequence[Sums]
@@ -76,4 +78,12 @@ def about_foreign_bursts(shares: Mapping[str, float]) -> Iterator[str]:
         yield (
             f"Up to {max(shares.values()):.0%} of {listing(list(shares), 4)} came in bursts that ignore what the "
             "threads did, as another program's would. That is booked on no region."
+        )
+
+
+def about_remote_traffic(shares: Mapping[str, float]) -> Iterator[str]:
+    if notable := {name: share for name, share in shares.items() if share > _NOTABLE}:
+        yield (
+            f"Up to {max(notable.values()):.0%} of {listing(list(notable), 4)} went to a package that its thread did "
+            "not run on. Which code that was is unknown, so trust a row's sum over packages, and not its parts."
         )

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from uncore_plugin.analysis.summary.records import Keys, RegionRow, RegionTime, SeriesSummary
+from uncore_plugin.analysis.summary.records import EVENTS, Keys, RegionRow, RegionTime, SeriesSummary
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +69,8 @@ def combine(rows: Sequence[RegionRow], calls: int, total: float, averaged: bool)
     add = _weighted if averaged else _summed
     are_threads = bool(rows[0].location) and rows[0].package is None
     exclusive, inclusive, rate = add(rows, "exclusive"), add(rows, "inclusive"), add(rows, "estimate_rate")
+    if any(row.inclusive and row.estimate_rate is None and row.basis == EVENTS for row in rows):
+        rate = None  # the rest would pass for the whole
     seconds = [row.inclusive / row.estimate_rate for row in rows if row.inclusive and row.estimate_rate]
     if are_threads and not averaged and inclusive and seconds:
         rate = inclusive / max(seconds)  # their counts in one call add up, over the time of the one that took longest

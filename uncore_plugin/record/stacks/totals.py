@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from uncore_plugin.record.stacks.following import Reading
 from uncore_plugin.record.stacks.generators import CountGenerators, Generators
 
-_WHOLE = 0.999
-"""An event that ran for this share of the CPU time lacks only the moments in which its period was switched."""
+_WHOLE = 0.99
+"""An event that ran for this share of the CPU time has not taken turns. It lacks only moments of switching."""
 
 
 def _share(running_ns: int, cpu_ns: int) -> float:
