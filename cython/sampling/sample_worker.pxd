@@ -20,7 +20,7 @@ ctypedef struct Generator:  # one event with one period, on whatever CPUs and ta
     Use use
     uint64_t contents  # its sample_type
     uint64_t since, until  # the samples of other times are dropped
-    bint stands_in  # but not those of a time in which the CPU's second ring was full
+    uint64_t stands_in_since  # from then on, those before `since` are kept while the CPU's second ring is full
 
 ctypedef struct EventId:
     uint64_t id

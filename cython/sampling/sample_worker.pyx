@@ -133,7 +133,7 @@ cdef class SampleWorker:
         if time >= generator.until:
             self.tallies[number].late += 1
             return True
-        if time < generator.since and not (generator.stands_in and second is not None and second.was_full_at(time)):
+        if time < generator.since and (time < generator.stands_in_since or second is None or not second.was_full_at(time)):
             return True
         cdef uint32_t index = life_of(self.batch, basic[TASK].task.tid, time)
         cdef const Life *life = &self.batch.lives[index]

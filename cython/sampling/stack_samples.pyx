@@ -102,8 +102,8 @@ cdef class SampleReader:
             raise MemoryError
         return 0
 
-    def add_generator(self, Use use, uint64_t contents, bint stands_in=False):
-        cdef Generator generator = Generator(use, contents, 0, UINT64_MAX, stands_in)
+    def add_generator(self, Use use, uint64_t contents):
+        cdef Generator generator = Generator(use, contents, 0, UINT64_MAX, UINT64_MAX)
         if self.generators.used == MOST_GENERATORS * sizeof(Generator):
             raise OverflowError("too many sampling events")
         append(&self.generators, &generator, sizeof(generator))
@@ -115,6 +115,10 @@ cdef class SampleReader:
         if since is not None:
             (<Generator *>self.generators.data)[generator].since = since
         (<Generator *>self.generators.data)[generator].until = until
+
+    def stand_in(self, size_t generator, uint64_t since):
+        assert generator < self.generators.used // sizeof(Generator)
+        (<Generator *>self.generators.data)[generator].stands_in_since = since
 
     def add_event(self, uint64_t id, uint32_t generator):
         cdef EventId entry = EventId(id, generator)

@@ -9,11 +9,14 @@ class SampleReader:
     def __init__(
         self, tasks: object, tables: SampleTables, workers: list[SampleWorker], lanes: list[SampledRows]
     ) -> None: ...
-    def add_generator(self, use: Use, contents: int, stands_in: bool = False) -> int:
-        """Return its number. If it `stands_in`, its early samples are kept for when a second ring was full."""
+    def add_generator(self, use: Use, contents: int) -> int:
+        """Return its number."""
 
     def keep(self, generator: int, since: int | None, until: int) -> None:
         """Keep only the generator's samples of that time. At first all are kept. None leaves `since` as it is."""
+
+    def stand_in(self, generator: int, since: int) -> None:
+        """From that time on, keep those of its early samples that were taken while the CPU's second ring was full."""
 
     def add_event(self, id: int, generator: int) -> None:
         """`id` is the kernel's, and higher than all before."""

@@ -115,23 +115,25 @@ def test_a_pause_is_left_out_of_the_series_and_the_samples(tmp_path):
     assert sum(summed(found["regions"], "estimate").values()) == approx(found["series"][0]["total"], abs=20)
 
 
-def test_where_the_ring_overflows_the_longest_period_stands_in(tmp_path):
-    """The recorder is stopped while the program makes far more faults than the ring has room for."""
+def test_where_the_ring_overflows_smaller_or_rarer_samples_stand_in(tmp_path):
+    """The recorder is stopped while the program makes far more faults than the ring has room for: once while each
+    fault is sampled, and once when the period has grown."""
     program = "import mmap, os, signal, time\n"
-    program += "time.sleep(0.2); os.kill(os.getppid(), signal.SIGSTOP)\n"
-    program += "for _ in range(60): mmap.mmap(-1, 4096 * 1000)[::4096] = bytes(1000)\n"
-    program += "os.kill(os.getppid(), signal.SIGCONT)"
+    program += "for thousands in 50, 200:\n"
+    program += "    time.sleep(0.3); os.kill(os.getppid(), signal.SIGSTOP)\n"
+    program += "    for _ in range(thousands): mmap.mmap(-1, 4096 * 1000)[::4096] = bytes(1000)\n"
+    program += "    os.kill(os.getppid(), signal.SIGCONT)"
     sample(tmp_path, sys.executable, "-S", "-c", program, flags=("--call-graph", "dwarf"))
     by_count = {period: count for (_, mode, period), count in as_otf2_prints(tmp_path).items() if mode == "COUNT"}
-    total = report(tmp_path)["series"][0]["total"]
-    assert by_count[1] < total / 4 and sum(period * count for period, count in by_count.items()) == approx(
-        total, rel=0.03
-    )
+    found = report(tmp_path)
+    total = found["series"][0]["total"]
+    assert by_count[1] > 50_000 and by_count[23] < 200_000 / 23 / 2 and "no room for whole" in str(found["warnings"])
+    assert sum(period * count for period, count in by_count.items()) == approx(total, rel=0.01)
 
 
 def test_lost_samples_of_a_fixed_period_widen_the_bounds(tmp_path):
-    script = f"sleep 0.2; kill -STOP $PPID; {built(FAULTS)} 0.3; kill -CONT $PPID"
-    truth = json.loads(sample(tmp_path, "sh", "-c", script, flags=("--call-graph", "dwarf", "-c", "1")).stdout)
+    script = f"sleep 0.2; kill -STOP $PPID; {built(FAULTS)} 2; kill -CONT $PPID"
+    truth = json.loads(sample(tmp_path, "sh", "-c", script, flags=("-g", "-c", "1")).stdout)
     found = report(tmp_path)
     assert summed(found["regions"], "estimate")["heavy"] < truth["heavy"] / 2
     assert summed(found["regions"], "estimate_high")["heavy"] >= truth["heavy"]

@@ -152,6 +152,7 @@ class SampleProducer(Producer):
                 "event": clock.event.name,
                 "period_ns": clock.period,
                 "stack_bytes": clock.stack_bytes,
+                "lacks_room": troubles.lacks_room_for_stacks(sampler),
                 "counts": [(each.sampled.series.name, generators.weight(number)) for each, number in numbers],
             },
             "shares": [round(sampler.totals.scaled_from(each, number), 3) for each, number in numbers],

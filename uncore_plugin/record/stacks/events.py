@@ -21,8 +21,9 @@ BASIC_CONTENTS = _IP | _TID | _TIME | _ADDRESS | _CPU | _EVENT_ID
 _CALLCHAIN, _BRANCH_STACK, _REGS_USER, _STACK_USER = 1 << 5, 1 << 11, 1 << 12, 1 << 13
 _USER_BRANCHES_WITH_TYPES = 1 | 1 << 3 | 1 << 16
 _BASIC_BYTES, _USUAL_CHAIN_BYTES, _BRANCH_BYTES = 56, 456, 1024
+_WAKE_UP_S, _LEAST_STACK_BYTES = 0.01, 256
 
-_ATTRIBUTES = struct.Struct("=IIQQQQQIIQQQQIi")  # perf_event_attr up to clockid
+_ATTRIBUTES = struct.Struct("=IIQQQQQIIQQQQIi12xH2x")  # perf_event_attr up to sample_max_stack
 _DISABLED, _INHERIT, _EXCLUDE_USER, _EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1, 1 << 1, 1 << 4, 1 << 5, 1 << 6
 _PER_SECOND, _ENABLE_ON_EXEC, _WATERMARK, _SAMPLE_ID_ALL = 1 << 10, 1 << 12, 1 << 14, 1 << 18
 _NO_KERNEL_CHAIN, _USE_CLOCK, _BUILD_IDS = 1 << 21, 1 << 25, 1 << 34
@@ -45,6 +46,9 @@ class Generator(NamedTuple):
     stack_bytes: int = 0
     in_second_ring: bool = False
     """It can come in floods, which must not crowd out other records."""
+    without_callers: bool = False
+    most_a_second: int = 0
+    """Of a busy CPU, if its period is fixed and nothing stands in for lost samples."""
 
     @property
     def contents(self) -> int:
@@ -59,6 +63,12 @@ class Generator(NamedTuple):
         if self.use != Use.STACKS:
             return _BASIC_BYTES + _BRANCH_BYTES * (self.use == Use.BRANCHES)
         return _BASIC_BYTES + _USUAL_CHAIN_BYTES + self.stack_bytes
+
+    def fitted_to(self, ring_bytes: int) -> Generator:
+        """With so much of the stack as lets a ring hold the samples that come until its reader has woken up."""
+        room = int(ring_bytes / (_WAKE_UP_S * self.most_a_second)) if self.most_a_second else self.sample_bytes
+        stack_bytes = max(_LEAST_STACK_BYTES, (room - _BASIC_BYTES - _USUAL_CHAIN_BYTES) // 8 * 8)
+        return self._replace(stack_bytes=min(self.stack_bytes, stack_bytes))
 
     @property
     def branch_filter(self) -> int:
@@ -89,7 +99,7 @@ def _open(generator: Generator, task: int, cpu: int, flags: int, read_format: in
     attributes = _ATTRIBUTES.pack(
         generator.perf_type, _ATTRIBUTES.size, event.config, generator.period, generator.contents, read_format, flags,
         watermark, 0, event.config1, event.config2, generator.branch_filter, generator.registers,
-        generator.stack_bytes, time.CLOCK_MONOTONIC,
+        generator.stack_bytes, time.CLOCK_MONOTONIC, generator.without_callers,
     )  # fmt: skip
     return perf_event_open(attributes, task, cpu, -1)
 

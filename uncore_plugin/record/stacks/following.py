@@ -99,7 +99,7 @@ class Followed:
         self, task: int, sites: Collection[Site], from_exec: bool, undo: ExitStack
     ) -> list[tuple[int, int]]:
         equipment, opened = self._equipment, []
-        for number, generator in enumerate(equipment.generators.all):
+        for number, generator in enumerate(map(equipment.rings.fit, equipment.generators.all)):
             starts = from_exec and equipment.generators.is_on(number)
             for site in sites:
                 try:

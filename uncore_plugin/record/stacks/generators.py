@@ -35,10 +35,17 @@ class CountGenerators(NamedTuple):
     periods: Periods
     numbers: list[list[int]]
     """The generators, by step of `periods` and by event."""
+    spares: list[int]
+    """By event. They repeat a software event's shortest period without the copy of the stack, which makes a flood
+    of them fit a small ring. Their samples stand in for those that were lost."""
 
     @property
     def all_numbers(self) -> list[int]:
-        return [number for step in self.numbers for number in step]
+        return [number for step in (*self.numbers, self.spares) for number in step]
+
+    def stand_ins(self, step: int) -> list[int]:
+        """The generators whose samples replace those of a step that were lost."""
+        return (step == 0 and self.spares) or (self.numbers[-1] if self.periods.is_software else [])
 
 
 class Generators:
@@ -99,10 +106,16 @@ class Generators:
                     perf_type=perf_type_of(event, self._machine),
                     period=period if periods.is_fixed else period // event.weight | 1,
                     in_second_ring=periods.is_fixed or period != periods.periods[-1],
+                    most_a_second=periods.most_a_second // period * (periods.is_fixed and not periods.is_software),
                 )
                 for event in count.series.events
             ]
-        return CountGenerators(count, periods, numbers)
+        spares = [
+            self.all[number]._replace(registers=0, stack_bytes=0, in_second_ring=False, without_callers=True)
+            for number in (numbers[0] if periods.is_software and clock.stack_bytes else ())
+        ]
+        self.all += spares
+        return CountGenerators(count, periods, numbers, list(range(len(self.all) - len(spares), len(self.all))))
 
     def _add_branches(self) -> int:
         try:
@@ -127,7 +140,10 @@ class Generators:
     def is_on(self, number: int) -> bool:
         """Whether the generator's events are enabled now."""
         steps = (
-            each.periods.is_on(step) for each in self.counts for step, own in enumerate(each.numbers) if number in own
+            each.periods.is_on(step)
+            for each in self.counts
+            for step, own in (*enumerate(each.numbers), (0, each.spares))
+            if number in own
         )
         return next(steps, True)
 

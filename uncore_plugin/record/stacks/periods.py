@@ -29,13 +29,14 @@ class _Ladder(NamedTuple):
     """The shortest that may be used before the program's rate is known."""
     allowances: tuple[int, int]
     """The samples that the shortest period, and that each other, may take beyond the long-run rate."""
+    most_a_second: int
+    """About so many events can a core cause."""
 
 
-_SOFTWARE = _Ladder((509, 1, 23), 1, (40_000, 10_000))
-"""A thread causes at most about two million page faults a second. A program with few gets each of them sampled."""
-_MEMORY_LINES = _Ladder((50_021, 400_009, 6_257, 787), 6_257, (2_000, 2_000))
-"""At 10 GB/s, a core reads 156 million lines a second."""
-_ANY_CORE_EVENT = _Ladder((1_250_003, 20_000_003, 78_137, 4_889, 307), 1_250_003, (2_000, 2_000))
+_SOFTWARE = _Ladder((509, 1, 23), 1, (40_000, 10_000), 2_000_000)
+"""A program with few page faults gets each of them sampled."""
+_MEMORY_LINES = _Ladder((50_021, 400_009, 6_257, 787), 6_257, (2_000, 2_000), 10**10 // 64)
+_ANY_CORE_EVENT = _Ladder((1_250_003, 20_000_003, 78_137, 4_889, 307), 1_250_003, (2_000, 2_000), 10**9)
 
 
 class Periods:
@@ -49,6 +50,7 @@ class Periods:
         most = max(2, _MOST_EVENTS_A_THREAD // (copies * len(count.series.events)))
         self.periods: Sequence[int] = [fixed] if fixed else sorted(ladder.periods[:most])
         self.is_fixed = bool(fixed)
+        self.most_a_second = ladder.most_a_second
         self.current = next((step for step, period in enumerate(self.periods) if period >= ladder.first), 0)
         self._lowest = 0
         """A period that was too short once is not used again."""
@@ -62,12 +64,13 @@ class Periods:
     def is_on(self, step: int) -> bool:
         return step >= self.current if self.is_software else step == self.current
 
-    def update(self, samples: int, time_samples: int) -> bool:
+    def update(self, samples: int, time_samples: int, *, has_overflowed: bool = False) -> bool:
         """Take in a batch's samples of both kinds. Return whether another period is in use now."""
         self._credit = min(self._credit + _SAMPLES_A_TIME_SAMPLE * time_samples - samples, self._allowance)
         self._samples += samples
         self._time_samples += time_samples
-        if self._credit < 0 and self.current + 1 < len(self.periods):
+        is_too_short = self._credit < 0 or (has_overflowed and not self.is_software)
+        if is_too_short and self.current + 1 < len(self.periods):
             self.current = self._lowest = self.current + 1
         elif self.current > self._lowest and self._time_samples >= _TIME_SAMPLES_TO_JUDGE:
             at_shorter = (self._samples + 1) * self.periods[self.current] / self.periods[self.current - 1]

@@ -104,6 +104,9 @@ class Rings:
         first, second = self.pairs[site]
         return (second if second and generator.in_second_ring else first).descriptor
 
+    def fit(self, generator: Generator) -> Generator:
+        return generator.fitted_to(self._size)
+
     @property
     def capacity_s(self) -> float:
         """For how long a busy CPU's samples fit."""

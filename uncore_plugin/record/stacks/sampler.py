@@ -57,12 +57,13 @@ class Sampler:
             for _ in range(math.ceil(generators.samples_a_second(busy_cpus) / _SAMPLES_A_WORKER))
         ]
         self.reader = SampleReader(self.tasks, self.tables, workers, [lane.rows for lane in self.lanes])
-        stand_ins = {n for each in generators.counts if each.periods.is_software for n in each.numbers[-1]}
-        for number, generator in enumerate(generators.all):
-            self.reader.add_generator(generator.use, generator.contents, number in stand_ins)
+        for generator in generators.all:
+            self.reader.add_generator(generator.use, generator.contents)
         for each in generators.counts:
-            for number in (n for step in each.numbers[each.periods.current + 1 :] for n in step):
+            for number in (n for step in (*each.numbers[each.periods.current + 1 :], each.spares) for n in step):
                 self.reader.keep(number, _NEVER, _NEVER if each.periods.is_software else 0)
+            for number in each.stand_ins(0):
+                self.reader.stand_in(number, 0)
         self._paused, self._is_ending = True, False
         self._longest_wait_s = _LONGEST_WAIT_S
         self._origin = self._next_reading = 0
@@ -163,12 +164,13 @@ class Sampler:
         if self._is_ending:
             return
         self.subjects.widen()
+        has_overflowed = sum(second.take_overflow() for _, second in pairs if second) > 0
         for each in self.generators.counts:
             # A rank that was about to execute its program at a switch, or a thread being made, has missed it.
             self.subjects.switch([number for number in each.all_numbers if tallies[number][1]])
             before, samples = each.periods.current, sum(self._amount(each, n, tallies[n][0]) for n in each.all_numbers)
-            if each.periods.update(round(samples), tallies[0][0]):
-                self._switch(each, each.numbers[before], each.numbers[each.periods.current])
+            if each.periods.update(round(samples), tallies[0][0], has_overflowed=has_overflowed):
+                self._switch(each, before)
 
     def _amount(self, count: CountGenerators, number: int, samples: int) -> float:
         """How many samples of the period in use so many of a generator's stand for, if that has stood in."""
@@ -176,10 +178,16 @@ class Sampler:
         stood_in = periods.is_software and number in count.numbers[-1]
         return samples * periods.periods[-1] / periods.periods[periods.current] if stood_in else samples
 
-    def _switch(self, count: CountGenerators, old: list[int], new: list[int]) -> None:
+    def _switch(self, count: CountGenerators, before: int) -> None:
         """A software event's new period has been on all along, so the change is exact."""
+        old, new = count.numbers[before], count.numbers[count.periods.current]
         began = time.monotonic_ns()
         self.subjects.switch(old, () if count.periods.is_software else new)
+        if before == 0 and count.spares:
+            self.subjects.switch(count.spares)
+            for spare, successor in zip(count.spares, count.stand_ins(1), strict=True):
+                self.reader.keep(spare, None, began)
+                self.reader.stand_in(successor, began)
         for number, successor in zip(old, new, strict=True):
             self.reader.keep(number, None, began if count.periods.is_software else time.monotonic_ns())
             self.reader.keep(successor, began if count.periods.is_software else 0, _NEVER)

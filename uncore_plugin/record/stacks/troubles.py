@@ -22,11 +22,22 @@ def _was_throttled(sampler: Sampler, second: bool) -> bool:
     return any(ring.throttles for ring in sampler.rings.of_kind(second))
 
 
+def lacks_room_for_stacks(sampler: Sampler) -> bool:
+    """Whether a notable part of the samples by count has less of the stack than was asked for."""
+    spares = {number for each in sampler.generators.counts for number in each.spares}
+    cut = (
+        kept
+        for number, (each, kept) in enumerate(zip(sampler.generators.all, sampler.kept, strict=True))
+        if number in spares or sampler.rings.fit(each) != each
+    )
+    return sum(cut) > _NOTABLE * sum(sampler.kept)
+
+
 def lost_shares(sampler: Sampler) -> dict[str, float]:
     """By name, the share of a count that has no samples, as a ring was full or a thread left its CPUs."""
     shares, generators, totals = {}, sampler.generators, sampler.totals
     for each, counted in zip(generators.counts, totals.counted, strict=True):
-        at_risk = each.numbers[-1] if each.periods.is_software else each.all_numbers  # that period stands in
+        at_risk = [*each.stand_ins(0), *each.stand_ins(1)] or each.all_numbers
         has_strayed = each.periods.is_software and totals.shares[0] < 1
         if counted and (has_strayed or any(lost_records(sampler, number) for number in at_risk)):
             sampled = sum(

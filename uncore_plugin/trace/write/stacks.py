@@ -89,6 +89,8 @@ class SampledLocations:
                 if size
                 else "Code without frame pointers needs --call-graph dwarf."
             )
+            if self._settings.get("lacks_room"):
+                advice = "The buffers had no room for whole stacks: raise `ulimit -l`, or give -c a longer period."
             yield (
                 f"{share:.0%} of the call stacks lack callers, so inclusive figures and call paths miss a part. "
                 f"A function's own figures are not affected. {advice}"
