@@ -1,6 +1,7 @@
-"""The fit on the made-up programs of tests/scenarios.py, whose true bytes are known.
+"""The fit on the made-up programs of tests/scenarios.py and tests/counted_programs.py, whose true bytes are known.
 
-The arguments are the numbers of seeds for each scenario, and of drawn programs. No constant was tuned on these seeds.
+The arguments are the numbers of programs with samples by count, of seeds for each scenario, and of drawn programs.
+No constant was tuned on these seeds.
 """
 
 import sys
@@ -18,6 +19,7 @@ from benchmarks.harness import print_table
 from uncore_plugin import read_trace
 
 SCENARIOS = run_path(str(Path(__file__).parent.parent / "tests" / "scenarios.py"))
+COUNTED = run_path(str(Path(__file__).parent.parent / "tests" / "counted_programs.py"))
 FIRST_SEED = 50_000
 
 
@@ -69,10 +71,26 @@ def _drawn(seeds: range) -> Iterator[tuple[str, ...]]:
         yield kind, str(len(some)), *errors, _held(some), f"{width:.0%}", f"{miss:.1%}"
 
 
+def _counted_run(events: str, seed: int) -> tuple[Any, ...]:
+    random = np.random.default_rng(seed)
+    with tempfile.TemporaryDirectory() as folder:
+        truth = COUNTED["write"](COUNTED["drawn"](random, events), folder, random)
+        return tuple(COUNTED["judge"](COUNTED["both_ways"](truth), read_trace(folder).report()["regions"]))
+
+
+def _counted(seeds: range) -> Iterator[tuple[str, ...]]:
+    for events in COUNTED["EVENTS"]:
+        with ProcessPoolExecutor() as pool:
+            misplaced, held, widest, miss = zip(*pool.map(_counted_run, [events] * len(seeds), seeds), strict=True)
+        holding = f"{sum(map(sum, held))} of {sum(map(len, held))}"
+        errors = (f"{figure:.1%}" for figure in (np.mean(misplaced), max(misplaced)))
+        yield f"`{events}`", *errors, holding, f"{median(widest):.0%}", f"{max(miss):.1%}"
+
+
 if __name__ == "__main__":
-    each, drawn = (
-        range(FIRST_SEED, FIRST_SEED + count) for count in [*map(int, sys.argv[1:]), *(5, 300)[len(sys.argv) - 1 :]]
-    )
+    counts = [*map(int, sys.argv[1:]), *(50, 5, 300)[len(sys.argv) - 1 :]]
+    counted, each, drawn = (range(FIRST_SEED, FIRST_SEED + count) for count in counts)
+    print_table(("Events", "Misplaced", "Worst", "Bounds hold", "Median width", "Worst miss"), _counted(counted))
     print_table(("Program", "Equal split", "Fit", "Widest bounds", "Bounds hold"), _scenarios(each))
     headers = ("Drawn programs", "Number", "Equal split", "Fit", "Bounds hold", "Median width", "Worst miss")
     print_table(headers, _drawn(drawn))
