@@ -61,12 +61,20 @@ class EventModel:
 
 
 def fit_events(
-    info: SeriesInfo, series: Windows, threads: Floats, sources: Sequence[OwnEvents], by_time: Design, is_ours: bool
+    info: SeriesInfo,
+    series: Windows,
+    threads: Floats,
+    sources: Sequence[OwnEvents],
+    by_time: Design,
+    *,
+    is_ours: bool,
+    reads: EventModel | None,
 ) -> EventModel | None:
     """None if the threads' time tells more than any of the `sources`.
 
     The data decide. Only if the trace `is_ours` do names say something too: equal names are one event, the cores'
-    memory events are related to the memory's series, and reads are not writes.
+    memory events are related to the memory's series, and reads are not writes. For the memory's writes, `reads` is
+    the model of its reads.
     """
     if same := next((each for each in sources if is_ours and each.is_sampled and each.name == info.name), None):
         return _same_event(same, info, series, threads)
@@ -93,7 +101,9 @@ def fit_events(
     best = known[0] if known else next(others, None)
     if not best or (not known and _is_unrelated(best, threads, by_time)):
         return None
-    return _related(best.events, fit_ratios(best, threads, series, by_time), threads, series)
+    are_all_reads = reads is not None and reads.events is best.events and not reads.design
+    usual_most = float(np.max(reads.ratio)) if reads and are_all_reads else np.inf
+    return _related(best.events, fit_ratios(best, threads, series, by_time), threads, series, usual_most)
 
 
 def _is_unrelated(comparison: Comparison, threads: Floats, by_time: Design) -> bool:
@@ -162,10 +172,10 @@ def _all_events(events: OwnEvents, threads: Floats) -> float:
     return sum(float(each.amount.sum()) for each in events.of(threads))
 
 
-def _related(events: OwnEvents, fitted: RatioFit, threads: Floats, series: Windows) -> EventModel:
+def _related(events: OwnEvents, fitted: RatioFit, threads: Floats, series: Windows, usual_most: float) -> EventModel:
     """The fit may have had only some of the windows, so its columns are scaled to their share of the whole."""
     design, total = fitted.design, float(series.amount.sum())
-    intensity, uncertainty = ratio_uncertainty(fitted, events.usual_gap_s(threads))
+    intensity, uncertainty = ratio_uncertainty(fitted, events.usual_gap_s(threads), usual_most)
     ratio, rate = (looked_up(intensity, column, 0) for column in design.column_of_row)
     counted, seconds = design.exposures(threads)
     own = float(uncertainty.shares[1:].sum()) * _inside_rows(fitted, events, threads, series)

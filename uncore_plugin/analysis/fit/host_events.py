@@ -18,6 +18,7 @@ from uncore_plugin.analysis.fit.placement import known_shares, place_threads
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.analysis.series.windows import Windows, sum_of
+from uncore_plugin.machine.limits import MEMORY_SERIES
 
 
 class EventShare(NamedTuple):
@@ -34,6 +35,15 @@ def fit_host_events(
     data: TraceData, design: Design, indices: Iterable[int], sources: Sequence[OwnEvents]
 ) -> dict[int, EventShare]:
     """A thread's traffic can go to any package, so the series of one name are fitted as their sum."""
+    is_writes = {index: data.series[index].info.name == MEMORY_SERIES[1] for index in indices}
+    found = _fit_pools(data, design, [index for index in is_writes if not is_writes[index]], sources, None)
+    of_reads = (share.model for index, share in found.items() if data.series[index].info.name == MEMORY_SERIES[0])
+    return found | _fit_pools(data, design, filter(is_writes.get, is_writes), sources, next(of_reads, None))
+
+
+def _fit_pools(
+    data: TraceData, design: Design, indices: Iterable[int], sources: Sequence[OwnEvents], reads: EventModel | None
+) -> dict[int, EventShare]:
     by_name: dict[tuple[str, bool], dict[Place, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index in indices if sources else ():
         info = data.series[index].info
@@ -44,12 +54,16 @@ def fit_host_events(
     for places in by_name.values():
         is_by_package = len({place.package for place in places} - {None}) == len(places)
         pools += [places] if is_by_package else [{place: found} for place, found in places.items()]
-    fitted = in_parallel(lambda pool: _fit_pool(data, design, pool, sources), pools)
+    fitted = in_parallel(lambda pool: _fit_pool(data, design, pool, sources, reads), pools)
     return {index: share for shares in fitted for index, share in shares.items()}
 
 
 def _fit_pool(
-    data: TraceData, design: Design, pool: Mapping[Place, list[int]], sources: Sequence[OwnEvents]
+    data: TraceData,
+    design: Design,
+    pool: Mapping[Place, list[int]],
+    sources: Sequence[OwnEvents],
+    reads: EventModel | None,
 ) -> dict[int, EventShare]:
     parts = {place: parts_of(data, indices) for place, indices in pool.items()}
     whole = sum_of(part for found in parts.values() for part in found)
@@ -60,7 +74,7 @@ def _fit_pool(
     threads[[each for place in pool for each in place.causes]] = 1
     # One thread's counter says nothing new about another of its own.
     usable = [each for each in sources if each.is_sampled or not info.location or info.socket_wide]
-    if not (model := fit_events(info, whole, threads, usable, design, is_ours=bool(data.properties))):
+    if not (model := fit_events(info, whole, threads, usable, design, is_ours=bool(data.properties), reads=reads)):
         return {}
     places = {place: own for place, found in parts.items() if (own := sum_of(found))}
     of_threads = sums_by(design.rows.thread, model.amounts(), len(threads))

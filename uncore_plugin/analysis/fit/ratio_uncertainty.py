@@ -34,12 +34,15 @@ _GAPS_APART = 3
 """Windows that are so many of a thread's usual gaps between samples apart, and one window more, share no sample."""
 
 
-def ratio_uncertainty(found: RatioFit, gap_s: float) -> tuple[Floats, Uncertainty]:
-    """Return the columns' ratios, and how far their amounts may be off. `gap_s` is 0 if the events are exact."""
+def ratio_uncertainty(found: RatioFit, gap_s: float, usual_most: float) -> tuple[Floats, Uncertainty]:
+    """Return the columns' ratios, and how far their amounts may be off. `gap_s` is 0 if the events are exact.
+
+    Ratios lie between 0 and `usual_most`, if that is finite: a cached store reads its line before it writes it back.
+    """
     problem, exposure = found.problem, found.problem.exposure
     intensity, is_background = adding_up(problem, found.fit.intensity), background_mask(len(exposure))
     to_share = (1 - found.foreign) * exposure / problem.windows.amount.sum()
-    plain, sandwich, instrumented = (each * to_share for each in _errors(found, intensity, gap_s))
+    plain, sandwich, instrumented = (each * to_share for each in _errors(found, intensity, gap_s, usual_most))
     shares = intensity * to_share
     bursts = found.foreign * shares * ~is_background / (1 - found.foreign)
     departure = shares - adding_up(problem, problem.prior_mean) * to_share
@@ -55,7 +58,7 @@ def ratio_uncertainty(found: RatioFit, gap_s: float) -> tuple[Floats, Uncertaint
     )
 
 
-def _errors(found: RatioFit, intensity: Floats, gap_s: float) -> list[Floats]:
+def _errors(found: RatioFit, intensity: Floats, gap_s: float, usual_most: float) -> list[Floats]:
     """The roots of the plain and of the sandwich covariance, and the step to the two-stage estimate.
 
     Where the data determine most ratios, the others are taken to be like those, and code without events to move
@@ -84,6 +87,8 @@ def _errors(found: RatioFit, intensity: Floats, gap_s: float) -> list[Floats]:
         alike = _AMONG_DETERMINED * np.maximum(intensity, problem.prior_mean) + 1e-9 * spread
         return errors(is_free, confirmed, np.where(is_time, spread, np.minimum(spread, alike)))
     is_free |= found.lacks_events & (exposure > 0)
+    uniform = np.maximum(usual_most / np.sqrt(12), _AMONG_DETERMINED * intensity)
+    spread = np.where(is_event, np.minimum(spread, uniform), spread)
     return errors(is_free, _confirmed(found, is_free, weight, gap_s), spread)
 
 
