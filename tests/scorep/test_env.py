@@ -75,3 +75,12 @@ def test_separators_in_the_path_of_a_metric_file(tmp_path, folder, name):
     variables = evaluated(*SIMULATE, "-M", f"{name},uncore_frequency", cwd=cwd, SCOREP_METRIC_PLUGINS_SEP=";")
     names = {member.partition(" [")[0] for member in run_host(tmp_path, variables).samples}
     assert names == {"mine", "uncore_frequency_cycles"}
+
+
+def test_thread_events_are_added_to_score_ps_own():
+    found = evaluated("-e", "page-faults", "--thread-events", SCOREP_METRIC_PERF="cycles")
+    assert found["SCOREP_METRIC_PERF"] == "cycles,page-faults"
+    assert evaluated(*SIMULATE, "-M", "memory", "--thread-events", " R412E")["SCOREP_METRIC_PERF"] == "r412e"
+    assert "SCOREP_METRIC_PERF" not in evaluated("-e", "page-faults")
+    refused = uncore_trace("env", "-e", "page-faults", "--thread-events", "PAPI_L3_TCM", status=2)
+    assert "SCOREP_METRIC_PAPI" in refused.stderr and not refused.stdout

@@ -91,3 +91,12 @@ def test_an_event_that_counts_nothing_gives_time_and_no_bytes(tmp_path, chip):
     assert not found["series"] and not found["regions"] and seconds(found)["compute"] > 0
     assert "counted nothing" in str(found["warnings"]) and "0 B" not in run.stderr
     assert "Time by function and line, but no bytes" in run.stdout
+
+
+@pytest.mark.long
+def test_doctor_leads_with_what_a_user_gets_and_tests_the_cores_events(tmp_path):
+    """The stand-in counts only what a program reports, so the self-test's buffer is not seen and the test must fail."""
+    script = f"{AS_ANY_USER} uncore-trace doctor >found; ! {AS_USER} uncore-trace doctor --self-test"
+    run = boot(tmp_path, script, "--cpu", "zen4", "--core-pmu", "--no-uncore")
+    assert (tmp_path / "found").read_text().split()[1:4] == ["you", "can", "get"]
+    assert "thread_memory_read_bytes: moved" in run.stdout and "what these events leave out" in run.stderr

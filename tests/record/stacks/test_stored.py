@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from analysis_support import report
+from scenarios import summed
 from stacks_support import seconds
 from support import TESTS, uncore_trace
 
@@ -22,6 +23,14 @@ def test_call_stacks(stored, tmp_path):
     found = seconds(report(opened("stacks", stored, tmp_path), "--by", "path"))
     own = {path.rpartition("main > ")[2]: time for path, time in found.items() if time > 0.05}
     assert own == pytest.approx({"in_parent": 0.2, "in_child": 0.3, "after_exec": 0.1}, rel=0.1)
+
+
+def test_samples_by_count(stored, tmp_path):
+    """Of `faults 0.3` with `-c 97`. The figures are the program's own."""
+    rows = report(opened("counts", stored, tmp_path))["regions"]
+    found = summed(rows, "estimate")
+    assert (found["heavy"], found["light"]) == pytest.approx((58656, 6872), abs=4 * 97)
+    assert {row["basis"] for row in rows} == {"events"}
 
 
 def test_branches(stored, tmp_path):
