@@ -20,7 +20,7 @@ from uncore_plugin import read_trace
 
 SCENARIOS = run_path(str(Path(__file__).parent.parent / "tests" / "scenarios.py"))
 COUNTED = run_path(str(Path(__file__).parent.parent / "tests" / "counted_programs.py"))
-FIRST_SEED = 50_000
+FIRST_SEED, FIRST_COUNTED_SEED = 50_000, 51_000
 
 
 class _Run(NamedTuple):
@@ -88,8 +88,9 @@ def _counted(seeds: range) -> Iterator[tuple[str, ...]]:
 
 
 if __name__ == "__main__":
-    counts = [*map(int, sys.argv[1:]), *(50, 5, 300)[len(sys.argv) - 1 :]]
-    counted, each, drawn = (range(FIRST_SEED, FIRST_SEED + count) for count in counts)
+    counts = [*map(int, sys.argv[1:]), *(40, 5, 300)[len(sys.argv) - 1 :]]
+    firsts = FIRST_COUNTED_SEED, FIRST_SEED, FIRST_SEED
+    counted, each, drawn = (range(first, first + count) for first, count in zip(firsts, counts, strict=True))
     print_table(("Events", "Misplaced", "Worst", "Bounds hold", "Median width", "Worst miss"), _counted(counted))
     print_table(("Program", "Equal split", "Fit", "Widest bounds", "Bounds hold"), _scenarios(each))
     headers = ("Drawn programs", "Number", "Equal split", "Fit", "Bounds hold", "Median width", "Worst miss")
