@@ -15,9 +15,11 @@ cpdef enum Use:
 
 cdef enum:
     MOST_GENERATORS = 65536
+    LATEST_SLOTS = 1024
 
 ctypedef struct Generator:  # one event with one period, on whatever CPUs and tasks
     Use use
+    bint lacks_callers
     uint64_t contents  # its sample_type
     uint64_t since, until  # the samples of other times are dropped
     uint64_t stands_in_since  # from then on, those before `since` are kept while the CPU's second ring is full
@@ -67,6 +69,10 @@ ctypedef struct KnownStack:
     uint64_t hash  # 0 in an empty slot
     uint32_t number
 
+ctypedef struct Latest:  # the stack that a thread last had at an instruction
+    uint64_t address, time
+    uint32_t tid, number
+
 cdef class SampleWorker:
     cdef const Batch *batch
     cdef StackWalker walker
@@ -78,12 +84,15 @@ cdef class SampleWorker:
     cdef uint64_t slots, stacks
     cdef Word spare[MOST_RECORD_WORDS]
     cdef Step steps[MOST_FRAMES]
+    cdef Latest latest[LATEST_SLOTS]
 
     cdef void drain(self, SampleRing ring, SampleRing second) noexcept nogil
     cdef bint has_stack_copy(self, const Word *basic) noexcept nogil
     cdef bint take(self, const Word *basic, const Word *record, SampleRing ring, bint is_in_ring,
                    SampleRing second) noexcept nogil
     cdef int follow(self, const Word *basic, const uint64_t *at, uint64_t contents, CodeView view) noexcept nogil
+    cdef uint32_t stack_of(self, const Word *basic, int depth, uint32_t life, bint lacks_callers,
+                           bint may_lend) noexcept nogil
     cdef uint32_t number_of(self, int depth, bint in_kernel, uint32_t life) noexcept nogil
     cdef void add_branches(self, const uint64_t *stack, uint32_t life) noexcept nogil
     cdef KnownStack *slot_of(self, uint64_t hash) noexcept nogil

@@ -21,6 +21,7 @@ cdef enum:
     FIRST_SLOTS = 4096
     MOST_KNOWN = 1 << 20  # stacks. A worker that knows more forgets them all
     CACHE_LINE = 64
+    OLDEST_LENDER_NS = 200000000
     USUAL_STACK_BYTES = 1024
 
 
@@ -81,6 +82,7 @@ cdef class SampleWorker:
         self.samples.used = self.new_stacks.used = self.hits.used = self.branches.used = 0
         if self.stacks > MOST_KNOWN:
             memset(self.known, 0, self.slots * sizeof(KnownStack))
+            memset(self.latest, 0, sizeof(self.latest))
             self.stacks = self.nodes.used = 0
         return 0
 
@@ -133,7 +135,9 @@ cdef class SampleWorker:
         if time >= generator.until:
             self.tallies[number].late += 1
             return True
-        if time < generator.since and (time < generator.stands_in_since or second is None or not second.was_full_at(time)):
+        cdef bint is_in_gap = second is not None and second.was_full_at(time)
+        cdef bint is_kept = time >= generator.since or is_in_gap and time >= generator.stands_in_since
+        if not is_kept and (generator.lacks_callers or not is_in_gap):  # in a gap, it can still lend its callers
             return True
         cdef uint32_t index = life_of(self.batch, basic[TASK].task.tid, time)
         cdef const Life *life = &self.batch.lives[index]
@@ -147,7 +151,11 @@ cdef class SampleWorker:
             finish_loads()
             if is_in_ring and load64(<uint64_t *>&ring.control.data_tail) > ring.consumed:
                 return False
-            sample.record.node = self.number_of(depth, is_in_kernel(basic), index)
+            # A second ring is read first, so its samples from after a gap must not pass for the latest before it.
+            sample.record.node = self.stack_of(
+                basic, depth, index, generator.lacks_callers, second is not None or not ring.was_full_just_before(time))
+            if not is_kept:
+                return True
             sample.record.time, sample.record.cpu, sample.record.generator = time, basic[CPU].cpu, number
             sample.thread = life.thread
             append(&self.samples, &sample, sizeof(sample))
@@ -223,6 +231,20 @@ cdef class SampleWorker:
             if old[slot].hash:
                 self.slot_of(old[slot].hash)[0] = old[slot]
         free(old)
+
+    cdef uint32_t stack_of(self, const Word *basic, int depth, uint32_t life, bint lacks_callers,
+                           bint may_lend) noexcept nogil:
+        """As `number_of`. A sample that was taken without callers gets those of the latest at its instruction."""
+        cdef uint64_t address = self.steps[0].address, time = basic[TIME].whole
+        cdef uint32_t number, tid = basic[TASK].task.tid
+        cdef Latest *latest = &self.latest[mixed(address, tid) % LATEST_SLOTS]
+        if lacks_callers and depth and latest.address == address and latest.tid == tid:
+            if max(time, latest.time) - min(time, latest.time) < OLDEST_LENDER_NS:
+                return latest.number
+        number = self.number_of(depth, is_in_kernel(basic), life)
+        if depth and may_lend and not lacks_callers:
+            latest[0] = Latest(address, time, tid, number)
+        return number
 
     cdef uint32_t number_of(self, int depth, bint in_kernel, uint32_t life) noexcept nogil:
         """The worker's number for the stack in `steps`. A new one goes into `new_stacks`.

@@ -102,8 +102,8 @@ cdef class SampleReader:
             raise MemoryError
         return 0
 
-    def add_generator(self, Use use, uint64_t contents):
-        cdef Generator generator = Generator(use, contents, 0, UINT64_MAX, UINT64_MAX)
+    def add_generator(self, Use use, uint64_t contents, bint lacks_callers=False):
+        cdef Generator generator = Generator(use, lacks_callers, contents, 0, UINT64_MAX, UINT64_MAX)
         if self.generators.used == MOST_GENERATORS * sizeof(Generator):
             raise OverflowError("too many sampling events")
         append(&self.generators, &generator, sizeof(generator))

@@ -40,6 +40,9 @@ ctypedef struct Libdw:  # its functions, without `dwarf_`
     int (*formudata)(Attribute *, uint64_t *) noexcept
     Die *(*formref_die)(Attribute *, Die *) noexcept
     void *(*getsrc_die)(Die *, uint64_t) noexcept
+    int (*getsrclines)(Die *, void **, size_t *) noexcept
+    void *(*onesrcline)(void *, size_t) noexcept
+    int (*lineaddr)(void *, uint64_t *) noexcept
     int (*lineno)(void *, int *) noexcept
     const char *(*linesrc)(void *, void *, void *) noexcept
     int (*getsrcfiles)(Die *, void **, size_t *) noexcept

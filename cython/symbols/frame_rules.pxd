@@ -27,6 +27,7 @@ ctypedef struct Rule:  # how to get the caller's registers at one address
 
 ctypedef struct RuleTable:
     uint64_t serial  # tells it from an earlier table at the same address
+    bint is_python  # the interpreter, which calls itself through generated trampolines
     void *eh_frame
     void *debug_frame
     pthread_mutex_t lock  # libdw caches what it has read

@@ -100,11 +100,11 @@ cdef Rule *decode_rule(RuleTable *table, uint64_t address) noexcept nogil:
 cdef class FrameRules:
     """Reads all that it needs from `descriptor` at once."""
 
-    def __cinit__(self, int descriptor, bint has_debug_frame):
+    def __cinit__(self, int descriptor, bint has_debug_frame, bint is_python):
         global dw, tables_made
         dw = libdw()
         tables_made += 1
-        self.table.serial = tables_made
+        self.table.serial, self.table.is_python = tables_made, is_python
         pthread_mutex_init(&self.table.lock, NULL)
         self.elf = begin_reading(descriptor)
         if not self.elf:

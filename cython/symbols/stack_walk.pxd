@@ -25,4 +25,5 @@ cdef class StackWalker:
     cdef uint64_t caller_from_register(self, const Code *code, uint64_t address, uint64_t link_register) noexcept nogil
     cdef const Rule *rule_at(self, const Code *code, uint64_t address) noexcept nogil
     cdef bint step_by_rule(self, Registers *frame, const Stack *stack, const Rule *rule) noexcept nogil
+    cdef bint step_over_trampoline(self, Registers *frame, const Stack *stack, CodeView view) noexcept nogil
     cdef bint step_by_frame_pointer(self, Registers *frame, const Stack *stack) noexcept nogil

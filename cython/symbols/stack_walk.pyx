@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdlib cimport free
 
-from uncore_plugin._native.code_map cimport CodeMap, code_at
+from uncore_plugin._native.code_map cimport GENERATED, CodeMap, code_at
 from uncore_plugin._native.expressions cimport FAILED, LOCATION, VALUE, Outcome, evaluate, read_register, read_word
 from uncore_plugin._native.frame_rules cimport FRAME_ADDRESS, Formula, RuleTable, decode_rule
 
@@ -26,6 +26,12 @@ cdef inline Outcome apply(const Rule *rule, const Formula *formula, const Regist
         return FAILED
     result[0] = registers.values[formula.base] + formula.offset
     return VALUE if formula.is_value else LOCATION
+
+
+cdef inline bint is_trampoline(const Step *step, const Step *callee) noexcept nogil:
+    """Generated code that has called the Python interpreter."""
+    cdef bint calls_python = callee.code != NULL and callee.code.rules != NULL and callee.code.rules.is_python
+    return calls_python and step.code.module == GENERATED
 
 
 @cython.final
@@ -98,6 +104,9 @@ cdef class StackWalker:
             if rule != NULL and rule.exists and frame.known & bit(self.stack_pointer):
                 if not self.step_by_rule(&frame, &stack, rule):
                     break
+            elif count > 1 and self.calls_push and is_trampoline(&steps[count - 1], &steps[count - 2]):
+                if not (self.step_over_trampoline(&frame, &stack, view) or self.step_by_frame_pointer(&frame, &stack)):
+                    break
             elif not self.step_by_frame_pointer(&frame, &stack):
                 break
             frame.values[self.program_counter] &= self.address_mask
@@ -144,6 +153,19 @@ cdef class StackWalker:
                 return False
             frame.known &= ~bit(rule.return_register)
         put(frame, self.program_counter, values[0])
+        return True
+
+    cdef bint step_over_trampoline(self, Registers *frame, const Stack *stack, CodeView view) noexcept nogil:
+        """It has no unwind table, and takes one word of the stack. Some versions save the frame pointer in that."""
+        cdef uint64_t saved, return_address, top = frame.values[self.stack_pointer]
+        if not (read_word(stack, top, &saved) and read_word(stack, top + 8, &return_address)):
+            return False
+        if not code_at(view, return_address, NULL):
+            return False
+        if frame.values[self.frame_pointer] == top:
+            frame.values[self.frame_pointer] = saved
+        put(frame, self.stack_pointer, top + 16)
+        put(frame, self.program_counter, return_address)
         return True
 
     cdef bint step_by_frame_pointer(self, Registers *frame, const Stack *stack) noexcept nogil:

@@ -23,7 +23,7 @@ def names(addresses):
 
 def test_python_gives_a_name_and_a_file(path):
     path.write_text("7f00 b py::Solver.step:/home/a b/solve.py\n0x8000 0x10 LFoo;::bar (int)\n")
-    assert JitMap(PID).frames(0x7F0A) == [Frame("Solver.step", "/home/a b/solve.py", 0)]
+    assert JitMap(PID).frames(0x7F0A) == [Frame("Solver.step", "/home/a b/solve.py", 0, "/home/a b/solve.py")]
     assert names([0x7EFF, 0x7F0B, 0x8000]) == ["", "", "LFoo;::bar (int)"]
 
 

@@ -9,7 +9,7 @@ class SampleReader:
     def __init__(
         self, tasks: object, tables: SampleTables, workers: list[SampleWorker], lanes: list[SampledRows]
     ) -> None: ...
-    def add_generator(self, use: Use, contents: int) -> int:
+    def add_generator(self, use: Use, contents: int, lacks_callers: bool = False) -> int:
         """Return its number."""
 
     def keep(self, generator: int, since: int | None, until: int) -> None:

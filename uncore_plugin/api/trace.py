@@ -123,20 +123,21 @@ class Trace:
         within: str | None = None,
         sort: str = "exclusive",
         attribution: str | None = None,
+        own: str | Iterable[str] | None = None,
     ) -> Report:
         """What `uncore-trace report --json` prints with the flags of those names.
 
         `by`, `rank` and `thread` may be lists: `by=["rank", "function"]`. All calls share one fit.
         """
-        own = self._results.settings.query
-        query = query_of(by, rank, thread, within, sort, attribution or ("fitted" if own.fitted else "equal"))
-        return Report(self._results.summary if query == own else self._results.ask(query))
+        first = self._results.settings.query
+        query = query_of(by, rank, thread, within, sort, attribution or ("fitted" if first.fitted else "equal"), own)
+        return Report(self._results.summary if query == first else self._results.ask(query))
 
     def summary(self) -> str:
         """What `uncore-trace report` prints."""
-        from uncore_plugin.report.terminal.render import as_text, render
+        from uncore_plugin.report.terminal.render import as_text, render_report
 
-        return as_text(render(self._results.summary, str(self.path)))
+        return as_text(render_report(self._results.ask(self._results.settings.query.for_people), str(self.path)))
 
     def to_arrow(self, table: str = "samples") -> pyarrow.Table:
         """`samples`, `calls`, `series`, `metrics`, `regions`, `region_metrics`, `region_times` or `rank_spread`."""

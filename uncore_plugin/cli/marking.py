@@ -55,7 +55,7 @@ class Marking:
         variables, self._notes = marker_environment(
             self._address, job.words[0], job.caller, os.environ, preload=self._preloads
         )
-        self.job = replace(job, variables=variables)
+        self.job = replace(job, variables={**job.variables, **variables})
 
     def recording(
         self, plan: Plan, producers: Sequence[Producer], output: Output, sinks: Sequence[Sink] = ()

@@ -52,18 +52,30 @@ def add_part(parser: argparse.ArgumentParser) -> None:
 def add_query(parser: argparse.ArgumentParser, keys: Sequence[str] = DIMENSIONS) -> None:
     add = parser.add_argument_group("rows of the tables").add_argument
     what = f"what the rows are: one or two of {', '.join(keys)}, such as rank,function"
-    add("--by", action="append", metavar="KEY[,KEY]", help=f"{what} (default: regions, functions, or both)")
+    add("--by", action="append", metavar="KEY[,KEY]", help=f"{what} (default: regions and your functions)")
     add("--rank", action="append", metavar="RANKS", help="only these ranks, such as 0 or 0,4-7")
     add("--thread", action="append", metavar="THREADS", help="only these threads, by name or by number")
     add("--within", metavar="NAME", help="only this region or function, with what it calls")
+    add_own(add)
     add("--sort", type=str.lower, choices=SORTS, default=SORTS[0], help="inclusive counts what a row calls, too")
     equal = "equal shares each count equally among the threads, whatever they do"
     add("--attribution", type=str.lower, choices=ATTRIBUTIONS, default=ATTRIBUTIONS[0], help=equal)
 
 
+def add_own(add: Callable[..., object]) -> None:
+    what = "your code: a part of a source file's or library's path, or a function such as 'ocean::*'; repeatable"
+    add("--own", action="append", metavar="PATTERN", help=f"{what} (default: a guess)")
+
+
 def query_from(arguments: argparse.Namespace, has_branches: bool = False) -> Query:
     query = query_of(
-        arguments.by, arguments.rank, arguments.thread, arguments.within, arguments.sort, arguments.attribution
+        arguments.by,
+        arguments.rank,
+        arguments.thread,
+        arguments.within,
+        arguments.sort,
+        arguments.attribution,
+        arguments.own,
     )
     if query.branches and not has_branches:
         raise UsageError("--by branch is only for `report`.")

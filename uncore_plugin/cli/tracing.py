@@ -16,6 +16,7 @@ from uncore_plugin.cli.measuring import job_from
 from uncore_plugin.cli.options import add_output, add_selection, request_from
 from uncore_plugin.cli.streams import tell
 from uncore_plugin.record.launchers import default_output
+from uncore_plugin.record.stacks import python
 from uncore_plugin.record.stacks.settings import SamplerSettings, check_period, stack_bytes_of
 from uncore_plugin.trace.format.repetition import Repetition
 from uncore_plugin.trace.format.ticks import missed_share
@@ -79,14 +80,16 @@ def _sampler_settings(arguments: argparse.Namespace) -> SamplerSettings | None:
     )
 
 
-def tracing_from(arguments: argparse.Namespace, *, any_markers: bool = False) -> Tracing:
+def tracing_from(arguments: argparse.Namespace, *, any_markers: bool = False, tells_notes: bool = True) -> Tracing:
     """`any_markers` collects them without -m too, where that is possible."""
     job = job_from(arguments, replace(request_from(arguments, arguments.interval), spin=arguments.spin))
     sampling = _sampler_settings(arguments)
     if sampling and not (job.words or job.processes):
         what = "call stacks" if sampling.stacks else "addresses"
         raise UsageError(f"sampling {what} needs a command after --, or a running process with -p.")
-    job = replace(job, sampling=sampling)
+    if sampling and sampling.stacks and not job.processes and python.should_ask(job.words, os.environ):
+        job, sampling = replace(job, variables={python.VARIABLE: "1"}), sampling._replace(has_asked_python=True)
+    job = replace(job, sampling=sampling, tells_notes=tells_notes)
     takes_markers = arguments.markers or (any_markers and can_take_markers(job))
     marking = Marking(job, arguments.output, asked=arguments.markers) if takes_markers else None
     return Tracing(arguments, marking.job if marking else job, marking)
@@ -101,7 +104,6 @@ class Tracing:
         self._arguments = arguments
         self.job = job
         self._marking = marking
-        self.tells_warnings = True
         self.has_begun = False
         self.written: Path | None = None
         """The trace's folder, once it is complete."""
@@ -157,7 +159,7 @@ class Tracing:
         from uncore_plugin.trace.format.header import lanes_of
 
         self.has_begun = True
-        for warning in status.warnings if self.tells_warnings else ():
+        for warning in status.warnings if self.job.tells_notes else ():
             if warning not in recording.plan.notes:
                 tell(warning)
         lanes = zip(lanes_of(recording.plan), status.coverage, strict=True)

@@ -17,7 +17,7 @@ from uncore_plugin.analysis.hosts.results import Results
 from uncore_plugin.analysis.profile.grouping import Grouping
 from uncore_plugin.analysis.profile.presence import spans_of
 from uncore_plugin.analysis.series.series_data import Floats
-from uncore_plugin.analysis.summary.query import Query
+from uncore_plugin.analysis.summary.query import OWN_FUNCTION, OWN_LINE, Query
 from uncore_plugin.analysis.summary.records import WALL
 from uncore_plugin.analysis.summary.summary import marked_first
 from uncore_plugin.trace.read.definitions import Location
@@ -56,7 +56,7 @@ def activities_of(results: Results) -> list[Activity]:
 
 def _dimension(grouping: Grouping) -> str:
     """The code that a grouping's rows are about. For threads, ranks and paths, that is regions or functions."""
-    named = [key for key in grouping.by if key in ("region", "function", "line", "module")]
+    named = [key for key in grouping.by if key in ("region", "function", "line", "module", OWN_FUNCTION, OWN_LINE)]
     return named[-1] if named else "region" if grouping.clock == WALL else "function"
 
 
@@ -67,7 +67,7 @@ def _activity(results: Results, dimension: str) -> Activity:
     for location, events in with_workers(data.threads, data.kernels).items() if is_marked else ():
         threads[location] = ThreadActivity(partial(_marked, events), partial(_marked, events))
     for host in (each for each in results.hosts if each.design.rows.threads):
-        grouping, rows = host.grouping([dimension], Query()), host.design.rows
+        grouping, rows = host.grouping([dimension], Query(own=results.settings.query.own)), host.design.rows
         for name, own in zip(grouping.names, grouping.exclusive(grouping.seconds).tolist(), strict=False):
             seconds[name] = seconds.get(name, 0.0) + own
         number = np.array([*(numbers.setdefault(name, len(numbers)) for name in grouping.names), -1], np.int32)

@@ -11,10 +11,10 @@ from uncore_plugin._units import count, count_range, is_nothing, percent, quanti
 from uncore_plugin.analysis.series.limits import memory_ranking
 from uncore_plugin.analysis.summary.query import Query
 from uncore_plugin.analysis.summary.ranking import Ranked, Ranking, total_times
-from uncore_plugin.analysis.summary.records import EVENTS, TIME, RegionTime
+from uncore_plugin.analysis.summary.records import EVENTS, OFF_CPU, TIME, RegionTime
 from uncore_plugin.analysis.summary.summary import Breakdown, Summary, is_unexplained
 from uncore_plugin.machine.limits import THREAD_READS, THREAD_WRITES
-from uncore_plugin.report.tables import MOST_PLACES, Table, more_rows
+from uncore_plugin.report.tables import LIBRARY_HEADER, MOST_PLACES, Table, more_rows
 from uncore_plugin.trace.read.series_info import place_label
 
 _MOST_RANKINGS, _MOST_SPREADS = 6, 5
@@ -69,16 +69,21 @@ def _chosen(rows: Sequence[Ranked], top: int, breakdown: Breakdown) -> list[tupl
     return chosen
 
 
-def _bounds(row: Ranked, unit: str) -> str:
+def bounds_text(row: Ranked, unit: str) -> str:
     if row.low is None or row.high is None or row.coverage == 0 or not (row.high or row.calls):
         return ""
     return "exact" if row.low == row.high else count_range(row.low, row.high, unit)
 
 
-def _total(ranking: Ranking, query: Query) -> str:
+def total_text(ranking: Ranking, query: Query) -> str:
     whose = _TOTALS[ranking.counted] if ranking.hosts == 1 else f"{_TOTALS[ranking.counted]} on {ranking.hosts:,} nodes"
     whose = f"total of {ranking.hosts:,} nodes" if ranking.hosts > 1 and ranking.counted in ("node", "") else whose
     return f"{'total of the selection' if query.selection else whose} {count(ranking.total, ranking.unit)}"
+
+
+def estimate_footnote(ranking: Ranking, shown: int, query: Query) -> str:
+    basis = _BASES.get(tuple(ranking.bases), "")
+    return "; ".join(filter(None, [more_rows(len(ranking.rows), shown), total_text(ranking, query), basis]))
 
 
 def _estimate_table(ranking: Ranking, top: int, breakdown: Breakdown, query: Query) -> Table:
@@ -96,7 +101,7 @@ def _estimate_table(ranking: Ranking, top: int, breakdown: Breakdown, query: Que
                 label,
                 f"{row.calls:,}" if row.calls else "",
                 count(amount, unit, "-"),
-                _bounds(row, unit),
+                bounds_text(row, unit),
                 "" if part is None else percent(part),
                 count(read, unit, ""),
                 count(written, unit, ""),
@@ -104,16 +109,29 @@ def _estimate_table(ranking: Ranking, top: int, breakdown: Breakdown, query: Que
                 quantity(rate, rate_unit(unit), "-"),
                 "" if of_limit is None else percent(of_limit),
                 "" if row.coverage is None or row.coverage > _WHOLE else f"{percent(row.coverage)} sampled",
+                row.library_function or "",
             )
         )
         width = None if row.low is None or row.high is None else row.high - row.low
         keys.append(
-            (row.region, row.calls, amount, width, part, read, written, inclusive, rate, of_limit, row.coverage)
+            (
+                row.region,
+                row.calls,
+                amount,
+                width,
+                part,
+                read,
+                written,
+                inclusive,
+                rate,
+                of_limit,
+                row.coverage,
+                row.library_function,
+            )
         )
     named = ("calls", "estimate", "bounds", "of total", "read", "written", "inclusive", "inclusive rate", "of limit")
-    headers = (breakdown.heading, *(f">{name}" for name in named), "")
-    basis = _BASES.get(tuple(ranking.bases), "")
-    footnote = "; ".join(filter(None, [more_rows(len(ranking.rows), len(chosen)), _total(ranking, query), basis]))
+    headers = (breakdown.heading, *(f">{name}" for name in named), "", LIBRARY_HEADER)
+    footnote = estimate_footnote(ranking, len(chosen), query)
     return Table(table_title(breakdown, query, ranking.title), headers, rows, footnote, keys)
 
 
@@ -164,13 +182,35 @@ def ordered_times(breakdown: Breakdown, query: Query) -> list[RegionTime]:
 def time_table(breakdown: Breakdown, top: int, query: Query) -> Table:
     times = ordered_times(breakdown, query)
     total = sum(each.exclusive_s for each in times) or 1
-    keys = [(e.region, e.calls, e.exclusive_s, e.exclusive_s / total, e.inclusive_s) for e in times[:top]]
-    rows = [
-        (region, f"{calls:,}" if calls else "", quantity(exclusive, "s"), percent(share), quantity(inclusive, "s"))
-        for region, calls, exclusive, share, inclusive in keys
+    keys = [
+        (
+            e.region,
+            e.calls,
+            e.exclusive_s,
+            e.exclusive_s / total,
+            None if e.busy_s is not None else e.inclusive_s,
+            e.busy_s,
+            e.waiting_s,
+            e.off_cpu_s,
+            e.library_function,
+        )
+        for e in times[:top]
     ]
-    headers = (breakdown.heading, ">calls", ">exclusive", ">of total", ">inclusive")
-    title = table_title(breakdown, query, f"{breakdown.clock} time, summed over threads")
+    rows = [
+        (
+            region,
+            f"{calls:,}" if calls else "",
+            quantity(exclusive, "s"),
+            percent(share),
+            *(quantity(each, "s", "") for each in (inclusive, busy, waiting, off_cpu)),
+            library or "",
+        )
+        for region, calls, exclusive, share, inclusive, busy, waiting, off_cpu, library in keys
+    ]
+    named = ("calls", "exclusive", "of total", "inclusive", "busy", "waiting", OFF_CPU)
+    headers = (breakdown.heading, *(f">{name}" for name in named), LIBRARY_HEADER)
+    clock = "" if any(OFF_CPU in each.keys.values() for each in times) else f"{breakdown.clock} "
+    title = table_title(breakdown, query, f"{clock}time, summed over threads")
     return Table(title, headers, rows, more_rows(len(times), top), keys)
 
 
@@ -210,6 +250,7 @@ def _without_start_up(breakdown: Breakdown) -> Breakdown:
         return each.keys.get("function") in _START_UP and not each.exclusive_s
 
     idle = {each.region for each in total_times(breakdown.times) if is_idle(each)}
+    idle -= {row.region for ranking in breakdown.rankings for row in ranking.rows if row.exclusive}
     return replace(
         breakdown,
         rankings=[

@@ -11,6 +11,7 @@ from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.trace.read.series_info import place_label
 
 MOST_PLACES = 8
+LIBRARY_HEADER = "mostly in"
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Table:
     footnote: str = ""
     keys: Sequence[Sequence[str | float | None]] = ()
     """What each cell is sorted by, where the table can be sorted."""
+    notes: Sequence[str] = ()
+    """Further lines below the footnote."""
 
     @property
     def columns(self) -> list[int]:

@@ -12,13 +12,16 @@ from uncore_plugin.symbols.itanium import LONGEST_SIGNATURE, signature_of
 _LONGEST_PARAMETERS = 40
 _CLONE = (
     r"\.(?:constprop|isra|part|cold|lto_priv|localalias|clone|simdclone|llvm|specialized|__uniq|__part"
-    r"|default|avx\w*|sse\w*|arch_\w+|\d+)"
+    r"|resume|destroy|cleanup|default|avx\w*|sse\w*|arch_\w+|\d+)"
 )
 _SUFFIXES = re.compile(rf"(.+?)((?:{_CLONE}|\._omp_fn\.\d+|\.omp_outlined(?:_debug__)?)*)(@plt)?")
 _OUTLINED = re.compile(r"\._omp_fn\.\d+|\.omp_outlined")
 _MODULE_PROCEDURE = re.compile(r"__([a-z][\w.]*?)_MOD_(\w+)|_QM([a-z0-9_]+)P([a-z0-9_]+)")  # GNU, Flang
 _INTEL_MODULE_PROCEDURE = re.compile(r"([a-z]\w*?)_mp_(\w+)_")
 _EXTERNAL_PROCEDURE = re.compile(r"[a-z][a-z0-9_]*_")
+_COROUTINE = re.compile(r"_Z.*?\d(_Z\w+)\.Frame\.(?:actor|destroy).*")  # GCC's body, with its function's name inside
+_RUST = re.compile(r"_R[A-Z0-9]\w+.*|_ZN.*17h[0-9a-f]{16}E.*")
+_TYPE = re.compile(r"N\w+E|Z\w+|(?:[3-9]|[1-9]\d+)[A-Za-z_]\w+")
 _NOT_STRUCTURE = re.compile(r"\boperator(?:<=>|<<=?|>>=?|[<>]=?|->\*?| [\w ]+)? ?| (?:const|volatile|&&?)(?=::| )")
 
 
@@ -37,6 +40,14 @@ class Demangler:
         return self._known[symbol, is_fortran]
 
     def _demangle(self, symbol: str, is_fortran: bool) -> str:
+        if _RUST.fullmatch(symbol):
+            from multi_demangle import demangle_symbol
+
+            return str(demangle_symbol(symbol))
+        if coroutine := _COROUTINE.fullmatch(symbol):
+            symbol = coroutine[1]
+        if symbol.startswith(".omp_"):  # only its number tells it from Clang's other constructs
+            return symbol
         if not (parts := _SUFFIXES.fullmatch(symbol)):
             return symbol
         origin, suffixes, stub = parts.groups("")
@@ -53,6 +64,14 @@ class Demangler:
                 if other_name == name and other_parameters != parameters:
                     return name + parameters
         return name
+
+
+def kernel_name(label: str) -> str:
+    """Kokkos names a kernel that has no label by the mangled types of its functor and its tag, as `FUNCTOR/TAG`."""
+    parts = label.split("/")
+    if not all(map(_TYPE.fullmatch, parts)):
+        return label
+    return "/".join(as_text(signature_of(part.encode()) or part.encode()) for part in parts)
 
 
 def _without_const(mangled: str) -> str:

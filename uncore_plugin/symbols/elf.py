@@ -2,25 +2,20 @@
 
 import io
 import os
-import struct
-from collections.abc import Iterator
 from typing import NamedTuple
 
-X86_64, AARCH64 = 62, 183
-SYMTAB, RELA, NOBITS, DYNSYM = 2, 4, 8, 11
+from uncore_plugin._native.libelf import BadElfError, ElfReader
 
-_HEADER = struct.Struct("<16xHH12xQQ6xHHHHH")
-_SEGMENT = struct.Struct("<IIQQ8xQ8xQ")
-_SECTION = struct.Struct("<II8xQQQI12xQ")
-_MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
+__all__ = ["BadElfError", "ElfFile", "Section"]
+
+X86_64, AARCH64 = 62, 183
+SYMTAB, RELA, DYNAMIC, NOBITS, DYNSYM = 2, 4, 6, 8, 11
+
 _EXECUTABLE, _SHARED = 2, 3
 _LOAD, _NOTE = 1, 4
 _MAY_EXECUTE = 1
-_BUILD_ID = 3
-
-
-class BadElfError(Exception):
-    """Its text ends the sentence "cannot read FILE: ..."."""
+_SONAME = 14
+_ZSTD = 2
 
 
 class Segment(NamedTuple):
@@ -33,6 +28,7 @@ class Segment(NamedTuple):
 
 
 class Section(NamedTuple):
+    number: int
     name: bytes
     kind: int
     address: int
@@ -54,39 +50,35 @@ class ElfFile:
             file.close()
             raise
 
-    def _read_headers(self) -> None:
-        if os.pread(self.file.fileno(), len(_MAGIC), 0) != _MAGIC:
-            raise BadElfError("it is not a 64-bit little-endian ELF file")
-        kind, machine, segments_at, sections_at, segment_size, segments, section_size, sections, names = _HEADER.unpack(
-            self.read(0, _HEADER.size)
-        )
-        self.machine: int = machine
-        if kind not in (_EXECUTABLE, _SHARED):
-            raise BadElfError("it is neither a program nor a shared library")
-        if machine != {"x86_64": X86_64, "aarch64": AARCH64}.get(os.uname().machine, machine):
-            raise BadElfError("it is for another architecture")
-        if segment_size != _SEGMENT.size or (sections and (section_size != _SECTION.size or names >= sections)):
-            raise BadElfError("its header is damaged")
-        self._segments = [
-            Segment(*row) for row in _SEGMENT.iter_unpack(self.read(segments_at, segments * segment_size))
-        ]
-        self.code = [each for each in self._segments if each.kind == _LOAD and each.flags & _MAY_EXECUTE]
-        rows = list(_SECTION.iter_unpack(self.read(sections_at, sections * section_size)))
-        strings = self.contents(Section(b"", *rows[names][1:])) if rows else b""
-        self.sections = [Section(string_at(strings, row[0]), *row[1:]) for row in rows]
-        self.build_id = self._read_build_id()
+    def reader(self) -> ElfReader:
+        """For the tables. Each is new, so that what it has read is freed with it."""
+        return ElfReader(self.file.fileno())
 
-    def _read_build_id(self) -> bytes:
-        for segment in self._segments:
-            if segment.kind != _NOTE or segment.offset + segment.size > self._status.st_size:
-                continue
-            notes, at, slack = self.read(segment.offset, segment.size), 0, 7 if segment.alignment == 8 else 3
-            while at + 12 <= len(notes):
-                name_size, size, kind = struct.unpack_from("<III", notes, at)
-                start = (at + 12 + name_size + slack) & ~slack
-                if kind == _BUILD_ID and notes[at + 12 : at + 12 + name_size] == b"GNU\0":
-                    return notes[start : start + size]
-                at = (start + size + slack) & ~slack
+    def _read_headers(self) -> None:
+        reader = self.reader()
+        self.machine = reader.machine
+        if reader.kind not in (_EXECUTABLE, _SHARED):
+            raise BadElfError("it is neither a program nor a shared library")
+        if self.machine != {"x86_64": X86_64, "aarch64": AARCH64}.get(os.uname().machine, self.machine):
+            raise BadElfError("it is for another architecture")
+        if reader.headers_end > self._status.st_size:
+            raise BadElfError("it is truncated")
+        self.segments = [Segment(*row) for row in reader.segments()]
+        self.code = [each for each in self.segments if each.kind == _LOAD and each.flags & _MAY_EXECUTE]
+        self.sections = [Section(*row) for row in reader.sections()]
+        self.build_id = self._read_build_id(reader)
+
+    def _read_build_id(self, reader: ElfReader) -> bytes:
+        notes = (each for each in self.segments if each.kind == _NOTE)
+        return next(filter(None, (reader.build_id(each.offset, each.size, each.alignment) for each in notes)), b"")
+
+    @property
+    def soname(self) -> bytes:
+        """The name by which programs ask for this library. Empty if it has none."""
+        reader = self.reader()
+        for section in (each for each in self.sections if each.kind == DYNAMIC):
+            if offset := dict(reader.dynamic_entries(section.number)).get(_SONAME):
+                return reader.string(section.link, offset)
         return b""
 
     def read(self, offset: int, size: int) -> bytes:
@@ -100,11 +92,6 @@ class ElfFile:
     def contents(self, section: Section) -> bytes:
         return b"" if section.kind == NOBITS else self.read(section.offset, section.size)
 
-    def rows(self, section: Section, layout: struct.Struct) -> Iterator[tuple[int, ...]]:
-        if section.size % layout.size:
-            raise BadElfError("one of its tables is damaged")
-        return layout.iter_unpack(self.contents(section))
-
     def linked(self, section: Section) -> Section:
         if section.link >= len(self.sections):
             raise BadElfError("one of its tables is damaged")
@@ -113,6 +100,11 @@ class ElfFile:
     @property
     def has_dwarf(self) -> bool:
         return bool(self.section(b".debug_info") or self.section(b".zdebug_info"))
+
+    @property
+    def has_zstd_dwarf(self) -> bool:
+        section = self.section(b".debug_info")
+        return section is not None and self.reader().compression(section.number) == _ZSTD
 
     def address_of(self, offset: int) -> int | None:
         """The address that the linker gave to the code at `offset`."""
@@ -125,12 +117,8 @@ class ElfFile:
         """Being open protects a file from `rm` and from linkers, but not from `cp`."""
         now = os.fstat(self.file.fileno())
         if now.st_size == self._status.st_size and (
-            now.st_mtime_ns == self._status.st_mtime_ns or (self.build_id and self.build_id == self._read_build_id())
+            now.st_mtime_ns == self._status.st_mtime_ns
+            or (self.build_id and self.build_id == self._read_build_id(self.reader()))
         ):
             return
         raise BadElfError("it has changed since the program loaded it")
-
-
-def string_at(strings: bytes, start: int) -> bytes:
-    end = strings.find(b"\0", start)
-    return strings[start:end] if end >= 0 else b""

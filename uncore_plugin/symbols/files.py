@@ -6,6 +6,8 @@ import os
 import stat
 from pathlib import Path
 
+VDSO = "[vdso]"
+
 
 def open_regular(path: str, *, follow_links: bool = True) -> io.FileIO:
     """Never waits for a FIFO's writer. Raises OSError."""
@@ -35,3 +37,7 @@ def as_text(raw: bytes) -> str:
     """Printable, whatever the bytes are."""
     text = raw.decode("utf-8", "backslashreplace")
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def shown(path: str) -> str:
+    return as_text(os.fsencode(path))

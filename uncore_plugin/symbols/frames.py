@@ -9,3 +9,5 @@ class Frame(NamedTuple):
     function: str
     file: str
     line: int
+    defined_in: str = ""
+    """The function's own source file. `file` can be that of a macro or a fragment."""

@@ -140,7 +140,7 @@ class JitMap:
 def _frame(entry_name: bytes) -> Frame:
     name = as_text(entry_name)
     python = _PYTHON.fullmatch(name)
-    return Frame(python[1], python[2], 0) if python else Frame(name, "", 0)
+    return Frame(python[1], python[2], 0, python[2]) if python else Frame(name, "", 0)
 
 
 def _user_of(pid: int) -> list[int]:

@@ -26,6 +26,10 @@ def jit_path(pid: int) -> str:
     return f"/tmp/perf-{pid}.map"
 
 
+def is_generated(path: str) -> bool:
+    return _JIT_MAP.fullmatch(path) is not None
+
+
 def reopen(path: str, build_id: bytes) -> Names | None:
     """After the recording. None where the file may be another by now, and nothing would tell."""
     if found := _JIT_MAP.fullmatch(path):
@@ -35,7 +39,7 @@ def reopen(path: str, build_id: bytes) -> Names | None:
 
 def unnamed(path: str) -> str:
     """The function's name for code that has none."""
-    if _JIT_MAP.fullmatch(path):
+    if is_generated(path):
         return "[anonymous]"
     return path if path.startswith("[") else f"[{PurePath(path).name}]"
 

@@ -10,6 +10,7 @@ from typing import Any
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._words import listing
 from uncore_plugin.analysis.compare.comparability import obstacles
+from uncore_plugin.analysis.compare.moved_lines import with_moved_lines
 from uncore_plugin.analysis.compare.repeats import SAMPLING_DEVIATIONS, Figure, Runs
 from uncore_plugin.analysis.summary.query import Query
 from uncore_plugin.analysis.summary.records import TIME, Keys, as_dict
@@ -158,6 +159,7 @@ def _time_change(region: str, before: Runs, after: Runs, least_s: float) -> Chan
 
 def compare(before: Runs, after: Runs, fail_above: float | None) -> Difference:
     """Each total is judged. So is each region, unless the total of its series has fallen: then work has only moved."""
+    before, edited = with_moved_lines(before, after)
     names = [name for name, unit in before.units.items() if after.units.get(name) == unit]
     _refuse_unrelated(before, after, names, is_gate=fail_above is not None)
     by_region = bool(before.times and after.times)
@@ -198,7 +200,12 @@ def compare(before: Runs, after: Runs, fail_above: float | None) -> Difference:
         regions=sorted(regions, key=lambda each: -_size(each, sort) / scale[each.series]),
         times=sorted(times, key=lambda each: -_size(each, sort)),
         least_seconds=period_s and max(by_chance_s, _BY_CHANCE * sum(each.mean for each in before.times.values())),
-        warnings=[*_cautions(before, after, names), *_undecided(regions, scale, limits)],
+        warnings=[
+            *_cautions(before, after, names),
+            *_undecided(regions, scale, limits),
+            *[f"Lines have their later numbers in {listing(edited, 5)}, which changed between the runs."]
+            * bool(edited),
+        ],
     )
 
 

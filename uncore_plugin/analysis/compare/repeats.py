@@ -15,6 +15,7 @@ from uncore_plugin.analysis.summary.ranking import total_times
 from uncore_plugin.analysis.summary.records import Keys, RegionTime
 from uncore_plugin.analysis.summary.summary import Breakdown, Summary
 from uncore_plugin.trace.format.run import Run
+from uncore_plugin.trace.format.sources import SourceFile
 
 Key = tuple[str | None, str]
 """A region, and a series."""
@@ -69,6 +70,7 @@ class Runs:
     run: Run | None
     failures: Sequence[str]
     """How the runs that failed did, as sentences. These are among the runs only if no other is."""
+    sources: Mapping[str, SourceFile]
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
@@ -140,12 +142,14 @@ def runs_of(summaries: Sequence[Summary]) -> Runs:
         {each.region: _time(each, summary.main.period_s) for each in total_times(summary.main.times)}
         for summary in summaries
     ]
+    ranked = (row for summary in summaries for ranking in summary.main.rankings for row in ranking.rows)
+    of_counts = {row.region: row.keys for row in ranked if row.region is not None}
     return Runs(
         count=len(summaries),
         simulated=any(summary.simulated for summary in summaries),
         rows=Breakdown(by=first.main.by, clock=first.main.clock, period_s=first.main.period_s),
         query=first.query,
-        keys={each.region: each.keys for summary in summaries for each in summary.main.times},
+        keys={each.region: each.keys for summary in summaries for each in summary.main.times} | of_counts,
         units={each.name: each.unit for each in first.series if each.name in names},
         duration=_figure([_Value(summary.duration_s) for summary in summaries]),
         totals=_figures([{name: each[name] for name in names} for each in totals]),
@@ -157,6 +161,7 @@ def runs_of(summaries: Sequence[Summary]) -> Runs:
         hosts=list(dict.fromkeys([row.host for row in first.series] + [row.host for row in first.main.times])),
         run=first.run,
         failures=failures,
+        sources=first.sources,
     )
 
 

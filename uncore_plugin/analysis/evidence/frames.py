@@ -2,32 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 from itertools import filterfalse
-from pathlib import PurePath
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin.analysis.evidence.arrays import Indices
+from uncore_plugin.analysis.evidence.labels import LINE_SEPARATOR, Labels, base_name, labels_of
+from uncore_plugin.analysis.evidence.own_code import by_guess, by_patterns
+from uncore_plugin.analysis.evidence.own_frames import OwnFrames, own_frames
 from uncore_plugin.analysis.series.call_stacks import CallStacks
+from uncore_plugin.analysis.series.homonyms import origin_of
 from uncore_plugin.trace.read.contexts import Context
 
-LINE_SEPARATOR = " at "
-_OUTLINED = re.compile(r"(.+?)(?: \[clone )?\.(?:_omp_fn\.\d+|omp_outlined).*")
 _FORKS = ("GOMP_parallel", "__kmpc_fork_call")
-
-
-class Labels(NamedTuple):
-    """A name for each item of a table. `codes` are places in `names`, or -1 for an item that has no name."""
-
-    codes: Indices
-    names: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,6 +34,17 @@ class FrameTree:
     contexts: NDArray[np.uint32]
     """The trace's calling contexts, in order."""
     frame_of_context: Indices
+    sites: Sequence[Context]
+    """One of each frame's contexts."""
+    _own: dict[tuple[str, ...], OwnFrames] = field(default_factory=dict)
+
+    def own(self, patterns: tuple[str, ...] = ()) -> OwnFrames:
+        """Without `patterns`, the user's code is guessed."""
+        if patterns not in self._own:
+            parents = self.parent.tolist()
+            is_own = by_patterns(patterns) if patterns else by_guess(parents, self.sites)
+            self._own[patterns] = own_frames(parents, self.sites, is_own)
+        return self._own[patterns]
 
     def __len__(self) -> int:
         return len(self.parent)
@@ -51,26 +53,9 @@ class FrameTree:
         return self.frame_of_context[np.searchsorted(self.contexts, contexts)]
 
 
-@cache
-def _origin(function: str) -> str:
-    """The function that a compiler has cut an OpenMP construct out of, or else the function itself."""
-    found = _OUTLINED.fullmatch(function)
-    return found[1] if found else function
-
-
-@cache
-def _base_name(path: str) -> str:
-    return PurePath(path).name
-
-
 def _line(context: Context) -> str:
-    place = f"{_base_name(context.file)}:{context.line}" if context.line else "an unknown line"
+    place = f"{base_name(context.file)}:{context.line}" if context.line else "an unknown line"
     return context.function + LINE_SEPARATOR + place
-
-
-def labels_of(names: Sequence[str]) -> Labels:
-    numbers: dict[str, int] = {}
-    return Labels(np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32), list(numbers))
 
 
 def frame_tree(stacks: CallStacks) -> FrameTree:
@@ -81,10 +66,14 @@ def frame_tree(stacks: CallStacks) -> FrameTree:
     """
     contexts = _with_outlined_at_home(stacks)
     frames: dict[tuple[int, str, str, str, bool], int] = {}
+    sites: list[Context] = []
 
     def frame(parent: int, context: Context, is_step: bool) -> int:
-        module = _base_name(context.module) or "(unknown module)"
-        return frames.setdefault((parent, context.function, _line(context), module, is_step), len(frames))
+        module = base_name(context.module) or "(unknown module)"
+        number = frames.setdefault((parent, context.function, _line(context), module, is_step), len(frames))
+        if number == len(sites):
+            sites.append(context)
+        return number
 
     frame_of: dict[int | None, int] = {None: -1}
     for number in _callers_first(contexts):
@@ -101,6 +90,7 @@ def frame_tree(stacks: CallStacks) -> FrameTree:
         step=np.where(is_step, function.codes, np.int32(-1)),
         contexts=np.array(known, np.uint32),
         frame_of_context=np.array([frame_of[number] for number in known], np.int32),
+        sites=sites,
     )
 
 
@@ -144,13 +134,15 @@ def _with_outlined_at_home(stacks: CallStacks) -> Mapping[int, Context]:
     """
     contexts = stacks.contexts
     outlined = {
-        number: _origin(each.function) for number, each in contexts.items() if _origin(each.function) != each.function
+        number: origin_of(each.function)
+        for number, each in contexts.items()
+        if origin_of(each.function) != each.function
     }
     homes: dict[int, int | None] = {}
     usual: dict[str, Counter[int | None]] = {}
     for number, origin in outlined.items():
         callers = list(_chain(contexts, contexts[number].parent))
-        found = [caller for caller in callers if _origin(contexts[caller].function) == origin]
+        found = [caller for caller in callers if origin_of(contexts[caller].function) == origin]
         # A function that ends with its construct jumps to the runtime, and leaves no frame.
         found = found or [caller for caller in callers if contexts[caller].function.startswith(_FORKS)]
         if found:

@@ -20,6 +20,7 @@ from uncore_plugin.analysis.series.call_stacks import CallStacks
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.analysis.summary.records import WALL
+from uncore_plugin.trace.read.contexts import Sampling
 
 _GAP_PERIODS = 1.5
 """If two samples are further apart than so many periods, the thread was off the CPU between them."""
@@ -51,6 +52,8 @@ class Rows:
     """What was sampled by count."""
     period_s: float
     """The CPU time that one sample stands for. 0 without samples."""
+    sampling: Mapping[int, Sampling]
+    """By sampled thread."""
 
     def __len__(self) -> int:
         return len(self.parent)
@@ -119,7 +122,7 @@ def rows_of(data: TraceData) -> Rows:
             sizes.append((number, table.shape[1]))
             count += table.shape[1]
     parent, call_of_sampled, frame_of_sampled = np.concatenate(stack_rows, axis=1)
-    losses = stacks.losses.get(next(iter(stacks.threads)).host, {}) if stacks.threads else {}
+    losses = next((stacks.sampling[each].lost for each in stacks.threads if each in stacks.sampling), {})
     return Rows(
         threads=threads,
         region_names=data.region_names,
@@ -139,6 +142,9 @@ def rows_of(data: TraceData) -> Rows:
             for name, own in counted.items()
         ],
         period_s=stacks.period_s,
+        sampling={
+            number: stacks.sampling.get(each.sampled, Sampling()) for number, each in enumerate(threads) if each.sampled
+        },
     )
 
 

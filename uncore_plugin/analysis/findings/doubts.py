@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Set
 
 from uncore_plugin._words import listing
-from uncore_plugin.analysis.series.limits import NO_TRAFFIC, memory_ranking
+from uncore_plugin.analysis.series.limits import leading_ranking
 from uncore_plugin.analysis.summary.ranking import Ranking
 from uncore_plugin.analysis.summary.records import CPU, EVENTS
 from uncore_plugin.analysis.summary.summary import Breakdown, is_unexplained
@@ -18,15 +18,14 @@ _FEWEST_EVENTS = 1000
 """A counter with fewer, such as the context switches of a quiet run, shows no hot spot."""
 
 
-def about_breakdown(breakdown: Breakdown, fitted: bool, at_limit: Set[str]) -> Iterator[str]:
+def about_breakdown(breakdown: Breakdown, fitted: bool, at_limit: Set[str], is_marked: bool) -> Iterator[str]:
     """Only the leading series is judged: the memory traffic, or else the first count. The others show their bounds."""
-    counters = [each for each in breakdown.rankings if each.kind == "counter" and each.total]
-    counts = [each for each in counters if each.unit != "events" or each.total >= _FEWEST_EVENTS]
-    traffic = [each for each in counts if each.unit not in NO_TRAFFIC]
-    leading = memory_ranking(counters) or next(iter([*traffic, *counts]), None)
+    leading = leading_ranking(
+        [each for each in breakdown.rankings if each.unit != "events" or each.total >= _FEWEST_EVENTS]
+    )
     if leading and fitted:
         yield from _about_unexplained(leading, breakdown)
-        yield from _about_bounds(leading, breakdown, bool(at_limit & {leading.name, *leading.series}))
+        yield from _about_bounds(leading, breakdown, bool(at_limit & {leading.name, *leading.series}), is_marked)
     elif leading:
         short = [row.region for row in leading.rows if row.region and row.short and (row.part or 0) >= _NOTABLE]
         if short:
@@ -40,14 +39,14 @@ def _about_unexplained(ranking: Ranking, breakdown: Breakdown) -> Iterator[str]:
     share = next((row.part for row in ranking.rows if row.region is None), None)
     if share and share > _NOTABLE and is_unexplained(ranking, breakdown):
         cause = (
-            "another job, a device's DMA, the kernel or the recorder itself"
+            "another job, " + "a device's DMA, " * (ranking.unit == "B") + "the kernel or the recorder itself"
             if ranking.counted == "node"
             else "threads that ended before their first sample, or samples that were lost"
         )
         yield f"No sampled thread's events explain {share:.0%} of {ranking.name}. That is {cause}."
 
 
-def _about_bounds(ranking: Ranking, breakdown: Breakdown, is_at_limit: bool) -> Iterator[str]:
+def _about_bounds(ranking: Ranking, breakdown: Breakdown, is_at_limit: bool, is_marked: bool) -> Iterator[str]:
     """Wide bounds matter unless one row is sure to have the most."""
     rows = [(row.region, row.low, row.high) for row in ranking.rows if row.low is not None and row.high is not None]
     wide = [name for name, low, high in rows if name and high - low > _WIDE * ranking.total]
@@ -61,11 +60,12 @@ def _about_bounds(ranking: Ranking, breakdown: Breakdown, is_at_limit: bool) -> 
         doubt = (
             f"tell how much is due to {listing(wide, 4)}: they have few samples, or the threads' events see only a part"
         )
-        remedy = "a longer run, a shorter -c or interval, or marked regions"
+        remedy = "a longer run, or a shorter -c or interval" + ", or marked regions" * (not is_marked)
     elif len(wide) > 1:
         doubt = f"separate {listing(wide, 4)}: they run together or always in the same mix"
         remedy = "a shorter interval, or a run in which they overlap differently"
-        remedy = f"a higher -F with {remedy}, or marked regions" if breakdown.clock == CPU else remedy
+        if breakdown.clock == CPU:
+            remedy = f"a higher -F with {remedy}" + ", or marked regions" * (not is_marked)
     else:
         doubt = f"tell {wide[0]} from the other rows or from the background"
         remedy = "a longer run, a shorter interval, or some idle time in the recording"

@@ -1,4 +1,4 @@
-"""Regions in which threads wait for others."""
+"""Regions and functions that move nothing and end when other threads do, such as a program's own spin wait."""
 
 from __future__ import annotations
 
@@ -21,10 +21,7 @@ _NOTHING, _AT_MOST = 0.04, 0.25
 _BESIDE_OTHERS = 0.5
 _MOST_THREADS, _MOST_CALLS = 64, 500
 _KNOWN_WAIT = re.compile(
-    r"P?MPI_(?:Barrier|Wait|Recv|Probe|Allreduce|Bcast|Sendrecv)\w*"
-    r"|!\$omp .*barrier.*|g?omp_\w*barrier\w*|__kmpc?_\w*barrier"
-    r"|\[lib(?:gomp|omp|iomp5)\.so[.\d]*\]",  # a stripped OpenMP runtime spends its own time spinning
-    re.IGNORECASE,
+    r"P?MPI_(?:Barrier|Wait|Recv|Probe|Allreduce|Bcast|Sendrecv)\w*|!\$omp .*barrier.*", re.IGNORECASE
 )
 
 

@@ -7,14 +7,17 @@ from dataclasses import replace
 from functools import cached_property
 
 from uncore_plugin.analysis.evidence.design import Design
+from uncore_plugin.analysis.evidence.own_frames import activity_of_region
 from uncore_plugin.analysis.evidence.rows import rows_of
 from uncore_plugin.analysis.findings.balance import remote_traffic, uneven_channels, uneven_packages
 from uncore_plugin.analysis.findings.bandwidth import bound_regions, bound_run
+from uncore_plugin.analysis.findings.imbalance import Workloads, thread_imbalance
 from uncore_plugin.analysis.findings.waiting import waits
 from uncore_plugin.analysis.findings.work import work_of
 from uncore_plugin.analysis.fit.parallel import one_blas_thread
 from uncore_plugin.analysis.hosts.joining import HostSummary
 from uncore_plugin.analysis.hosts.series_results import SeriesResults
+from uncore_plugin.analysis.profile.activities import thread_times
 from uncore_plugin.analysis.profile.breakdown import breakdown_of
 from uncore_plugin.analysis.profile.dimensions import Source
 from uncore_plugin.analysis.profile.estimates import Estimator
@@ -29,11 +32,13 @@ from uncore_plugin.analysis.series.limits import (
     memory_ranking,
 )
 from uncore_plugin.analysis.series.trace_data import span_of
-from uncore_plugin.analysis.summary.query import Query
+from uncore_plugin.analysis.summary.query import OWN_FUNCTION, OWN_LINE, SOURCE, Query
 from uncore_plugin.analysis.summary.ranking import rank_regions
 from uncore_plugin.analysis.summary.records import Finding, RegionWork
 from uncore_plugin.analysis.summary.summary import Breakdown
 from uncore_plugin.machine.limits import MEMORY_SERIES
+
+_OF_LINES = {"line", OWN_LINE, SOURCE}
 
 
 class HostResults:
@@ -42,7 +47,7 @@ class HostResults:
     def __init__(self, series: SeriesResults) -> None:
         self._series = series
         self._groupings: dict[tuple[tuple[str, ...], Query], Grouping] = {}
-        self._overviews: dict[tuple[tuple[str, ...], bool], Breakdown] = {}
+        self._overviews: dict[tuple[Grouping, bool], Breakdown] = {}
 
     @cached_property
     def design(self) -> Design:
@@ -65,7 +70,7 @@ class HostResults:
         return Profile(series.data, self.design, limits)
 
     def grouping(self, by: Sequence[str], query: Query) -> Grouping:
-        key = tuple(by), Query(ranks=query.ranks, threads=query.threads, within=query.within)
+        key = tuple(by), query.filters
         if key not in self._groupings:
             self._groupings[key] = Grouping(self.design.rows, by, select(self.design.rows, query))
         return self._groupings[key]
@@ -78,7 +83,7 @@ class HostResults:
         if not query.by:
             return [
                 self.grouping([by], query)
-                for by, known in (("region", rows.marked), ("function", rows.sampled))
+                for by, known in (("region", rows.marked), (query.lead, rows.sampled))
                 if known
             ]
         by = ("function",) if query.by == ("region",) and not rows.marked else query.by
@@ -88,11 +93,11 @@ class HostResults:
 
     def _breakdown(self, grouping: Grouping, fitted: bool) -> Breakdown:
         """Those of all regions and of all functions are kept, as the findings go by them whatever is asked."""
-        key, is_whole = (grouping.by, fitted), grouping.selection.rows is None
+        key, is_whole = (grouping, fitted), grouping.selection.rows is None
         if is_whole and key in self._overviews:
             return self._overviews[key]
         breakdown = breakdown_of(Estimator(self.profile, grouping, fitted), self._divided[0].bindings)
-        if is_whole and grouping.by in (("region",), ("function",)):
+        if is_whole and grouping.by in (("region",), ("function",), (OWN_FUNCTION,)):
             self._overviews[key] = breakdown
         return breakdown
 
@@ -107,9 +112,15 @@ class HostResults:
         if ranking := memory or next((each for each in rankings if each.name in judged), None):
             yield from waits(ranking, breakdown.times, grouping)
 
-    def _findings(self, fitted: bool) -> list[Finding]:
-        series, groupings = self._series, self.groupings(Query())
+    def _findings(self, query: Query, workloads: Workloads | None) -> list[Finding]:
+        """They are about the whole run, whatever is asked."""
+        series, groupings, fitted = self._series, self.groupings(Query(own=query.own).for_people), query.fitted
         found = [finding for grouping in groupings for finding in self._about_rows(grouping, fitted)]
+        rows_of_host = self.design.rows
+        if workloads and rows_of_host.sampled and (uneven := list(thread_imbalance(workloads, rows_of_host.period_s))):
+            # A marked region keeps its finding, as the user knows it by that name.
+            found = [each for each in found if each.kind != "waiting" or each.region in rows_of_host.region_names]
+            found += uneven * all(each.kind != "waiting" for each in found)
         rows = self._breakdown(groupings[0], fitted).rows if groupings else ()
         if not any(each.kind == "bandwidth_bound" for each in found):
             found[:0] = bound_run(series.near_limit, bool(rows))
@@ -128,9 +139,13 @@ class HostResults:
 
     def summary(self, query: Query) -> HostSummary:
         series, groupings = self._series, self.groupings(query)
+        rows = self.design.rows
+        is_timed = rows.sampled or any(map(activity_of_region, rows.region_names))
+        times = thread_times(rows, query.own) if rows.threads and is_timed else None
+        workloads = Workloads(rows, query.own, times) if times else None
         with one_blas_thread():
             breakdowns = [self._breakdown(grouping, query.fitted) for grouping in groupings]
-            findings, (work, about_work) = self._findings(query.fitted), self._work(query)
+            findings, (work, about_work) = self._findings(query, workloads), self._work(query)
         models = self.profile.models if query.fitted and groupings else {}
         shares = self.profile.event_shares if query.fitted and groupings else {}
         infos = self.profile.data.infos
@@ -154,11 +169,15 @@ class HostResults:
             metrics=series.metrics,
             limits=series.limits,
             breakdowns=breakdowns,
-            unmatched=select(self.design.rows, query).unmatched if query.selection else {},
+            unmatched=select(self.design.rows, query).unmatched if query.filters != Query() else {},
             is_marked=bool(self.design.rows.marked),
             is_sampled=bool(self.design.rows.sampled),
             at_limit={infos[i].name for i, m in models.items() if m.uncertainty and m.uncertainty.is_at_limit},
             work=work,
             findings=findings,
             warnings=warnings,
+            ranks=list(workloads.ranks()) if workloads else [],
+            period_s=rows.period_s,
+            activities=times.totals() if times and rows.sampled else {},
+            sources=series.data.stacks.sources if series.data.stacks and _OF_LINES & set(query.by) else {},
         )

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterator, Sequence, Set
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from uncore_plugin._errors import UsageError
 from uncore_plugin._words import listing
 from uncore_plugin.analysis.findings.doubts import about_breakdown
+from uncore_plugin.analysis.findings.imbalance import Workload, with_rank_imbalance
 from uncore_plugin.analysis.findings.roofline import roofline_of
 from uncore_plugin.analysis.findings.work import joined_work
 from uncore_plugin.analysis.hosts.nodes import compare_nodes
@@ -18,13 +19,14 @@ from uncore_plugin.analysis.profile.rank_spread import JoinedSpreads
 from uncore_plugin.analysis.series.condensing import MOST_ROWS
 from uncore_plugin.analysis.series.limits import memory_series, with_limit
 from uncore_plugin.analysis.series.trace_data import TraceData
-from uncore_plugin.analysis.summary.query import Query
+from uncore_plugin.analysis.summary.query import CALLER, OWN_FUNCTION, OWN_LINE, SOURCE, Query
 from uncore_plugin.analysis.summary.ranking import as_one_host, rank_regions, total_times
 from uncore_plugin.analysis.summary.records import (
     CallPath,
     Finding,
     Limit,
     Metric,
+    OwnLine,
     RegionMetric,
     RegionRow,
     RegionTime,
@@ -33,11 +35,12 @@ from uncore_plugin.analysis.summary.records import (
 )
 from uncore_plugin.analysis.summary.summary import Breakdown, Summary, marked_first
 from uncore_plugin.trace.format.branches import load_branches
+from uncore_plugin.trace.format.sources import SourceFile
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 _HOSTS_AT_ONCE = 32
 _MOST_WARNINGS = 40
-_OF_SAMPLES = ("function", "line", "module")
+_OF_SAMPLES = ("function", "line", "module", OWN_FUNCTION, OWN_LINE, CALLER, SOURCE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +63,10 @@ class HostSummary:
     work: Sequence[RegionWork]
     findings: Sequence[Finding]
     warnings: Sequence[str]
+    ranks: Sequence[Workload]
+    period_s: float
+    activities: Mapping[str, float]
+    sources: Mapping[str, SourceFile]
 
 
 class _JoinedBreakdown:
@@ -75,6 +82,7 @@ class _JoinedBreakdown:
         self._times: list[RegionTime] = []
         self._metrics: list[RegionMetric] = []
         self._paths: dict[str, CallPath] = {}
+        self._lines: dict[tuple[str, str], OwnLine] = {}
         self._spreads = JoinedSpreads()
         self._period_s = 0.0
 
@@ -94,6 +102,9 @@ class _JoinedBreakdown:
             self._rows, self._metrics = [], []
         self._times += found.times
         self._paths |= {path.region: path for path in found.paths}
+        for line in found.lines:
+            first = self._lines.get((line.line, line.series))
+            self._lines[line.line, line.series] = replace(first, amount=first.amount + line.amount) if first else line
         self._spreads.add(found.ranks, found.spreads)
         self._period_s = max(self._period_s, found.period_s)
 
@@ -108,6 +119,7 @@ class _JoinedBreakdown:
             rankings=rank_regions(self._to_rank, self._times, series, self._hosts),
             ranks=self._spreads.ranks,
             spreads=self._spreads.result(),
+            lines=list(self._lines.values()),
         )
 
 
@@ -128,6 +140,10 @@ class Joiner:
         self._limits: list[Limit] = []
         self._findings: dict[tuple[str, str | None], dict[str, Finding]] = defaultdict(dict)
         self._warnings: dict[str, list[str]] = defaultdict(list)
+        self._ranks: list[Workload] = []
+        self._period_s = 0.0
+        self._activities: dict[str, float] = defaultdict(float)
+        self._sources: dict[str, SourceFile] = {}
         self.span: tuple[float, float] | None = None
 
     def add(self, found: HostSummary) -> None:
@@ -148,6 +164,11 @@ class Joiner:
         self._is_sampled |= found.is_sampled
         self._at_limit |= found.at_limit
         self._work += found.work
+        self._ranks += found.ranks
+        self._period_s = max(self._period_s, found.period_s)
+        self._sources |= found.sources
+        for activity, seconds in found.activities.items():
+            self._activities[activity] += seconds
         for finding in found.findings:
             self._findings[finding.kind, finding.region].setdefault(found.host, finding)
         for warning in dict.fromkeys(found.warnings):
@@ -200,7 +221,11 @@ class Joiner:
         branches = load_branches(whole.path.parent) if self._query.branches else None
         self._refuse_unanswered(whole.path)
         breakdowns = [self._finished(self._breakdowns[by]) for by in marked_first(self._breakdowns)]
-        about_rows = [note for each in breakdowns for note in about_breakdown(each, self._query.fitted, self._at_limit)]
+        about_rows = [
+            note
+            for each in breakdowns
+            for note in about_breakdown(each, self._query.fitted, self._at_limit, self._is_marked)
+        ]
         work, main = joined_work(self._work), breakdowns[0] if breakdowns else Breakdown()
         time_axis = whole.properties.get("TIME_AXIS")
         return Summary(
@@ -214,10 +239,14 @@ class Joiner:
             breakdowns=breakdowns,
             unaddable=self._unaddable,
             limits=self._limits,
-            findings=list(self._joined_findings()),
+            findings=with_rank_imbalance(
+                list(self._joined_findings()), self._ranks, self._period_s if self._is_sampled else None
+            ),
             roofline=roofline_of(main.rankings, main.times, work),
             work=work,
             run=whole.run,
+            activities=dict(self._activities),
+            sources=self._sources,
             addresses=whole.addresses,
             branches=branches,
             time_axis=time_axis if isinstance(time_axis, dict) else None,

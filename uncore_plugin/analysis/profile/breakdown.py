@@ -11,12 +11,15 @@ import numpy as np
 from uncore_plugin.analysis.evidence.columns import FEWEST_SAMPLES
 from uncore_plugin.analysis.fit.parallel import in_parallel
 from uncore_plugin.analysis.profile.estimates import Estimates, Estimator
+from uncore_plugin.analysis.profile.own_parts import OwnParts
 from uncore_plugin.analysis.profile.presence import Presence, WhileActive
 from uncore_plugin.analysis.profile.rank_spread import ByRank
+from uncore_plugin.analysis.profile.row_times import times_of
 from uncore_plugin.analysis.series.metrics import Binding
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.totals import Tally
-from uncore_plugin.analysis.summary.records import CPU, EVENTS, TIME, WALL, RegionMetric, RegionRow, RegionTime
+from uncore_plugin.analysis.summary.query import OWN_FUNCTION, OWN_LINE
+from uncore_plugin.analysis.summary.records import CPU, EVENTS, TIME, WALL, RegionMetric, RegionRow
 from uncore_plugin.analysis.summary.summary import Breakdown
 
 _SHORT_INTERVALS = 2
@@ -38,45 +41,58 @@ def breakdown_of(estimator: Estimator, bindings: Sequence[Binding]) -> Breakdown
     sharers: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for index, each in enumerate(data.series):
         sharers[profile.sharers(each.info)].append(index)
-    estimates, of_ranks = _estimates(estimator, by_rank)
+    parts = OwnParts(grouping) if {OWN_FUNCTION, OWN_LINE} & set(grouping.by) else None
+    estimates, tables = _estimates(estimator, [*[by_rank] * bool(by_rank.ranks), *filter(None, [parts])])
+    libraries = {name: parts.libraries(table) for name, table in tables[-1].items()} if parts else {}
     found: dict[int, _SeriesRows] = {}
     for chosen, indices in sharers.items():
         own = everyone if segments.keys() <= set(chosen) else Presence(grouping, chosen)
         active = dict(own.while_active({index: data.series[index] for index in indices if index in estimates}))
         for index in indices:
-            found[index] = _rows_of(estimator, index, estimates.get(index), active.get(index), own, everyone)
-    if by_rank.ranks:
-        of_ranks[TIME] = by_rank.table(grouping.seconds)
+            found[index] = _rows_of(
+                estimator,
+                index,
+                estimates.get(index),
+                active.get(index),
+                own,
+                everyone,
+                libraries.get(data.series[index].info.name, {}),
+            )
     return Breakdown(
         by=grouping.by,
         clock=grouping.clock,
         period_s=profile.rows.period_s * (grouping.clock == CPU),
         rows=[row for index in sorted(found) for row in found[index].rows],
-        times=list(_times(estimator, everyone)),
+        times=list(times_of(grouping, everyone, libraries.get(TIME, {}))),
         metrics=[metric for binding in bindings for metric in _metrics(binding, found)],
         paths=grouping.paths,
         ranks=by_rank.ranks,
-        spreads=list(by_rank.spreads(of_ranks)),
+        spreads=list(by_rank.spreads(tables[0])) if by_rank.ranks else [],
+        lines=list(parts.lines(tables[-1])) if parts else [],
     )
 
 
-def _estimates(estimator: Estimator, by_rank: ByRank) -> tuple[dict[int, Estimates], dict[str, Floats]]:
-    """The estimates of each series that was counted. And by name, what adds up, by group and rank."""
+def _estimates(
+    estimator: Estimator, tabulators: Sequence[ByRank | OwnParts]
+) -> tuple[dict[int, Estimates], list[dict[str, Floats]]]:
+    """The estimates of each series that was counted. And each tabulator's tables, by the name of what adds up."""
     profile = estimator.profile
     counted = [index for index, each in enumerate(profile.data.series) if each.counted]
 
-    def work(index: int) -> tuple[Estimates, Floats | None]:
+    def work(index: int) -> tuple[Estimates, list[Floats]]:
         division = estimator.division(index)
-        adds_up = by_rank.ranks and profile.is_fitted(index) and index in profile.data.addable
-        table = by_rank.table(division.amount) if adds_up else None
-        return estimator.estimates(index, division), table
+        adds_up = profile.is_fitted(index) and index in profile.data.addable
+        tables = [each.table(division.amount) for each in tabulators if adds_up]
+        return estimator.estimates(index, division), tables
 
-    estimates, of_ranks = {}, dict[str, Floats]()
-    for index, (estimates[index], table) in zip(counted, in_parallel(work, counted), strict=True):
-        if table is not None:
-            name = profile.data.series[index].info.name
-            of_ranks[name] = of_ranks[name] + table if name in of_ranks else table
-    return estimates, of_ranks
+    estimates, sums = {}, [dict[str, Floats]() for _ in tabulators]
+    for index, (estimates[index], tables) in zip(counted, in_parallel(work, counted), strict=True):
+        name = profile.data.series[index].info.name
+        for of_names, table in zip(sums, tables, strict=False):
+            of_names[name] = of_names[name] + table if name in of_names else table
+    for of_names, each in zip(sums, tabulators, strict=True):
+        of_names[TIME] = each.table(estimator.grouping.seconds)
+    return estimates, sums
 
 
 def _rows_of(
@@ -86,6 +102,7 @@ def _rows_of(
     active: WhileActive | None,
     own: Presence,
     everyone: Presence,
+    libraries: Mapping[int, str],
 ) -> _SeriesRows:
     """`own` are the threads that share the series. One that was not counted has no `estimates` and no `active`."""
     grouping, series = estimator.grouping, estimator.profile.data.series[index]
@@ -148,6 +165,7 @@ def _rows_of(
                 estimate_inclusive=row.inclusive if is_counter else None,
                 estimate_rate=row.rate,
                 basis=estimates.basis if estimates else TIME,
+                library_function=libraries.get(group),
                 keys=grouping.keys[group],
             )
         )
@@ -191,24 +209,6 @@ def _ratios(amounts: Floats, seconds: Floats) -> Floats:
 
 def _fractions(parts: Floats, wholes: Floats) -> Floats:
     return _ratios(parts, wholes).clip(0, 1).round(9)
-
-
-def _times(estimator: Estimator, everyone: Presence) -> Iterator[RegionTime]:
-    grouping, host = estimator.grouping, estimator.profile.rows.threads[0].locations[0].host
-    for group in np.flatnonzero(everyone.entered[:-1]).tolist():
-        seconds = (
-            max(0.0, float(each[group])) for each in (everyone.exclusive_s, everyone.inclusive_s, everyone.active_s)
-        )
-        exclusive_s, inclusive_s, active_s = seconds
-        yield RegionTime(
-            grouping.names[group],
-            host,
-            int(everyone.calls[group]),
-            exclusive_s,
-            inclusive_s,
-            active_s,
-            grouping.keys[group],
-        )
 
 
 def _metrics(binding: Binding, series: Mapping[int, _SeriesRows]) -> Iterator[RegionMetric]:

@@ -48,7 +48,7 @@ class Grouping:
 
     def __init__(self, rows: Rows, by: Sequence[str], selection: Selection) -> None:
         self.rows, self.by, self.selection = rows, tuple(by), selection
-        self._dimensions = [DIMENSIONS[name](rows) for name in by]
+        self._dimensions = [DIMENSIONS[name](rows, selection) for name in by]
         self.sources = {each.source for each in self._dimensions}
         self.divides_calls = Source.FRAME in self.sources or selection.by_frames
         """Whether it tells sampled stacks apart."""
@@ -79,7 +79,9 @@ class Grouping:
         if Source.FRAME in self.sources:
             parent = np.where(parent < self.rows.first_sampled, np.int32(-1), parent)
         for each in self._dimensions:
-            if each.source is Source.THREAD:
+            if each.is_root is not None:
+                parent = np.where(each.is_root, np.int32(-1), parent)
+            if each.is_flat:
                 parent = np.where(each.labels.codes[parent] == each.labels.codes, parent, np.int32(-1))
         return Tree(parent, self.group, len(self))
 

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin.analysis.series.series_data import Floats
-from uncore_plugin.trace.read.contexts import Context, Generator
+from uncore_plugin.trace.format.sources import SourceFile
+from uncore_plugin.trace.read.contexts import Context, Generator, Sampling
 from uncore_plugin.trace.read.definitions import Location
 
 _STEADY = 4
@@ -25,8 +26,8 @@ class CallStacks:
     contexts: Mapping[int, Context] = field(default_factory=dict)
     generators: Mapping[int, Generator] = field(default_factory=dict)
     """One that is not defined is taken to go by time."""
-    losses: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """By host and event, the share of the events whose samples were lost."""
+    sampling: Mapping[Location, Sampling] = field(default_factory=dict)
+    sources: Mapping[str, SourceFile] = field(default_factory=dict)
     tick_s: float = 0.0
     """The resolution of the trace's clock."""
 

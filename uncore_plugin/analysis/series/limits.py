@@ -82,3 +82,9 @@ def about_limits(infos: Sequence[SeriesInfo], limits: Sequence[Limit], peak: flo
             f"Package {over[0].package} averaged {over[0].share:.0%} of its {over[0].source} limit, so that is too "
             "low. Run `uncore-trace calibrate` on an idle node, or give one package's limit with --peak."
         )
+
+
+def leading_ranking(rankings: Sequence[Ranking]) -> Ranking | None:
+    """The memory traffic, or else the first count that has moved something."""
+    counters = [each for each in rankings if each.kind == "counter" and any(row.part for row in each.rows)]
+    return memory_ranking(counters) or min(counters, key=lambda each: each.unit in NO_TRAFFIC, default=None)

@@ -14,13 +14,23 @@ from numpy.typing import NDArray
 
 from uncore_plugin._native.otf2_read import ReadError
 from uncore_plugin.analysis.series.call_stacks import CallStacks
+from uncore_plugin.analysis.series.homonyms import told_apart
 from uncore_plugin.analysis.series.marks import MarkIndex
 from uncore_plugin.analysis.series.selection import Part
 from uncore_plugin.analysis.series.series_data import SeriesData
 from uncore_plugin.analysis.series.trace_data import TraceData, natural, span_of
 from uncore_plugin.trace.format.addresses import load_profile
 from uncore_plugin.trace.format.members import Role
-from uncore_plugin.trace.read.contexts import Context, Generator, read_contexts, read_generators, read_losses
+from uncore_plugin.trace.format.sources import SourceFile
+from uncore_plugin.trace.read.contexts import (
+    Context,
+    Generator,
+    Sampling,
+    read_contexts,
+    read_generators,
+    read_sampling,
+    read_sources,
+)
 from uncore_plugin.trace.read.definitions import Location
 from uncore_plugin.trace.read.notes import about_archive, run_of
 from uncore_plugin.trace.read.reader import Events, Progress, Samples, TraceReader, no_progress
@@ -129,7 +139,7 @@ class Loader:
     @cached_property
     def _contexts(self) -> Mapping[int, Context]:
         ours = self._archive.own_property("FORMAT_VERSION") is not None
-        return MappingProxyType(read_contexts(self._archive.definitions, ours=ours))
+        return MappingProxyType(told_apart(read_contexts(self._archive.definitions, ours=ours)))
 
     def _call_stacks(self, threads: Mapping[Location, NDArray[np.void]]) -> CallStacks:
         definitions, contexts = self._archive.definitions, self._contexts
@@ -138,8 +148,12 @@ class Loader:
         return CallStacks(MappingProxyType(threads), contexts, *self._about_samples, 1 / definitions.resolution)
 
     @cached_property
-    def _about_samples(self) -> tuple[Mapping[int, Generator], Mapping[str, Mapping[str, float]]]:
-        return read_generators(self._archive.definitions), read_losses(self._archive.definitions)
+    def _about_samples(self) -> tuple[Mapping[int, Generator], Mapping[Location, Sampling], Mapping[str, SourceFile]]:
+        definitions = self._archive.definitions
+        sampling = read_sampling(definitions)
+        if self._part.is_window:  # a thread's life then goes by its samples
+            sampling = {location: each._replace(life_s=None) for location, each in sampling.items()}
+        return read_generators(definitions), sampling, read_sources(definitions)
 
 
 def _nothing(info: SeriesInfo) -> Samples:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from uncore_plugin._errors import UsageError
 
-DIMENSIONS = ("region", "path", "function", "line", "module", "rank", "thread")
+OWN_FUNCTION, OWN_LINE, ACTIVITY = "own-function", "own-line", "activity"
+DIMENSIONS = (OWN_FUNCTION, OWN_LINE, "function", "line", "module", "region", "path", ACTIVITY, "rank", "thread")
 """`analysis/profile/dimensions.py` has the function behind each."""
+CALLER, SOURCE = "caller", "source"
+"""The dimensions of a query about one function: who called it, and its own lines with what they call."""
+NO_LINE = "(no line)"
 BRANCH = "branch"
 """Stands for the functions, and adds the tables of sampled branches."""
 SORTS = ("exclusive", "inclusive")
@@ -27,6 +31,27 @@ class Query:
     sort: str = "exclusive"
     fitted: bool = True
     branches: bool = False
+    own: tuple[str, ...] = ()
+    """Patterns for the user's own code. Without any, it is guessed."""
+    subject: str | None = None
+    """The function that CALLER or SOURCE is about."""
+    lead: str = "function"
+    """What the sampled code is grouped by if there is no `by`. Views for people take OWN_FUNCTION."""
+
+    @property
+    def filters(self) -> Query:
+        """Only what decides which rows there are, and what they are called."""
+        return Query(ranks=self.ranks, threads=self.threads, within=self.within, own=self.own, subject=self.subject)
+
+    @property
+    def for_people(self) -> Query:
+        return replace(self, lead=OWN_FUNCTION)
+
+    def about(self, dimension: str, function: str) -> Query:
+        """`dimension` is CALLER or SOURCE."""
+        if self.by or not function.strip():
+            raise UsageError("--callers and --annotate need the name of a function, and do not go with --by.")
+        return replace(self, by=(dimension,), subject=function.strip())
 
     @property
     def selection(self) -> str:
@@ -45,14 +70,18 @@ def query_of(
     within: str | None = None,
     sort: str = "exclusive",
     attribution: str = "fitted",
+    own: str | Iterable[str] | None = None,
 ) -> Query:
     """Check what a user has given. `by`, `rank` and `thread` may each be several, in a list or with commas."""
-    keys = [_choice("key to group by", key, (*DIMENSIONS, BRANCH)) for key in _words(by, "by")]
+    keys = [_choice("key to group by", key.replace("_", "-"), (*DIMENSIONS, BRANCH)) for key in _words(by, "by")]
     dimensions = tuple("function" if key == BRANCH else key for key in keys)
     if len(set(dimensions)) < len(dimensions) or len(dimensions) > _MOST_KEYS:
         raise UsageError(f"cannot group by {', '.join(keys)}. Give one key, or two different ones: rank,function.")
     if within is not None and not within.strip():
         raise UsageError("within needs the name of a region or a function.")
+    patterns = tuple(each.strip() for each in ([own] if isinstance(own, str) else own or ()))
+    if "" in patterns:
+        raise UsageError("own needs a part of a path, or a function's name, such as src/ or 'ocean::*'.")
     return Query(
         by=dimensions,
         ranks=_words(rank, "rank"),
@@ -61,6 +90,7 @@ def query_of(
         sort=_choice("order", sort, SORTS),
         fitted=_choice("attribution", attribution, ATTRIBUTIONS) == "fitted",
         branches=BRANCH in keys,
+        own=patterns,
     )
 
 

@@ -29,6 +29,7 @@ class Ranked:
     short: bool
     read: float | None = None
     written: float | None = None
+    library_function: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def _weighted(rows: Iterable[RegionRow], figure: str) -> float | None:
     return float(sum(value * seconds for value, seconds in pairs) / weight) if weight else None
 
 
-def _summed(rows: Iterable[RegionRow], figure: str) -> float | None:
+def _summed(rows: Iterable[RegionRow | RegionTime], figure: str) -> float | None:
     values = [value for row in rows if (value := getattr(row, figure)) is not None]
     return sum(values) if values else None
 
@@ -88,6 +89,7 @@ def combine(rows: Sequence[RegionRow], calls: int, total: float, averaged: bool)
         shared_fraction=_weighted(rows, "shared_fraction"),
         coverage=_weighted(rows, "coverage"),
         short=any(row.short for row in rows),
+        library_function=max(rows, key=lambda row: row.exclusive or 0).library_function,
     )
 
 
@@ -99,7 +101,15 @@ def as_one_host(rows: Iterable[RegionRow], averaged: Container[str]) -> list[Reg
     joined = []
     for found in alike.values():
         ranked = combine(found, 0, 0, found[0].series in averaged or found[0].kind == "gauge")
-        same = ("exclusive", "inclusive", "rate_while_active", "shared_fraction", "coverage", "short")
+        same = (
+            "exclusive",
+            "inclusive",
+            "rate_while_active",
+            "shared_fraction",
+            "coverage",
+            "short",
+            "library_function",
+        )
         figures = {name: getattr(ranked, name) for name in same}
         figures |= {"estimate_low": ranked.low, "estimate_high": ranked.high, "estimate_rate": ranked.rate}
         joined.append(replace(found[0], host="", active_s=sum(row.active_s for row in found), **figures))
@@ -194,7 +204,7 @@ def _scope(rows: Sequence[RegionRow], averaged: bool, hosts: int) -> str:
 
 
 def total_times(times: Iterable[RegionTime]) -> list[RegionTime]:
-    """Sum the times over hosts. The largest exclusive time comes first."""
+    """Sum the times over hosts. The largest exclusive time comes first, or for ranks and threads the busiest."""
     by_region: dict[str, list[RegionTime]] = defaultdict(list)
     for each in times:
         by_region[each.region].append(each)
@@ -207,7 +217,9 @@ def total_times(times: Iterable[RegionTime]) -> list[RegionTime]:
             sum(each.inclusive_s for each in found),
             max(each.active_s for each in found),
             found[0].keys,
+            max(found, key=lambda each: each.exclusive_s).library_function,
+            *(_summed(found, figure) for figure in ("busy_s", "waiting_s", "off_cpu_s")),
         )
         for region, found in by_region.items()
     ]
-    return sorted(totals, key=lambda each: -each.exclusive_s)
+    return sorted(totals, key=lambda each: -(each.exclusive_s if each.busy_s is None else each.busy_s))

@@ -15,6 +15,9 @@ EXACT, EVENTS = "exact", "events"
 """With TIME, what a row's figures rest on: a thread's own counter, the threads' own events, or their time."""
 WALL, CPU = "wall", "CPU"
 """Marked regions have wall time, and samples have CPU time."""
+ACTIVITIES = COMPUTE, INPUT_OUTPUT, MPI, THREAD_WAIT = "compute", "I/O", "MPI", "waiting for threads"
+"""What a running thread can be doing. In the first two it is busy, and in the others it waits."""
+OFF_CPU = "off the CPU"
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +86,8 @@ class RegionRow:
     estimate_inclusive: float | None
     estimate_rate: float | None
     basis: str = TIME
+    library_function: str | None = None
+    """For a row of own code that mostly went to libraries: the function that had the most."""
     keys: Keys = field(default_factory=dict, hash=False)
 
 
@@ -118,6 +123,22 @@ class RegionTime:
     inclusive_s: float
     active_s: float
     keys: Keys = field(default_factory=dict, hash=False)
+    library_function: str | None = None
+    busy_s: float | None = None
+    waiting_s: float | None = None
+    off_cpu_s: float | None = None
+    """These three are there for ranks and threads. A wait has the last, for the time that it slept."""
+
+
+@dataclass(frozen=True, slots=True)
+class OwnLine:
+    """What a notable line of an own function has of one series, or of the time."""
+
+    region: str
+    line: str
+    series: str
+    amount: float
+    library_function: str | None
 
 
 @dataclass(frozen=True, slots=True)

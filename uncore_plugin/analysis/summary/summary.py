@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from uncore_plugin.analysis.summary.query import Query
+from uncore_plugin.analysis.summary.query import ACTIVITY, Query
 from uncore_plugin.analysis.summary.ranking import Ranking
 from uncore_plugin.analysis.summary.records import (
     CPU,
@@ -17,6 +17,7 @@ from uncore_plugin.analysis.summary.records import (
     Limit,
     Metric,
     NodeComparison,
+    OwnLine,
     RankSpread,
     RegionMetric,
     RegionRow,
@@ -31,8 +32,10 @@ if TYPE_CHECKING:
     from uncore_plugin.trace.format.addresses import AddressProfile
     from uncore_plugin.trace.format.branches import BranchProfile
     from uncore_plugin.trace.format.run import Run
+    from uncore_plugin.trace.format.sources import SourceFile
 
 KEY_SEPARATOR = " / "
+_PLURALS = {ACTIVITY: "activities"}
 LISTED_ADDRESSES, COVERED_SHARE = 20, 0.9
 
 
@@ -42,7 +45,7 @@ def marked_first(keys: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:
 
 
 def key_text(dimension: str, label: str | None) -> str:
-    return f"(no {dimension})" if label is None else label
+    return f"(no {dimension.removeprefix('own-')})" if label is None else label
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +65,8 @@ class Breakdown:
     ranks: Sequence[str] = ()
     spreads: Sequence[RankSpread] = ()
     """Over `ranks`."""
+    lines: Sequence[OwnLine] = ()
+    """For own functions."""
 
     @property
     def heading(self) -> str:
@@ -76,7 +81,7 @@ class Breakdown:
     @property
     def plural(self) -> str:
         """What the rows are, such as `Ranks and functions`."""
-        return " and ".join(f"{dimension}s" for dimension in self.by).capitalize()
+        return " and ".join(_PLURALS.get(each, f"{each.replace('-', ' ')}s") for each in self.by).capitalize()
 
 
 def is_unexplained(ranking: Ranking, breakdown: Breakdown) -> bool:
@@ -108,6 +113,10 @@ class Summary:
     branches: BranchProfile | None = None
     time_axis: Mapping[str, Any] | None = None
     """How `merge` has aligned the nodes' clocks."""
+    activities: Mapping[str, float] = field(default_factory=dict)
+    """The seconds that the program's sampled threads spent on each."""
+    sources: Mapping[str, SourceFile] = field(default_factory=dict)
+    """By path. Only where the rows are lines."""
 
     @property
     def main(self) -> Breakdown:

@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin.cli.demo_workload import record_workload
     from uncore_plugin.cli.reading import output_path, writing
     from uncore_plugin.report.html.page import write_html
-    from uncore_plugin.report.terminal.render import render, show
+    from uncore_plugin.report.terminal.render import render_report, show
     from uncore_plugin.trace.format.folder import expand_output
     from uncore_plugin.trace.format.page import PAGE, SIGNATURE
 
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     results = Results(load(folder, Part()))
     with writing(page) as stream:
         write_html(results, stream)
-    show(render(results.summary, str(results.data.path)))
+    show(render_report(results.summary, str(results.data.path)))
     print(flush=True)
     tell(f"wrote the trace to {folder}. Open {page} in a browser.")
     return 0

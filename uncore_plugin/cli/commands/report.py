@@ -6,11 +6,12 @@ import argparse
 import json
 import traceback
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin.analysis.summary.query import BRANCH, DIMENSIONS
+from uncore_plugin.analysis.summary.query import BRANCH, CALLER, DIMENSIONS, SOURCE
 from uncore_plugin.cli.reading import (
     add_force,
     add_peak,
@@ -37,7 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_trace(parser)
     parser.add_argument("--json", action="store_true", help="print every figure as JSON")
     parser.add_argument("--html", metavar="FILE", help="also write one offline page with timelines")
-    parser.add_argument("--top", type=int, default=10, metavar="N", help="rows in each table (default: 10)")
+    parser.add_argument("--top", type=int, metavar="N", help="rows in each table (default: one screen, or else 10)")
+    parser.add_argument("--all", action="store_true", help="print every table, and not just one screen")
+    about_one = parser.add_mutually_exclusive_group().add_argument
+    about_one("--callers", metavar="NAME", help="who called this function, with the lines of the calls")
+    about_one("--annotate", metavar="NAME", help="this function's source, with the figures of each line")
     add_query(parser, (*DIMENSIONS, BRANCH))
     parser.add_argument("--mpi", action="store_true", help="under mpirun, share the nodes among the ranks")
     add_peak(parser)
@@ -45,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.top < 1:
+    if arguments.top is not None and arguments.top < 1:
         raise UsageError(f"--top needs a number of at least 1, not {arguments.top}.")
     if not arguments.mpi:
         return _report(arguments, None)
@@ -73,7 +78,12 @@ def _report(arguments: argparse.Namespace, ranks: Ranks | None) -> int:
     from uncore_plugin.analysis.hosts.workers import on_all_cores
 
     part, query = part_from(arguments), query_from(arguments, has_branches=True)
-    settings = Settings(query=query, peak=peak_from(arguments), every_row=arguments.json)
+    for dimension, function in ((CALLER, arguments.callers), (SOURCE, arguments.annotate)):
+        query = query if function is None else query.about(dimension, function)
+    is_for_people = not arguments.json or arguments.html is not None
+    settings = Settings(
+        query=query.for_people if is_for_people else query, peak=peak_from(arguments), every_row=arguments.json
+    )
     with progress_bar() as progress:
         if arguments.html is not None:
             summary, page = _with_page(arguments, part, settings, progress)
@@ -85,11 +95,11 @@ def _report(arguments: argparse.Namespace, ranks: Ranks | None) -> int:
     if arguments.json:
         print(json.dumps(summary.as_json(), indent=2))
     else:
-        from uncore_plugin.report.terminal.render import render, show
+        from uncore_plugin.report.terminal.render import render_report, show
         from uncore_plugin.trace.read.files import find_anchor, traces_in
 
         title = arguments.trace if traces_in(arguments.trace) else find_anchor(arguments.trace)
-        show(render(summary, str(title), arguments.top))
+        show(render_report(summary, str(title), arguments.top, all_tables=arguments.all))
     if page:
         tell(f"wrote {page}")
     return 0
@@ -117,4 +127,4 @@ def _with_page(
         results = Results(load(trace, part, progress), progress, settings)
     with writing(page) as out:
         write_html(results, out)
-    return results.summary, page
+    return results.ask(replace(settings.query, lead="function")) if arguments.json else results.summary, page

@@ -45,6 +45,8 @@ class Job:
     variables: Mapping[str, str] = field(default_factory=dict)
     """What is added to the command's environment."""
     sampling: SamplerSettings | None = None
+    tells_notes: bool = True
+    """False where a report will have them."""
 
 
 class Measurement(Protocol):
@@ -248,7 +250,7 @@ class _Run:
             self._collector.announce(on_rank=recording.add_rank)
         if plan.machine.simulated and plan.machine.chip:
             job.tell(f"simulating {plan.machine.chip.name}: the uncore counts are invented.")
-        for note in plan.notes:
+        for note in plan.notes if job.tells_notes else ():
             job.tell(note)
         if self._command:
             self._command.release()

@@ -19,6 +19,7 @@ from uncore_plugin.record.counters.perf import TooFewDescriptors
 from uncore_plugin.record.producers.producer import Producer
 from uncore_plugin.record.stacks import troubles
 from uncore_plugin.record.stacks.generators import Generators
+from uncore_plugin.record.stacks.python import remove_python_maps
 from uncore_plugin.record.stacks.sampler import Sampler
 from uncore_plugin.record.stacks.settings import SamplerSettings
 from uncore_plugin.record.stacks.subjects import allowed_cpus
@@ -119,6 +120,7 @@ class SampleProducer(Producer):
         sampler, tables = self.sampler, self.sampler.tables
         with sampler.lock:
             news = {**self._changed_settings(), **sampler.places.take_news(), "nodes": tables.nodes}
+            news["lives"] = [(number, sampler.sampled_ns(*span)) for number, *span in sampler.tasks.spans(is_last)]
             news["threads"] = sampler.tasks.take_news()
             samples, rows, addresses = (
                 sampler.reader.take_samples(),
@@ -141,6 +143,8 @@ class SampleProducer(Producer):
             yield _json_chunk(ChunkKind.STACK_DEFINITIONS, sampler.places.names())
         if is_last:
             sampler.places.close()
+        if is_last and self._settings.has_asked_python:
+            remove_python_maps(sampler.tasks.pids)
 
     def _changed_settings(self) -> dict[str, Any]:
         sampler, generators = self.sampler, self.sampler.generators
@@ -152,6 +156,8 @@ class SampleProducer(Producer):
                 "event": clock.event.name,
                 "period_ns": clock.period,
                 "stack_bytes": clock.stack_bytes,
+                "most_frames": generators.most_frames,
+                "user_only": clock.event.exclude_kernel,
                 "lacks_room": troubles.lacks_room_for_stacks(sampler),
                 "counts": [(each.sampled.series.name, generators.weight(number)) for each, number in numbers],
             },

@@ -56,6 +56,7 @@ class Generators:
         self._machine = plan.machine
         self._streams = 1 + len(plan.sampled)
         self._limit = int(read_optional(plan.machine.root / "proc/sys/kernel/perf_event_max_sample_rate") or HERTZ)
+        self.most_frames = int(read_optional(plan.machine.root / "proc/sys/kernel/perf_event_max_stack") or 127)
         self.hertz = self._rate(settings.hertz, busy_cpus)
         self.all: list[Generator] = []
         self.counts: list[CountGenerators] = []

@@ -33,6 +33,15 @@ def _where_for_us(pid: int, path: str, span: str) -> str | None:
     return None
 
 
+def _other_root(pid: int) -> str:
+    """The way to the root folder of a process that has its own mounts. Empty for any other."""
+    process = f"/proc/{live_task(pid)}"
+    with suppress(OSError):
+        if os.readlink(f"{process}/ns/mnt") != os.readlink("/proc/self/ns/mnt"):
+            return f"{process}/root"
+    return ""
+
+
 class PlaceTable:
     """A file is opened when it is mapped, so that it can be named even if it is deleted or rebuilt before the end."""
 
@@ -59,7 +68,7 @@ class PlaceTable:
                 )
             elif self._room > 0:
                 self._room -= 1
-                module = Module(path, build_id, found_at=found_at)
+                module = Module(path, build_id, found_at=found_at, root=_other_root(pid))
             else:
                 self._hints[len(self._numbers)] = f"{path} is unnamed: too many other files were mapped before it."
             self._add(key, path, module.build_id if module else build_id, module)

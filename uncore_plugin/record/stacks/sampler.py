@@ -58,13 +58,15 @@ class Sampler:
         ]
         self.reader = SampleReader(self.tasks, self.tables, workers, [lane.rows for lane in self.lanes])
         for generator in generators.all:
-            self.reader.add_generator(generator.use, generator.contents)
+            self.reader.add_generator(generator.use, generator.contents, generator.without_callers)
         for each in generators.counts:
             for number in (n for step in (*each.numbers[each.periods.current + 1 :], each.spares) for n in step):
                 self.reader.keep(number, _NEVER, _NEVER if each.periods.is_software else 0)
             for number in each.stand_ins(0):
                 self.reader.stand_in(number, 0)
         self._paused, self._is_ending = True, False
+        self._switches: list[int] = []
+        """When sampling began, was paused, went on, and so forth."""
         self._longest_wait_s = _LONGEST_WAIT_S
         self._origin = self._next_reading = 0
 
@@ -125,6 +127,12 @@ class Sampler:
             if paused != self._paused:
                 self._take_reading()
                 self._paused = paused
+                self._switches.append(time.monotonic_ns())
+
+    def sampled_ns(self, since: int, until: int) -> int:
+        """How much of that time was in no pause."""
+        spans = zip(self._switches[::2], [*self._switches[1::2], _NEVER], strict=False)
+        return sum(max(0, min(end, until) - max(start, since)) for start, end in spans)
 
     def remove_thread(self, thread: int) -> None:
         with self.lock:

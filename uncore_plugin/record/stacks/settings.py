@@ -6,12 +6,13 @@ import re
 from typing import NamedTuple
 
 from uncore_plugin._errors import UsageError
+from uncore_plugin.trace.format.samples import MOST_STACK_BYTES
 
 BY_TIME_ONLY = "time"
 """For `sample_on`."""
 ANY_EVENT = "auto"
 """For `addresses`."""
-_STACK_BYTES, _MOST_STACK_BYTES = 8192, 65528
+_STACK_BYTES = 8192
 
 
 class SamplerSettings(NamedTuple):
@@ -28,6 +29,8 @@ class SamplerSettings(NamedTuple):
     addresses: str | None = None
     """The event of the address profile, if one is wanted."""
     address_period: int | None = None
+    has_asked_python: bool = False
+    """Whether we have made the command's Python write its functions' addresses into files."""
 
 
 def stack_bytes_of(call_graph: str, option: str) -> int:
@@ -36,8 +39,8 @@ def stack_bytes_of(call_graph: str, option: str) -> int:
     if not found:
         raise UsageError(f"{option} takes fp, dwarf or dwarf,BYTES, not {call_graph!r}.")
     size = int(found[2] or _STACK_BYTES) if found[1] else 0
-    if found[1] and not 0 < size <= _MOST_STACK_BYTES:
-        raise UsageError(f"{option} dwarf copies from 1 to {_MOST_STACK_BYTES} bytes of a stack, not {size}.")
+    if found[1] and not 0 < size <= MOST_STACK_BYTES:
+        raise UsageError(f"{option} dwarf copies from 1 to {MOST_STACK_BYTES} bytes of a stack, not {size}.")
     return -(-size // 8) * 8
 
 

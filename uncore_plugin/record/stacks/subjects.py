@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
@@ -79,7 +80,8 @@ class Subjects:
         followed = Followed(self._equipment, thread, inherit=False)
         if len(rings.pairs) == 1:
             self._tasks.adopt(os.getpid(), ())
-        self._tasks.thread(os.getpid(), thread).given_labels = labels
+        known = self._tasks.thread(os.getpid(), thread)
+        known.given_labels, known.since, known.until = labels, known.since or time.monotonic_ns(), None
         try:
             followed.open([thread], [site])
         except UncoreError:
@@ -91,6 +93,7 @@ class Subjects:
         followed = self._followed.pop(thread)
         self._of_removed = self._of_removed.plus(followed.read())
         followed.close()
+        self._tasks.stop_following(thread)
         self._equipment.rings.remove(Site(thread=thread))
 
     def read(self) -> Reading:

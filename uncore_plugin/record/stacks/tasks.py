@@ -48,6 +48,7 @@ class Thread:
     tid: int
     process: Process
     since: int = 0
+    until: int | None = None
     name: str = ""
     given_labels: tuple[str, str] | None = None
     is_sampled: bool = False
@@ -82,6 +83,8 @@ class Tasks:
         self._threads: dict[int, Thread] = {}
         self._ended: list[Thread] = []
         self._ended_in_batch: defaultdict[int, list[Thread]] = defaultdict(list)
+        self.pids: set[int] = set()
+        """Of all processes so far."""
         self._numbers = count()
         self._until = self._next_reload = 0
 
@@ -166,6 +169,7 @@ class Tasks:
     def _process(self, pid: int) -> Process:
         if pid not in self._processes:
             self._processes[pid] = Process(pid, self._places, self._unwinds)
+            self.pids.add(pid)
         return self._processes[pid]
 
     def thread(self, pid: int, tid: int) -> Thread:
@@ -189,7 +193,7 @@ class Tasks:
         elif kind == _FORK and self._follows_children:
             self._fork(moment, *_TASK.unpack_from(body))
         elif kind == _EXIT:
-            self._end(_TASK.unpack_from(body)[2])
+            self._end(_TASK.unpack_from(body)[2], moment)
 
     def _rename(self, thread: Thread, name: str, is_program: bool = True) -> None:
         thread.name = name
@@ -208,16 +212,28 @@ class Tasks:
         self._end(tid)  # one with that id whose end was lost
         if pid != parent_pid:
             self._processes[pid] = parent.process.forked(pid)
+            self.pids.add(pid)
         thread = self.thread(pid, tid)
         thread.name, thread.since = parent.name, moment
 
-    def _end(self, tid: int) -> None:
+    def _end(self, tid: int, moment: int | None = None) -> None:
         if thread := self._threads.pop(tid, None):
+            thread.until = moment or self._until
             self._ended.append(thread)
             self._ended_in_batch[tid].append(thread)
             thread.process.threads.discard(tid)
             if not thread.process.threads:
                 self._processes.pop(thread.process.pid, None)
+
+    def spans(self, with_running: bool) -> Iterator[tuple[int, int, int]]:
+        """The number, beginning and end of each sampled thread that has ended since `take_news`."""
+        for thread in [*self._ended, *(self._threads.values() if with_running else ())]:
+            if thread.is_sampled:
+                yield thread.number, thread.since, thread.until or self._until
+
+    def stop_following(self, tid: int) -> None:
+        if thread := self._threads.get(tid):
+            thread.until = self._until
 
     def take_news(self) -> list[tuple[int, str, str]]:
         """The sampled threads whose labels are new."""

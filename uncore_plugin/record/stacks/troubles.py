@@ -9,6 +9,7 @@ from uncore_plugin.record.stacks.sampler import MOST_NODES, Sampler
 
 _NOTABLE = 0.01
 """Of the CPU time, or of a count."""
+_BORROWED = 0.1
 
 
 def lost_records(sampler: Sampler, number: int) -> int:
@@ -62,7 +63,7 @@ def about_stacks(sampler: Sampler, expects_samples: bool) -> Iterator[str]:
         yield f"Some samples have no callers: the limit of {MOST_NODES:,} different stacks was reached."
     if sampler.generators.all[0].event.exclude_kernel:
         yield (
-            "Time in the kernel was not sampled, so it counts for no function. "
+            "Time in the kernel was not sampled, so it counts for no function, and as off the CPU. "
             "That needs kernel.perf_event_paranoid=1 or less."
         )
     if (unseen := 1 - sampler.totals.shares[0]) > _NOTABLE:
@@ -83,6 +84,14 @@ def about_counts(sampler: Sampler, is_over: bool) -> Iterator[str]:
             yield (
                 f"The samples for {share:.0%} of {name} were lost to a full buffer, so that part counts for no "
                 "function. Give -c a longer period, or raise `ulimit -l`."
+            )
+    for each, counted in zip(counts, totals.counted, strict=True):
+        if (
+            share := sum(sampler.kept[n] * sampler.generators.weight(n) for n in each.spares) / (counted or 1)
+        ) > _BORROWED:
+            yield (
+                f"{min(share, 1):.0%} of {each.sampled.series.name} came too fast for their stacks to be copied. "
+                "They have their own lines, and the callers of the latest sample there."
             )
     if any(not each.periods.is_software for each in counts) and _was_throttled(sampler, True):
         yield "The kernel throttled the samples by count, which also stops their counters. Give -c a longer period."

@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from uncore_plugin._units import plain_unit, printable
-from uncore_plugin.analysis.evidence.frames import LINE_SEPARATOR
+from uncore_plugin.analysis.evidence.labels import LINE_SEPARATOR
 from uncore_plugin.analysis.hosts.measures import Measure, measures_of
 from uncore_plugin.analysis.hosts.results import Results
 

@@ -53,7 +53,7 @@ def table_html(table: Table) -> str:
 
     head = "".join(f"{opening('th', column)}{text(table.headers[column].lstrip('>'))}</th>" for column in columns)
     body = "".join(row(at, cells) for at, cells in enumerate(table.rows))
-    footnote = f"<p class=hint>{text(table.footnote)}</p>" if table.footnote else ""
+    footnote = "".join(f"<p class=hint>{text(note)}</p>" for note in filter(None, [table.footnote, *table.notes]))
     long = " long" if len(table.rows) > _LONG_TABLE else ""
     return (
         f"<section><div class=bar><h2>{text(table.title)}</h2></div>{footnote}<div class='scroll{long}'>"

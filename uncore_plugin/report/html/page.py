@@ -27,6 +27,7 @@ from uncore_plugin.report.html.markup import TABLE_SCRIPTS, assets, script_hash,
 from uncore_plugin.report.html.regions import region_data
 from uncore_plugin.report.html.roofline import roofline_section
 from uncore_plugin.report.implied_units import with_implied_units
+from uncore_plugin.report.overview import own_code_table
 from uncore_plugin.report.roofline import roofline_table
 from uncore_plugin.report.work import work_table
 from uncore_plugin.trace.format.page import SIGNATURE
@@ -36,7 +37,7 @@ _SCRIPTS = (
     *("data.js", "numbers.js", "axis.js", "tracks.js", "lines.js", "heat.js", "timeline.js", "tooltip.js"),
     *("navigation.js", "regions.js", "flame.js", "start.js"),
 )
-_MOST_CARDS = 4
+_MOST_CARDS, _OWN_ROWS = 4, 20
 _ROWS_BY_REGION, _FEWEST_REGIONS = 4000, 10
 
 
@@ -97,6 +98,15 @@ def _tables(summary: Summary) -> Iterator[tables.Table]:
     yield from branch_tables(summary, 10)
 
 
+def _own_code(summary: Summary) -> str:
+    """The table can be sorted, so a line's row repeats its function's name."""
+    table, rows, function = own_code_table(summary, _OWN_ROWS), [], ""
+    for label, *cells in table.rows:
+        function = function if label.startswith(" ") else label
+        rows.append((function + label[1:] if label.startswith(" ") else label, *cells))
+    return table_html(replace(table, rows=rows)) if rows else ""
+
+
 def _data(results: Results) -> dict[str, Any]:
     """The charts need no fit, so they are made beside it."""
     activities = activities_of(results)
@@ -119,6 +129,7 @@ def write_html(results: Results, out: BinaryIO) -> None:
         extent=text(f"{summary.run.sentences() if summary.run else ''} {extent(results.data.part)}".strip()),
         cards="".join(_cards(results)),
         findings="".join(f"<li>{text(each.text)}</li>" for each in summary.findings or ()),
+        own_code=_own_code(summary),
         roofline=roofline_section(summary),
         warnings="".join(f"<li>{text(str(note))}</li>" for note in notes),
         tables="".join(table_html(table) for table in _tables(summary) if table.rows),

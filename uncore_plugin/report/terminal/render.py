@@ -2,56 +2,26 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TextIO
 
-from rich.cells import cell_len
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from uncore_plugin._units import SIMULATED, printable
-from uncore_plugin.analysis.summary.summary import KEY_SEPARATOR, Summary
+from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.report import tables
 from uncore_plugin.report.breakdown_tables import breakdown_tables, region_metric_table
 from uncore_plugin.report.hotspots import address_tables, branch_tables
+from uncore_plugin.report.overview import how_to_see_more, overview_tables
 from uncore_plugin.report.roofline import roofline_table
+from uncore_plugin.report.subject import subject_tables
+from uncore_plugin.report.terminal.table_lines import TableLines
 from uncore_plugin.report.work import work_table
 
-_MOST_HOSTS_IN_DETAIL = 4
-_WIDEST_REGION = 60
-_NAME_HEADERS = ("region", "function", "line", "path", "from", "to")
-
-
-def _lay_out(table: tables.Table) -> Iterator[Text]:
-    """No figure is ever cut or wrapped, whatever the terminal's width."""
-
-    def cell(text: str, header: str) -> str:
-        text = printable(text)
-        if KEY_SEPARATOR in header and KEY_SEPARATOR in text:
-            pairs = zip(text.split(KEY_SEPARATOR, 1), header.split(KEY_SEPARATOR), strict=True)
-            return KEY_SEPARATOR.join(cell(*pair) for pair in pairs)
-        if header not in _NAME_HEADERS or len(text.lstrip()) <= _WIDEST_REGION:
-            return text
-        if header in ("line", "path", "from", "to") and not text.startswith(" "):  # their ends tell them apart
-            return "..." + text[3 - _WIDEST_REGION :]
-        return text[: len(text) - len(text.lstrip()) + _WIDEST_REGION - 3] + "..."
-
-    headers = [table.headers[column] for column in table.columns]
-    columns = table.columns
-    rows = [[header.lstrip(">") for header in headers]]
-    rows += [[cell(row[column], table.headers[column]) for column in columns] for row in table.rows]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    yield Text()
-    yield Text(printable(table.title), "bold")
-    for number, row in enumerate(rows):
-        cells = []
-        for text, header, width in zip(row, headers, widths, strict=True):
-            padding = " " * (width - cell_len(text))
-            cells.append(padding + text if header.startswith(">") else text + padding)
-        yield Text(("  " + "  ".join(cells)).rstrip(), "" if number else "dim")
-    if table.footnote:
-        yield Text(f"  {table.footnote}", "dim")
+_MOST_HOSTS_IN_DETAIL, _USUAL_ROWS, _WIDTH_OF_A_FILE = 4, 10, 200
 
 
 def _tables(summary: Summary, top: int) -> Iterator[tables.Table]:
@@ -72,15 +42,14 @@ def _tables(summary: Summary, top: int) -> Iterator[tables.Table]:
     yield from branch_tables(summary, top)
 
 
-def _lines_of(found: Iterable[tables.Table], warnings: Sequence[str]) -> list[Text]:
-    lines = [line for table in found if table.rows for line in _lay_out(table)]
+def _body(found: Iterable[tables.Table], warnings: Sequence[str]) -> list[RenderableType]:
+    parts: list[RenderableType] = [part for table in found if table.rows for part in (Text(), TableLines(table))]
     if warnings:
-        lines += [Text(), *(Text.assemble(("Warning: ", "yellow"), printable(each)) for each in warnings)]
-    return lines
+        parts += [Text(), *(Text.assemble(("Warning: ", "yellow"), printable(each)) for each in warnings)]
+    return parts
 
 
-def render(summary: Summary, title: str = "", top: int = 10) -> Group:
-    """What rich prints, or shows live."""
+def _head(summary: Summary, title: str) -> list[Text]:
     lines = [Text(printable(title), "bold")] if title else []
     if summary.run and (sentences := summary.run.sentences()):
         lines.append(Text(printable(sentences), "bold red" if summary.run.failure else ""))
@@ -88,29 +57,51 @@ def render(summary: Summary, title: str = "", top: int = 10) -> Group:
         lines.append(Text(SIMULATED, "bold magenta"))
     if statement := (summary.time_axis or {}).get("statement"):
         lines.append(Text(printable(str(statement))))
-    if summary.findings:
-        lines += [
-            Text(),
-            *(Text.assemble(("Finding: ", "bold cyan"), printable(each.text)) for each in summary.findings),
-        ]
-    return Group(Text("\n").join([*lines, *_lines_of(_tables(summary, top), summary.warnings)]))
+    return lines
+
+
+def _findings(summary: Summary) -> list[Text]:
+    lines = [Text.assemble(("Finding: ", "bold cyan"), printable(each.text)) for each in summary.findings or ()]
+    return [Text(), *lines] if lines else []
+
+
+def render(summary: Summary, title: str = "", top: int = _USUAL_ROWS) -> Group:
+    """All tables."""
+    return Group(*_head(summary, title), *_findings(summary), *_body(_tables(summary, top), summary.warnings))
+
+
+def render_report(summary: Summary, title: str, top: int | None = None, *, all_tables: bool = False) -> Group:
+    """What `report` prints: one screen, unless the query or `all_tables` asks for more."""
+    query = summary.query
+    if query.subject is not None:
+        listings, warnings = subject_tables(summary, top or _USUAL_ROWS)
+        return Group(*_head(summary, title), *_body(listings, [*warnings, *summary.warnings]))
+    if all_tables or query.by or not query.fitted or query.sort != "exclusive" or not summary.main.times:
+        return render(summary, title, top or _USUAL_ROWS)
+    body = _body(overview_tables(summary, top), summary.warnings)
+    return Group(
+        *_head(summary, title), *_findings(summary), *body, Text(), Text(printable(how_to_see_more(summary)), "dim")
+    )
 
 
 def render_tables(found: Iterable[tables.Table], warnings: Sequence[str] = ()) -> Group:
-    return Group(Text("\n").join(_lines_of(found, warnings)[1:]))
+    return Group(*_body(found, warnings)[1:])
+
+
+def _captured(console: Console, renderable: Group) -> str:
+    if not console.is_terminal and "COLUMNS" not in os.environ:
+        console.width = _WIDTH_OF_A_FILE
+    with console.capture() as capture:
+        console.print(renderable, soft_wrap=True)
+    return capture.get()
 
 
 def show(renderable: Group, stream: TextIO | None = None) -> None:
     """By default on standard output."""
     console = Console(file=stream, highlight=False)
-    with console.capture() as capture:
-        console.print(renderable, soft_wrap=True)
-    console.file.write(capture.get().encode(console.encoding, "replace").decode(console.encoding))
+    console.file.write(_captured(console, renderable).encode(console.encoding, "replace").decode(console.encoding))
     console.file.flush()
 
 
 def as_text(renderable: Group) -> str:
-    console = Console(color_system=None, highlight=False)
-    with console.capture() as capture:
-        console.print(renderable, soft_wrap=True)
-    return capture.get()
+    return _captured(Console(color_system=None, highlight=False), renderable)

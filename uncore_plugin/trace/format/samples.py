@@ -5,6 +5,8 @@ from __future__ import annotations
 VERSION = 1
 """Of the journal's definitions for samples, and of the location property `SAMPLES`."""
 PROPERTY = "SAMPLES"
+MOST_STACK_BYTES, DEEPEST_STACK = 65528, 1024
+"""The most that the kernel copies of a stack, and the most frames that the sampler follows."""
 SESSION_PROCESS = "process"
 SESSION_SUFFIX = " (samples)"
 

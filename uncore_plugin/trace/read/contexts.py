@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.otf2_read import ReadError
+from uncore_plugin.trace.format import sources
 from uncore_plugin.trace.format.samples import PROPERTY, VERSION
 from uncore_plugin.trace.otf2.constants import INLINED_ROLE, UNDEFINED
-from uncore_plugin.trace.read.definitions import Definitions
+from uncore_plugin.trace.read.definitions import Definitions, Location
 
 _TIME_MODE = 0
 
@@ -24,6 +25,8 @@ class Context(NamedTuple):
     file: str
     line: int
     inlined: bool = False
+    defined_in: str = ""
+    """The function's own source file."""
 
 
 def read_contexts(definitions: Definitions, ours: bool) -> dict[int, Context]:
@@ -31,7 +34,8 @@ def read_contexts(definitions: Definitions, ours: bool) -> dict[int, Context]:
     rows, text = definitions.rows, definitions.text
     modules = {region: text(description) if ours else "" for region, _, _, description, *_ in rows["Region"]}
     inlined = {region for region, _, _, _, role, *_ in rows["Region"] if ours and role == INLINED_ROLE}
-    sources = {source: (text(file), line) for source, file, line in rows["SourceCodeLocation"]}
+    homes = {region: text(file) if ours else "" for region, *_, file, _, _ in rows["Region"]}
+    lines = {source: (text(file), line) for source, file, line in rows["SourceCodeLocation"]}
     waiting = {row[0]: row[1:] for row in rows["CallingContext"]}
     contexts: dict[int, Context] = {}
     for first in list(waiting):
@@ -44,7 +48,12 @@ def read_contexts(definitions: Definitions, ours: bool) -> dict[int, Context]:
                 raise ReadError(f"calling context {context} has no region, or no chain of callers")
             caller = None if parent == UNDEFINED else parent
             contexts[context] = Context(
-                caller, definitions.regions[region], modules[region], *sources.get(source, ("", 0)), region in inlined
+                caller,
+                definitions.regions[region],
+                modules[region],
+                *lines.get(source, ("", 0)),
+                region in inlined,
+                homes[region],
             )
     return contexts
 
@@ -69,18 +78,45 @@ def read_generators(definitions: Definitions) -> dict[int, Generator]:
     }
 
 
-def read_losses(definitions: Definitions) -> dict[str, Mapping[str, float]]:
-    """By host and generator's name, the share of the events whose samples a recording of ours has lost."""
-    losses: dict[str, Mapping[str, float]] = {}
+class Sampling(NamedTuple):
+    """What a recording of ours says of one thread's samples."""
+
+    lost: Mapping[str, float] = {}
+    """By generator's name, the share of the host's events whose samples were lost."""
+    life_s: float | None = None
+    """For how long the thread was followed."""
+    user_only: bool = False
+    """Whether its time in the kernel has no samples."""
+
+
+def _check_version(stored: Any, what: str, known: int) -> None:
+    if stored["format_version"] > known:
+        raise UncoreError(
+            f"the trace's {what} have format version {stored['format_version']}, and this release reads up "
+            f"to {known}. Upgrade uncore-trace."
+        )
+
+
+def read_sampling(definitions: Definitions) -> dict[Location, Sampling]:
+    found = {}
     for location, stored in definitions.location_properties(PROPERTY):
         try:
-            if stored["format_version"] > VERSION:
-                raise UncoreError(
-                    f"the trace's samples have format version {stored['format_version']}, and this release reads up "
-                    f"to {VERSION}. Upgrade uncore-trace."
-                )
-            shares = {str(name): min(1.0, max(0.0, share)) for name, share in stored["lost"].items()}
-            losses[definitions.locations[location].host] = shares
+            _check_version(stored, "samples", VERSION)
+            lost = {str(name): min(1.0, max(0.0, share)) for name, share in stored["lost"].items()}
+            life_s = max(0.0, stored["life_s"]) if "life_s" in stored else None
+            found[definitions.locations[location]] = Sampling(lost, life_s, bool(stored.get("user_only")))
         except (KeyError, TypeError, AttributeError):
             raise ReadError(f"what it says of the samples of location {location} is unreadable") from None
-    return losses
+    return found
+
+
+def read_sources(definitions: Definitions) -> dict[str, sources.SourceFile]:
+    """By path."""
+    found: dict[str, sources.SourceFile] = {}
+    for location, stored in definitions.location_properties(sources.PROPERTY):
+        try:
+            _check_version(stored, "digests of source files", sources.VERSION)
+            found |= {path: sources.SourceFile.from_json(each) for path, each in stored["files"].items()}
+        except (KeyError, TypeError, AttributeError, ValueError):
+            raise ReadError(f"the digests of source files at location {location} are unreadable") from None
+    return found

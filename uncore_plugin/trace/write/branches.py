@@ -36,7 +36,7 @@ class BranchCounts:
 
     def _end(self, frame: int) -> BranchEnd:
         places = self._places
-        return BranchEnd(*places.names[frame][-1], module=places.path(frame), offset=places.frames[frame][1])
+        return BranchEnd(*places.names[frame][-1][:3], module=places.path(frame), offset=places.frames[frame][1])
 
     def _branch(self, key: _Key) -> Branch:
         source, target = self._end(key[0]), self._end(key[1])

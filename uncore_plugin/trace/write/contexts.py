@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from array import array
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from uncore_plugin.symbols.frames import Frame
 from uncore_plugin.trace.otf2.archive import Archive
 from uncore_plugin.trace.otf2.constants import FUNCTION_ROLE, INLINED_ROLE, UNDEFINED
 
 _SAMPLING_PARADIGM = 21
-_C_LIBRARY = re.compile(r"(libc|libpthread|ld)[-.].*")
-_STARTERS = ("_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "[kernel]")
-_WORTH_A_HINT = 0.02
-_WORTH_UNWINDING = 0.1
+
+
+class Region(NamedTuple):
+    function: str
+    module: str
+    role: int
+    defined_in: str
 
 
 class Places:
@@ -74,7 +74,7 @@ class Contexts:
 
     def __init__(self, places: Places, nodes: Sequence[Sequence[int]]) -> None:
         self._places = places
-        self._regions: dict[tuple[str, str, int], int] = {}
+        self._regions: dict[Region, int] = {}
         self._sources: dict[tuple[str, int], int] = {}
         self._numbers: dict[tuple[int, int, int], int] = {}
         steps = [list(self._steps(frame)) for frame in range(len(places.frames))]
@@ -86,40 +86,36 @@ class Contexts:
             self.of_node.append(context)
         self.parents = array("i", (parent for parent, _, _ in self._numbers))
         self.regions = array("i", (region for _, region, _ in self._numbers))
+        self._source_of = array("I", (source for _, _, source in self._numbers))
+        self._region_list, self._source_list = list(self._regions), list(self._sources)
+
+    def region_of(self, context: int) -> Region:
+        return self._region_list[self.regions[context]]
+
+    def file_of(self, context: int) -> str:
+        """Empty if it has no line."""
+        return "" if (source := self._source_of[context]) == UNDEFINED else self._source_list[source][0]
 
     def _steps(self, frame: int) -> Iterator[tuple[int, int]]:
-        for depth, (function, file, line) in enumerate(self._places.names[frame]):
+        for depth, (function, file, line, defined_in) in enumerate(self._places.names[frame]):
             role = INLINED_ROLE if depth else FUNCTION_ROLE
-            region = self._regions.setdefault((function, self._places.path(frame), role), len(self._regions))
+            region = self._regions.setdefault(
+                Region(function, self._places.path(frame), role, defined_in), len(self._regions)
+            )
             yield region, self._sources.setdefault((file, line), len(self._sources)) if line else UNDEFINED
 
     def define(self, archive: Archive, first_region: int) -> None:
-        for number, (name, module, role) in enumerate(self._regions, first_region):
-            archive.define("Region", number, name, name, module, role, _SAMPLING_PARADIGM, 0, "", 0, 0)
+        for number, (name, module, role, file) in enumerate(self._regions, first_region):
+            archive.define("Region", number, name, name, module, role, _SAMPLING_PARADIGM, 0, file, 0, 0)
         for number, (file, line) in enumerate(self._sources):
             archive.define("SourceCodeLocation", number, file, line)
         for number, (parent, region, source) in enumerate(self._numbers):
             archive.define("CallingContext", number, first_region + region, source, UNDEFINED if parent < 0 else parent)
 
-    def hints(self, samples: Sequence[int]) -> list[str]:
-        """About the modules in which enough of the `samples`, which go by context, lack names or lines."""
-        regions, lacking = list(self._regions), Counter[str]()
-        for (_, region, source), count in zip(self._numbers, samples, strict=True):
-            lacking[regions[region][1]] += count if source == UNDEFINED else 0
-        hints, least = self._places.hints, _WORTH_A_HINT * sum(samples)
-        return [hints[module] for module, count in lacking.most_common() if module in hints and count >= least]
-
-    def share_cut_short(self, samples: Sequence[int]) -> float:
-        """Of the samples, those whose stack does not reach back to where its thread began, if they are many."""
-        starts = [name in _STARTERS or _C_LIBRARY.fullmatch(PurePath(path).name) for name, path, _ in self._regions]
-        regions = list(self._regions)
-        whole: list[bool] = []
-        for parent, region, _ in self._numbers:
-            if parent < 0:
-                whole.append(regions[region][0] in _STARTERS)
-            elif self.parents[parent] < 0:  # a stripped program's `_start` has no name, but what it calls has
-                whole.append(bool(starts[self.regions[parent]] or starts[region]))
-            else:
-                whole.append(whole[parent])
-        share = sum(count for count, is_whole in zip(samples, whole, strict=True) if not is_whole) / sum(samples)
-        return share if share >= _WORTH_UNWINDING else 0.0
+    def inclusive(self, samples: Sequence[int]) -> list[int]:
+        """By context, the samples in it and below it."""
+        sums = list(samples)
+        for context in reversed(range(len(sums))):
+            if self.parents[context] >= 0:
+                sums[self.parents[context]] += sums[context]
+        return sums

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.otf2_write_stacks import SampleWriter
+from uncore_plugin.trace.format import sources
 from uncore_plugin.trace.format.samples import PROPERTY, VERSION
 from uncore_plugin.trace.otf2.archive import Archive
 from uncore_plugin.trace.otf2.constants import PROCESS_GROUP, PROPERTY_PREFIX, UNDEFINED, LocationType, ValueType
 from uncore_plugin.trace.write.branches import BranchCounts
 from uncore_plugin.trace.write.contexts import Contexts, Places
+from uncore_plugin.trace.write.sources import source_digests
 from uncore_plugin.trace.write.spool import Spool
+from uncore_plugin.trace.write.stack_warnings import about_callers, about_names, about_python
 from uncore_plugin.trace.write.threads import FreeIds, define_packages
 
 _BY_TIME, _BY_COUNT, _DECIMAL, _MILLI, _NANO = 0, 1, 1, -3, -9
@@ -31,6 +34,7 @@ class SampledLocations:
         self._places = Places()
         self._nodes: list[list[int]] = []
         self._threads: dict[int, tuple[str, str]] = {}
+        self._lives: dict[int, int] = {}
         self._spool = Spool(archive)
         self._sampled: set[int] = set()
         self._locations: list[tuple[int, int, dict[str, int]]] = []
@@ -48,6 +52,7 @@ class SampledLocations:
             )
         self._shares, self._lost = news.get("shares", self._shares), news.get("lost", self._lost)
         self._places.add(news)
+        self._lives.update(news.get("lives", ()))
         self._nodes += news.get("nodes", ())
         self._threads.update((thread, (process, name)) for thread, process, name in news.get("threads", ()))
 
@@ -79,22 +84,17 @@ class SampledLocations:
             self.last_time = max(self.last_time, writer.last_time)
         self._spool.close()
         self._generators = writer.used_generators
-        self.warnings = [*contexts.hints(writer.samples_by_context), *self._about_callers(writer.samples_by_context)]
+        samples = writer.samples_by_context
+        self._sources = source_digests(contexts, samples)
+        self.warnings = [
+            *about_names(contexts, samples, self._places.hints),
+            *about_python(contexts, samples),
+            *about_callers(contexts, samples, self._settings),
+        ]
 
-    def _about_callers(self, samples: Sequence[int]) -> Iterator[str]:
-        if share := self._contexts.share_cut_short(samples):
-            size = self._settings["stack_bytes"]
-            advice = (
-                f"Only {size} bytes of a stack were copied: try --call-graph dwarf,{min(4 * size, 65528)}."
-                if size
-                else "Code without frame pointers needs --call-graph dwarf."
-            )
-            if self._settings.get("lacks_room"):
-                advice = "The buffers had no room for whole stacks: raise `ulimit -l`, or give -c a longer period."
-            yield (
-                f"{share:.0%} of the call stacks lack callers, so inclusive figures and call paths miss a part. "
-                f"A function's own figures are not affected. {advice}"
-            )
+    def _define_property(self, location: int, name: str, text: str) -> None:
+        string = self._archive.string(text)
+        self._archive.define("LocationProperty", location, PROPERTY_PREFIX + name, ValueType.STRING, string)
 
     def define(self, host_node: int, free: FreeIds) -> None:
         if not self._locations:
@@ -108,9 +108,11 @@ class SampledLocations:
             process, name = self._threads[thread]
             define("Location", location, name, LocationType.CPU_THREAD, events, groups[process])
             define_packages(self._archive, location, packages)
-            if self._lost:
-                text = self._archive.string(json.dumps({"format_version": VERSION, "lost": self._lost}))
-                define("LocationProperty", location, PROPERTY_PREFIX + PROPERTY, ValueType.STRING, text)
+            about = {"format_version": VERSION, "lost": self._lost, "user_only": self._settings.get("user_only", False)}
+            life = {"life_s": self._lives[thread] / 1e9} if thread in self._lives else {}
+            self._define_property(location, PROPERTY, json.dumps(about | life))
+        if self._sources:
+            self._define_property(free.location, sources.PROPERTY, self._sources)
         define("Attribute", 0, "cpu", "The thread's CPU, from this sample on", ValueType.UINT32)
         define("InterruptGenerator", 0, self._settings["event"], _BY_TIME, _DECIMAL, _NANO, self._settings["period_ns"])
         for number, generator in enumerate(self._generators[1:], 1):

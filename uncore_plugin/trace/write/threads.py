@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.otf2_write import ThreadWriter
+from uncore_plugin.symbols.demangling import kernel_name
 from uncore_plugin.trace.format.markers import CHUNK_VERSION, RegionKind, work_members
 from uncore_plugin.trace.format.members import Member
 from uncore_plugin.trace.otf2.archive import Archive
@@ -125,7 +126,8 @@ class ThreadLocations:
             define("Location", self._first + thread, name, LocationType.CPU_THREAD, self._events[thread], group)
             define_packages(self._archive, self._first + thread, self._entries.get(thread, {}))
         for number, (name, kind) in enumerate(self._regions):
-            define("Region", number, name, name, kind.value, FUNCTION_ROLE, _USER_PARADIGM, 0, "", 0, 0)
+            readable = kernel_name(name) if kind is RegionKind.KERNEL else name
+            define("Region", number, readable, name, kind.value, FUNCTION_ROLE, _USER_PARADIGM, 0, "", 0, 0)
 
     def _write(self, thread: int, records: bytes) -> None:
         if thread not in self._open:
