@@ -15,8 +15,8 @@ test-all: unpacked
 test test-all: $(BIN)/pip
 	$(MAKE) --no-print-directory -j2 guests lint
 	$(BIN)/python -m compileall -q uncore_plugin  # the tests start it a thousand times
-	$(BIN)/pytest -n 2 --dist loadfile -m "not xeon_vm $(LEFT_OUT)"
-	$(BIN)/pytest -m "xeon_vm $(LEFT_OUT)"  # one at a time: a busy host delays the emulator's readings
+	$(BIN)/pytest -n 2 --dist loadfile -m "not xeon_vm and not alone $(LEFT_OUT)"
+	$(BIN)/pytest -m "(xeon_vm or alone) $(LEFT_OUT)"  # one at a time: a busy host changes what they measure
 
 # Beside the compiler, to save time. Where the emulator's guests cannot be built, its tests say why.
 guests:

@@ -70,6 +70,6 @@ def test_an_installation_works_by_itself(tmp_path, source):
     printed = run("bash", "-euc", script, cwd=tmp_path)
     assert "stencil" in printed and "stencil" in (tmp_path / "demo/report.html").read_text()
     assert sum(points[-1][1] for points in samples(tmp_path / "real").values()) > 0
-    assert "Functions by CPU time" in printed and (tmp_path / "profiled/report.html").exists()
+    assert "Own functions by " in printed and (tmp_path / "profiled/report.html").exists()
     assert "Counts per unit of work" in printed and "left out" not in printed
     assert "\nsample" in printed and f"library {tmp_path}/venv/" in printed

@@ -56,6 +56,7 @@ ctypedef struct Libelf:
     void *(*getscn)(void *, size_t) noexcept
     Elf64_Shdr *(*getshdr)(void *, Elf64_Shdr *) noexcept
     Elf64_Chdr *(*getchdr)(void *, Elf64_Chdr *) noexcept
+    int (*compress)(void *, int, unsigned) noexcept
     const char *(*strptr)(void *, size_t, size_t) noexcept
     Data *(*getdata)(void *, Data *) noexcept
     Data *(*getdata_rawchunk)(void *, int64_t, size_t, int) noexcept
@@ -66,8 +67,8 @@ ctypedef struct Libelf:
 
 NAMES = (  # in the order of Libelf
     b"elf_version", b"elf_begin", b"elf_end", b"elf64_getehdr", b"elf_getphdrnum", b"gelf_getphdr", b"elf_getshdrnum",
-    b"elf_getshdrstrndx", b"elf_getscn", b"gelf_getshdr", b"gelf_getchdr", b"elf_strptr", b"elf_getdata",
-    b"elf_getdata_rawchunk", b"gelf_getsym", b"gelf_getrela", b"gelf_getdyn", b"gelf_getnote",
+    b"elf_getshdrstrndx", b"elf_getscn", b"gelf_getshdr", b"gelf_getchdr", b"elf_compress", b"elf_strptr",
+    b"elf_getdata", b"elf_getdata_rawchunk", b"gelf_getsym", b"gelf_getrela", b"gelf_getdyn", b"gelf_getnote",
 )
 cdef Libelf lib
 cdef bint loaded = False
@@ -187,3 +188,6 @@ cdef class ElfReader:
     def compression(self, size_t section):
         cdef Elf64_Chdr header
         return header.ch_type if lib.getchdr(lib.getscn(self.elf, section), &header) else 0
+
+    def can_decompress(self, size_t section):
+        return lib.compress(lib.getscn(self.elf, section), 0, 0) >= 0

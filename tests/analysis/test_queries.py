@@ -89,7 +89,7 @@ def assert_near(found, expected, truth):
 
 
 def test_every_dimension_has_its_function():
-    assert tuple(dimensions.DIMENSIONS) == DIMENSIONS
+    assert set(dimensions.DIMENSIONS) == {*DIMENSIONS, "caller", "source"}
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_filters(job):
     within = report(folder, "--by", "function", "--within", "solve")
     assert {row["region"] for row in within["region_times"]} == {"solve", "stream", "compute"}
     assert (
-        "Functions by moved (rank 2, within solve)"
+        "Own functions by moved (rank 2, within solve)"
         in uncore_trace("report", folder, "--rank=2", "--within=solve").stdout
     )
 
@@ -150,7 +150,7 @@ def test_the_least_mean_and_most_of_a_rank_over_all_hosts(job):
     assert (stream["least_rank"], stream["most_rank"]) == (min(own, key=own.get), max(own, key=own.get))
     expected = min(own.values()), sum(own.values()) / 3, max(own.values())
     assert (stream["least"], stream["mean"], stream["most"]) == approx(expected, rel=0.01)
-    assert "The estimated moved of one rank, over 3 ranks" in uncore_trace("report", folder).stdout
+    assert "The estimated moved of one rank, over 3 ranks" in uncore_trace("report", folder, "--all").stdout
     assert "rank_spread" not in report(folder, "--rank", "1")
 
 

@@ -20,7 +20,7 @@ def test_version():
 
 def test_demo_finds_the_rates_that_its_phases_set(tmp_path):
     printed = uncore_trace("demo", "-o", tmp_path).stdout
-    assert re.search(r"memory_bandwidth +package 0 .* GB/s\n", printed) and "simulator" in printed
+    assert re.search(r"memory_bandwidth .* GB/s .* GB/s\n", printed) and "simulator" in printed
     report = json.loads(uncore_trace("report", "--json", tmp_path).stdout)
     regions = report["regions"]
     reads = {(row["region"], row["package"]): row for row in regions if "read" in row["series"]}

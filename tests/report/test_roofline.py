@@ -31,7 +31,7 @@ def trace(tmp_path_factory):
 def test_points_from_the_flop_counter(trace):
     points = {each["region"]: (each["intensity"], each["flop_rate"]) for each in report(trace)["roofline"]}
     assert points == {name: approx((flops / moved, flops), rel=0.01) for name, (moved, flops) in PHASES.items()}
-    shown = uncore_trace("report", trace).stdout.partition("under the roofline")[2]
+    shown = uncore_trace("report", trace, "--all").stdout.partition("under the roofline")[2]
     assert re.search(r"stream .* 90%", shown) and re.search(r"gemm .* 80%", shown)
 
 

@@ -44,7 +44,7 @@ def program(build, tmp_path):
 def test_inlined_functions_are_at_the_sources_lines(build, flags):
     lines = SOURCE.read_text().splitlines()
     expected = [
-        (name, str(SOURCE), next(n for n, line in enumerate(lines, 1) if f"/* in {name} */" in line))
+        (name, str(SOURCE), next(n for n, line in enumerate(lines, 1) if f"/* in {name} */" in line), str(SOURCE))
         for name in ("hidden", "middle", "inner")
     ]
     assert expected in all_frames(build("inlined.c", *flags.split()))
@@ -59,7 +59,9 @@ def test_every_address_agrees_with_addr2line(build):
         steps = range(int(size, 16))
         answers = output("addr2line", "-aife", program, *(hex(int(address, 16) + step) for step in steps))
         for step, answer in zip(steps, re.split(r"^0x\w+\n", answers, flags=re.MULTILINE)[1:], strict=True):
-            expected = [(f, file, int(line)) for f, file, line in re.findall(r"(\w+).*\n(.+):(\d+)", answer)]
+            expected = [
+                (f, file, int(line), str(SOURCE)) for f, file, line in re.findall(r"(\w+).*\n(.+):(\d+)", answer)
+            ]
             assert module.frames(offsets[name] + step) == expected[::-1]
     assert module.hint is None
     assert module.build_id.hex() in output("readelf", "-n", program).split()
@@ -73,24 +75,24 @@ def test_stubs_and_clones_are_named_without_dwarf(build, flags):
     module, offsets = Module(str(program)), labels(program)
     clone = next(name for name in offsets if name.startswith("hidden."))
     for symbol, name in [(clone, "hidden"), ("puts@plt",) * 2, ("abort@plt",) * 2, ("exported_",) * 2]:
-        assert module.frames(offsets[symbol] + 4) == [(name, "", 0)]
+        assert module.frames(offsets[symbol] + 4) == [(name, "", 0, "")]
 
 
-def test_a_stripped_library_names_only_what_it_exports(build, tmp_path):
+def test_a_stripped_library_names_what_it_exports_and_numbers_the_rest(build, tmp_path):
     library = build("inlined.c", "-shared", "-fPIC", "-fno-toplevel-reorder")
     output("strip", library, "-o", tmp_path / "stripped")
     module, offsets = Module(str(tmp_path / "stripped")), labels(library)
     hidden = next(offset for name, offset in offsets.items() if name.startswith("hidden"))
     assert offsets["exported_"] < hidden
-    assert module.frames(offsets["exported_"]) == [("exported_", "", 0)]
-    assert module.frames(hidden) == []
+    assert module.frames(offsets["exported_"]) == [("exported_", "", 0, "")]
+    assert module.frames(hidden) == module.frames(hidden + 5) == [(f"stripped+{hidden:#x}", "", 0, "")]
     assert "is stripped" in module.hint
 
 
 @pytest.mark.parametrize("way", ["link", "checksum", "build id"])
 def test_a_separate_debug_file_serves_if_it_is_of_this_build(build, tmp_path, monkeypatch, way):
     flags = ("-g", "-Wl,--build-id=none") if way == "checksum" else ("-g",)
-    whole, stripped, debug = build("inlined.c", *flags), tmp_path / "stripped", tmp_path / "names.debug"
+    whole, stripped, debug = build("inlined.c", *flags), tmp_path / "inlined", tmp_path / "names.debug"
     if way == "build id":
         monkeypatch.setattr(debug_files, "DEBUG_ROOT", str(tmp_path))
         build_id = re.search(r"Build ID: (\w+)", output("readelf", "-n", whole))[1]

@@ -22,3 +22,5 @@ class ElfReader:
 
     def compression(self, section: int) -> int:
         """0 if it is not compressed."""
+
+    def can_decompress(self, section: int) -> bool: ...

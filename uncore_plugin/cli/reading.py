@@ -63,7 +63,7 @@ def add_query(parser: argparse.ArgumentParser, keys: Sequence[str] = DIMENSIONS)
 
 
 def add_own(add: Callable[..., object]) -> None:
-    what = "your code: a part of a source file's or library's path, or a function such as 'ocean::*'; repeatable"
+    what = "your code: a folder as src/, a part of a file's or library's name, or functions as 'ocean::*'; repeatable"
     add("--own", action="append", metavar="PATTERN", help=f"{what} (default: a guess)")
 
 

@@ -11,14 +11,14 @@ from uncore_plugin._units import count, percent, quantity, rate_unit
 from uncore_plugin.analysis.series.limits import leading_ranking
 from uncore_plugin.analysis.summary.query import ACTIVITY, OWN_FUNCTION, OWN_LINE, Query
 from uncore_plugin.analysis.summary.ranking import Ranked, Ranking, total_times
-from uncore_plugin.analysis.summary.records import COMPUTE, TIME, OwnLine, SeriesSummary
+from uncore_plugin.analysis.summary.records import COMPUTE, TIME, Metric, OwnLine, SeriesSummary
 from uncore_plugin.analysis.summary.summary import Breakdown, Summary, is_unexplained
 from uncore_plugin.report.breakdown_tables import UNEXPLAINED, bounds_text, estimate_footnote, shown_as, table_title
 from uncore_plugin.report.tables import LIBRARY_HEADER, Table, more_rows
 from uncore_plugin.report.work import work_table
 from uncore_plugin.symbols.runtimes import is_entry_point
 
-_ROWS, _MOST_TOTALS, _MOST_PACKAGES, _MOST_WORK = 12, 6, 4, 3
+_ROWS, _MOST_TOTALS, _MOST_PACKAGES, _MOST_WORK = 12, 7, 4, 3
 """The first are shared by the regions and the functions with their lines."""
 _NOTABLE_ROW, _NOTABLE_LINE, _MOST_LINES = 0.005, 0.03, 3
 """Of the leading series or of the time."""
@@ -26,7 +26,7 @@ _LONGEST_EXAMPLE = 40
 
 
 def _totals_table(summary: Summary) -> Table:
-    """Each counter as one row, with a column for each package if there are few."""
+    """Each counter, derived metric and gauge as one row, with a column for each package if there are few."""
     by_name: dict[str, list[SeriesSummary]] = defaultdict(list)
     for index, each in enumerate(summary.series):
         if each.kind == "counter" and not each.averaged and index not in summary.unaddable:
@@ -61,10 +61,27 @@ def _totals_table(summary: Summary) -> Table:
             (name, quantity(total(found), unit), rate, *(quantity(each, unit, "") for each in shares), ", ".join(notes))
         )
     hosts = len({each.host for each in summary.series})
+    others = [
+        *summary.metrics,
+        *(
+            Metric(e.name, e.host, e.package, e.unit, e.mean, e.box or e.location)
+            for e in summary.series
+            if e.kind == "gauge"
+        ),
+    ]
+    by_place = {
+        (each.name, each.package): quantity(each.value, each.unit, "undefined") for each in others if not each.location
+    }
+    for name in dict.fromkeys(name for name, _ in by_place) if hosts == 1 and (packages or len(places) < 2) else ():
+        whole = "" if packages else by_place.get((name, places[0][1] if places else 0), "")
+        rows.append(
+            (name, "", by_place.get((name, None), whole), *(by_place.get((name, each), "") for each in packages), "")
+        )
+    rows = [row for row in rows if any(row[1:])][:_MOST_TOTALS]
     title = f"Totals of {quantity(summary.duration_s, 's')}" + f" on {hosts:,} nodes" * (hosts > 1)
-    headers = ("series", ">total", ">mean rate", *(f">package {package}" for package in packages), "")
+    headers = ("series", ">total", ">mean", *(f">package {package}" for package in packages), "")
     shares_of_limit = [each.share for each in summary.limits if each.share is not None]
-    notes = [more_rows(len({each.name for each in summary.series}), len(rows))]
+    notes = [more_rows(len({each.name for each in summary.series} | {each.name for each in others}), len(rows))]
     notes += (
         [f"the busiest package averaged {percent(max(shares_of_limit))} of its memory's limit"]
         if shares_of_limit
@@ -202,7 +219,7 @@ def overview_tables(summary: Summary, top: int | None) -> Iterator[Table]:
 
 def how_to_see_more(summary: Summary) -> str:
     """It names only what this trace can answer."""
-    keys, flags, remark = [], ["--all"], ""
+    keys, flags, remark = [], ["--all" + " for the roofline" * bool(summary.roofline)], ""
     own = next((each for each in summary.breakdowns if each.by == (OWN_FUNCTION,)), None)
     if own:
         with_lines = {each.region for each in own.lines if each.line[-1].isdigit() and " at " in each.line}

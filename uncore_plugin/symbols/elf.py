@@ -102,9 +102,15 @@ class ElfFile:
         return bool(self.section(b".debug_info") or self.section(b".zdebug_info"))
 
     @property
-    def has_zstd_dwarf(self) -> bool:
-        section = self.section(b".debug_info")
-        return section is not None and self.reader().compression(section.number) == _ZSTD
+    def has_unreadable_zstd(self) -> bool:
+        """libdw passes over such a section without a word."""
+        reader = self.reader()
+        packed = [
+            each
+            for each in self.sections
+            if each.name.startswith(b".debug") and reader.compression(each.number) == _ZSTD
+        ]
+        return bool(packed) and not reader.can_decompress(min(packed, key=lambda each: each.size).number)
 
     def address_of(self, offset: int) -> int | None:
         """The address that the linker gave to the code at `offset`."""

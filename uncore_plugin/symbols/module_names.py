@@ -16,7 +16,7 @@ from uncore_plugin.symbols.tables import Symbol, SymbolTable
 _MOST_FOLDED = 3
 _CLANG_OUTLINED = b".omp_"
 _STRIPPED = (
-    "the symbols are stripped. Build with -g and do not strip, or install the debug package (-dbgsym or -debuginfo)."
+    "the code is stripped. Build with -g and do not strip, or install the debug package (-dbgsym or -debuginfo)."
 )
 _ZSTD = "the installed libdw cannot read sections that are compressed with zstd. Use elfutils 0.189, or -gz=zlib."
 _PACKED = "the installed libdw cannot read split DWARF from a .dwp file. That takes elfutils 0.191, or the .dwo files."
@@ -47,10 +47,11 @@ class ModuleNames:
 
     def _read_dwarf(self, path: str, source: ElfFile) -> None:
         try:
+            if source.has_unreadable_zstd:
+                raise UncoreError(_ZSTD)
             self._debug_info = DebugInfo(source.file.fileno())
         except UncoreError as error:
-            cause = _ZSTD if source.has_zstd_dwarf and "cannot load" not in str(error) else error
-            self.hint = f"There are no source lines or inlined functions for {shown(path)}: {cause}"
+            self.hint = f"There are no source lines or inlined functions for {shown(path)}: {error}"
             return
         if self._debug_info.lacks_split_units:
             cause = _PACKED if os.path.exists(f"{path}.dwp") else _UNPACKED

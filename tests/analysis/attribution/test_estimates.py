@@ -99,7 +99,7 @@ def test_the_terminal_leads_with_reads_plus_writes_and_their_bounds(two_packages
     assert lines[at + 1].split()[:4] == ["region", "calls", "estimate", "bounds"]
     name, _, kilobytes, *_ = lines[at + 2].split()
     assert (name, float(kilobytes)) == ("stream", approx(1.5 * true_bytes(threads, "stream") / 1000, rel=0.005))
-    assert f"  node total {1.5 * true_bytes(threads) / 1000:.4g} kB; fitted to the threads' time" in lines
+    assert f" node total {1.5 * true_bytes(threads) / 1000:.4g} kB; fitted to the threads' time" in "".join(lines)
 
 
 def test_the_equal_split_is_there_on_request(two_packages):

@@ -68,5 +68,5 @@ def test_calls_are_whole_where_two_packages_spend_equal_times(tmp_path):
         for package in (0, 1):
             maker.thread(("solve", 0, 1), ("solve", 2, 3), package=package)
             maker.series(f"moved [package {package}]", counter([(0, 1, 100), (2, 3, 100)], 3.5, 0.1))
-    lines = uncore_trace("report", tmp_path).stdout.splitlines()
+    lines = uncore_trace("report", tmp_path, "--all").stdout.splitlines()
     assert [line.split()[1] for line in lines if line.startswith("  solve")][:2] == ["4", "4"]

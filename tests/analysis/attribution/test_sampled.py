@@ -49,7 +49,7 @@ def test_functions_lines_and_paths(trace):
 def test_marked_regions_stay_the_default_and_both_are_shown(trace):
     marked, shown = "regions" in trace.name, uncore_trace("report", trace).stdout
     assert set(estimates(report(trace))) == ({"marked"} if marked else {"hot", "cold;x"})
-    assert "Functions by moved" in shown and ("Regions by moved" in shown) == marked
+    assert "Own functions by moved" in shown and ("Regions by moved" in shown) == marked
 
 
 def test_a_window_keeps_its_samples_only(trace):

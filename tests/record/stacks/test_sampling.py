@@ -85,10 +85,11 @@ def test_an_outlined_function_counts_for_its_origin_on_every_thread(tmp_path):
     assert not [name for name in seconds(found) if "omp_fn" in name]
 
 
-def test_a_stripped_program_gives_its_module_and_a_hint(tmp_path):
+def test_a_stripped_program_is_divided_by_its_unwind_table_with_a_hint(tmp_path):
     sample(tmp_path, built(LIVES, "-s"))
     found = report(tmp_path)
-    assert seconds(found)["[lives]"] == about(0.2) and "is stripped" in str(found["warnings"])
+    assert max(time for name, time in seconds(found).items() if name.startswith("lives+0x")) == about(0.2)
+    assert "is stripped" in str(found["warnings"])
 
 
 @pytest.mark.parametrize("damage", ["rm $0", "truncate -s 100 $0", "echo text >$0"])

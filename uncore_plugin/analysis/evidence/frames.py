@@ -141,6 +141,9 @@ def _with_outlined_at_home(stacks: CallStacks) -> Mapping[int, Context]:
     homes: dict[int, int | None] = {}
     usual: dict[str, Counter[int | None]] = {}
     for number, origin in outlined.items():
+        if contexts[number].inlined and outlined.get(contexts[number].parent or 0) == origin:  # Clang's come in pairs
+            homes[number] = contexts[number].parent
+            continue
         callers = list(_chain(contexts, contexts[number].parent))
         found = [caller for caller in callers if origin_of(contexts[caller].function) == origin]
         # A function that ends with its construct jumps to the runtime, and leaves no frame.

@@ -26,12 +26,16 @@ def _is_library_code(function: str, file: str) -> bool:
 
 
 def matcher(text: str) -> Callable[[str, str, str], tuple[bool, bool]]:
-    """Gives whether a frame's function or source file matches, and whether its module does."""
+    """Gives whether a frame's function or source file matches, and whether its module does.
+
+    A pattern is a whole function, or a part of a file's name. With a slash it is a part of the path.
+    """
     whole, part = (re.compile(translate(each)).match for each in (text, f"*{text}*"))
-    return lambda function, module, file: (
-        bool(whole(function) or (file and part(file))),
-        bool(module and part(module)),
-    )
+
+    def is_in(path: str) -> bool:
+        return bool(path and part(path if "/" in text else PurePath(path).name))
+
+    return lambda function, module, file: (bool(whole(function)) or is_in(file), is_in(module))
 
 
 def by_patterns(patterns: Sequence[str]) -> IsOwn:

@@ -77,6 +77,10 @@ class Workloads:
         for number in np.flatnonzero(times.works).tolist():
             self._processes[rows.threads[number].process].append(number)
 
+    @property
+    def wait_notably(self) -> bool:
+        return bool(self._seconds @ (self._activity >= FIRST_WAIT) > _UNEVEN / 2 * self._seconds.sum())
+
     def _of_thread(self, number: int, name: str, activity: str) -> Workload:
         """To the threads of a process, its time in MPI is work that they wait for."""
         own = self._rows_of[number]

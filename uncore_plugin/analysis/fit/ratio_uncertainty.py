@@ -87,8 +87,8 @@ def _errors(found: RatioFit, intensity: Floats, gap_s: float, usual_most: float)
         alike = _AMONG_DETERMINED * np.maximum(intensity, problem.prior_mean) + 1e-9 * spread
         return errors(is_free, confirmed, np.where(is_time, spread, np.minimum(spread, alike)))
     is_free |= found.lacks_events & (exposure > 0)
-    uniform = np.maximum(usual_most / np.sqrt(12), _AMONG_DETERMINED * intensity)
-    spread = np.where(is_event, np.minimum(spread, uniform), spread)
+    usual = np.maximum(usual_most / 2, _AMONG_DETERMINED * intensity)
+    spread = np.where(is_event, np.minimum(spread, usual), spread)
     return errors(is_free, _confirmed(found, is_free, weight, gap_s), spread)
 
 

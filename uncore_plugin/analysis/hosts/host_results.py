@@ -34,7 +34,7 @@ from uncore_plugin.analysis.series.limits import (
 from uncore_plugin.analysis.series.trace_data import span_of
 from uncore_plugin.analysis.summary.query import OWN_FUNCTION, OWN_LINE, SOURCE, Query
 from uncore_plugin.analysis.summary.ranking import rank_regions
-from uncore_plugin.analysis.summary.records import Finding, RegionWork
+from uncore_plugin.analysis.summary.records import CPU, Finding, RegionWork
 from uncore_plugin.analysis.summary.summary import Breakdown
 from uncore_plugin.machine.limits import MEMORY_SERIES
 
@@ -101,7 +101,7 @@ class HostResults:
             self._overviews[key] = breakdown
         return breakdown
 
-    def _about_rows(self, grouping: Grouping, fitted: bool) -> Iterator[Finding]:
+    def _about_rows(self, grouping: Grouping, fitted: bool, has_known_waits: bool) -> Iterator[Finding]:
         series, breakdown = self._divided[0], self._breakdown(grouping, fitted)
         counts = (each.name for each in series.totals if each.kind == "counter" and each.unit not in NO_TRAFFIC)
         judged = {*MEMORY_SERIES, next(counts, "")}
@@ -109,18 +109,19 @@ class HostResults:
         memory = memory_ranking(rankings)
         if memory and fitted:
             yield from bound_regions(memory, self.profile, grouping, series.near_limit)
-        if ranking := memory or next((each for each in rankings if each.name in judged), None):
+        ranking = memory or next((each for each in rankings if each.name in judged), None)
+        # The work that a runtime's wait is for also ends when that does, and must not pass for a wait.
+        if ranking and not (has_known_waits and grouping.clock == CPU):
             yield from waits(ranking, breakdown.times, grouping)
 
     def _findings(self, query: Query, workloads: Workloads | None) -> list[Finding]:
         """They are about the whole run, whatever is asked."""
         series, groupings, fitted = self._series, self.groupings(Query(own=query.own).for_people), query.fitted
-        found = [finding for grouping in groupings for finding in self._about_rows(grouping, fitted)]
-        rows_of_host = self.design.rows
-        if workloads and rows_of_host.sampled and (uneven := list(thread_imbalance(workloads, rows_of_host.period_s))):
-            # A marked region keeps its finding, as the user knows it by that name.
-            found = [each for each in found if each.kind != "waiting" or each.region in rows_of_host.region_names]
-            found += uneven * all(each.kind != "waiting" for each in found)
+        is_sampled, period_s = bool(self.design.rows.sampled), self.design.rows.period_s
+        uneven = list(thread_imbalance(workloads, period_s)) if workloads and is_sampled else []
+        has_known_waits = bool(uneven or (workloads and workloads.wait_notably))
+        found = [finding for grouping in groupings for finding in self._about_rows(grouping, fitted, has_known_waits)]
+        found += uneven * all(each.kind != "waiting" for each in found)  # the user knows a marked region by its name
         rows = self._breakdown(groupings[0], fitted).rows if groupings else ()
         if not any(each.kind == "bandwidth_bound" for each in found):
             found[:0] = bound_run(series.near_limit, bool(rows))

@@ -14,6 +14,7 @@ VARIABLE = "PYTHONPERFSUPPORT"
 _INTERPRETER = re.compile(r"python[\d.]*t?")
 _SCRIPT = re.compile(rb"#![^\n]*python")
 _ENTRY = re.compile(rb"[0-9a-f]+ [0-9a-f]+ py::")
+_FIRST_ENTRY = re.compile(_ENTRY.pattern + rb"[^\n]*:<frozen ")
 _MOST_WORDS = 32
 
 
@@ -39,8 +40,8 @@ def _begins_with(path: str, start: re.Pattern[bytes]) -> bool:
 
 
 def remove_python_maps(pids: Iterable[int]) -> None:
-    """Python leaves them behind. Another compiler's file stays."""
-    for path in (f"/tmp/perf-{pid}.map" for pid in pids):
+    """Python leaves them behind. They stay if none began with Python's start, as then they are not our doing."""
+    paths = [path for pid in pids if _begins_with(path := f"/tmp/perf-{pid}.map", _ENTRY)]
+    for path in paths if any(_begins_with(path, _FIRST_ENTRY) for path in paths) else ():
         with suppress(OSError):
-            if _begins_with(path, _ENTRY):
-                os.unlink(path)
+            os.unlink(path)

@@ -76,7 +76,9 @@ def render_report(summary: Summary, title: str, top: int | None = None, *, all_t
     if query.subject is not None:
         listings, warnings = subject_tables(summary, top or _USUAL_ROWS)
         return Group(*_head(summary, title), *_body(listings, [*warnings, *summary.warnings]))
-    if all_tables or query.by or not query.fitted or query.sort != "exclusive" or not summary.main.times:
+    is_asked = all_tables or query.by or not query.fitted or query.sort != "exclusive"
+    only_gauges = {each.kind for each in summary.series} == {"gauge"}
+    if is_asked or only_gauges or summary.addresses or not summary.main.times:
         return render(summary, title, top or _USUAL_ROWS)
     body = _body(overview_tables(summary, top), summary.warnings)
     return Group(
