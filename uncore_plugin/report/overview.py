@@ -232,4 +232,5 @@ def how_to_see_more(summary: Summary) -> str:
             flag = "--annotate" if name in with_lines and not is_entry_point(name) else "--callers"
             flags.insert(0, f"{flag} {shlex.quote(name) if len(name) <= _LONGEST_EXAMPLE else 'NAME'}")
     keys += ["path"] * (not own) + ["rank" if summary.main.ranks[1:] else "thread"]
-    return f"More: report with --by {'|'.join(keys)}, {' or '.join(flags)}{remark}"
+    ways = [f"--by {'|'.join(keys)}", *flags]
+    return f"More: report with {', '.join(ways[:-1])} or {ways[-1]}{remark}"

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from uncore_plugin.machine.tables import read_table
 
+JIT_MAP = re.compile(r"/tmp/perf-(\d+)\.map")
 _UNNAMED = re.compile(r"\[.*\]|.*\+0x[0-9a-f]+")
 
 
@@ -58,6 +59,10 @@ def is_entry_point(function: str) -> bool:
 def is_python(path: str) -> bool:
     """Whether a program or library is the interpreter."""
     return pattern("python", "modules").match(os.path.basename(path)) is not None
+
+
+def is_generated(path: str) -> bool:
+    return JIT_MAP.fullmatch(path) is not None
 
 
 def is_system(path: str) -> bool:

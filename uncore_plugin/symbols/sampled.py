@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import NamedTuple
 
 from uncore_plugin.symbols.jit import ANY_MOMENT, Moment
 from uncore_plugin.symbols.modules import Frame, JitMap, Module
+from uncore_plugin.symbols.runtimes import JIT_MAP, is_generated
 
 Names = Module | JitMap
-_JIT_MAP = re.compile(r"/tmp/perf-(\d+)\.map")
 
 
 class Place(NamedTuple):
@@ -26,13 +25,9 @@ def jit_path(pid: int) -> str:
     return f"/tmp/perf-{pid}.map"
 
 
-def is_generated(path: str) -> bool:
-    return _JIT_MAP.fullmatch(path) is not None
-
-
 def reopen(path: str, build_id: bytes) -> Names | None:
     """After the recording. None where the file may be another by now, and nothing would tell."""
-    if found := _JIT_MAP.fullmatch(path):
+    if found := JIT_MAP.fullmatch(path):
         return JitMap(int(found[1]))
     return Module(path, build_id) if build_id or path.startswith("[") else None
 

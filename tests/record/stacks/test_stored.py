@@ -8,6 +8,9 @@ from analysis_support import report
 from scenarios import summed
 from stacks_support import seconds
 from support import TESTS, uncore_trace
+from uncore_plugin.analysis.series.loading import load
+from uncore_plugin.analysis.series.selection import Part
+from uncore_plugin.trace.format.sources import SourceFile
 
 pytestmark = pytest.mark.parametrize("stored", ["trace-v1", "journal-v1"])
 
@@ -31,6 +34,17 @@ def test_samples_by_count(stored, tmp_path):
     found = summed(rows, "estimate")
     assert (found["heavy"], found["light"]) == pytest.approx((58656, 6872), abs=4 * 97)
     assert {row["basis"] for row in rows} == {"events"}
+
+
+def test_lives_and_the_digests_of_sources(stored, tmp_path):
+    """Of `unequal_threads`, whose first thread waited for 0.740 s by its own clock, and slept for most of that."""
+    folder = opened("own-code", stored, tmp_path)
+    waiter = min(report(folder, "--by", "thread")["region_times"], key=lambda row: row["busy_s"])
+    assert waiter["waiting_s"] + waiter["off_cpu_s"] == pytest.approx(0.740, rel=0.05)
+    if stored == "trace-v1":  # a journal has no digests: they are taken when it becomes a trace
+        (recorded,) = load(folder, Part()).stacks.sources.values()
+        source = TESTS / "analysis/own_code/programs/unequal_threads.c"
+        assert recorded.moves_to(SourceFile.of(source.read_text().splitlines()))[7] == 7
 
 
 def test_branches(stored, tmp_path):

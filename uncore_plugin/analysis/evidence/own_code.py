@@ -8,8 +8,14 @@ from fnmatch import translate
 from functools import cache
 from pathlib import PurePath
 
-from uncore_plugin.symbols.runtimes import is_known_library, is_library_source, is_python, is_system, pattern
-from uncore_plugin.symbols.sampled import is_generated
+from uncore_plugin.symbols.runtimes import (
+    is_generated,
+    is_known_library,
+    is_library_source,
+    is_python,
+    is_system,
+    pattern,
+)
 from uncore_plugin.trace.read.contexts import Context
 
 IsOwn = Callable[[str, str, str], bool]

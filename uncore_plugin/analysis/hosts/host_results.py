@@ -105,7 +105,8 @@ class HostResults:
         series, breakdown = self._divided[0], self._breakdown(grouping, fitted)
         counts = (each.name for each in series.totals if each.kind == "counter" and each.unit not in NO_TRAFFIC)
         judged = {*MEMORY_SERIES, next(counts, "")}
-        rankings = rank_regions((row for row in breakdown.rows if row.series in judged), breakdown.times, series.totals)
+        rows = (row for row in breakdown.rows if row.series in judged)
+        rankings = rank_regions(rows, breakdown.times, series.totals, only_sums=True)
         memory = memory_ranking(rankings)
         if memory and fitted:
             yield from bound_regions(memory, self.profile, grouping, series.near_limit)

@@ -54,9 +54,9 @@ class Ranking:
 
 def _weighted(rows: Iterable[RegionRow], figure: str) -> float | None:
     pairs = [(value, row.active_s) for row in rows if (value := getattr(row, figure)) is not None]
-    weight = sum(seconds for _, seconds in pairs)
-    if len({value for value, _ in pairs}) == 1:
+    if len(dict(pairs)) == 1:
         return float(pairs[0][0])
+    weight = sum(seconds for _, seconds in pairs)
     return float(sum(value * seconds for value, seconds in pairs) / weight) if weight else None
 
 
@@ -156,10 +156,13 @@ def rank_regions(
     times: Iterable[RegionTime],
     series: Iterable[SeriesSummary],
     hosts: Mapping[str, int] | None = None,
+    *,
+    only_sums: bool = False,
 ) -> list[Ranking]:
     """Return a ranking for each series name, over all the places that can be added up. Reads plus writes come first.
 
-    `hosts` says how many each name's rows stand for, if that is not just one.
+    `hosts` says how many each name's rows stand for, if that is not just one. `only_sums` leaves out the
+    reads and the writes themselves.
     """
     by_name: dict[tuple[str, str], list[RegionRow]] = defaultdict(list)
     for row in rows:
@@ -174,20 +177,24 @@ def rank_regions(
         count, is_mean = hosts[found[0].series] if hosts else 1, name in averaged
         return replace(rank(name, _scope(found, is_mean, count), found, is_mean, calls), hosts=count)
 
-    single = {key: ranking(key[0], found) for key, found in by_name.items()}
+    pairs = {
+        name: pair
+        for name, pair in both_directions(name for name, kind in by_name if kind == "counter").items()
+        if len({by_name[each, "counter"][0].unit for each in pair}) == 1
+    }
+    left_out = {(each, "counter") for pair in pairs.values() for each in pair} if only_sums else ()
+    single = {key: ranking(key[0], found) for key, found in by_name.items() if key not in left_out}
     both = []
-    for name, pair in both_directions(name for name, kind in single if kind == "counter").items():
-        reads, writes = (single[each, "counter"] for each in pair)
-        if reads.unit == writes.unit:
-            found = [row for each in pair for row in by_name[each, "counter"]]
-            both.append(_with_directions(ranking(name, found), reads, writes))
+    for name, pair in pairs.items():
+        whole = replace(ranking(name, [row for each in pair for row in by_name[each, "counter"]]), series=pair)
+        both.append(whole if only_sums else _with_directions(whole, *(single[each, "counter"] for each in pair)))
     return [*both, *single.values()]
 
 
 def _with_directions(ranking: Ranking, reads: Ranking, writes: Ranking) -> Ranking:
     read, written = ({row.region: row.exclusive for row in each.rows} for each in (reads, writes))
     rows = [replace(row, read=read.get(row.region, 0), written=written.get(row.region, 0)) for row in ranking.rows]
-    return replace(ranking, rows=rows, series=(reads.name, writes.name))
+    return replace(ranking, rows=rows)
 
 
 def _scope(rows: Sequence[RegionRow], averaged: bool, hosts: int) -> str:

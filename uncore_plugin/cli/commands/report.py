@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import traceback
 from contextlib import ExitStack
@@ -102,6 +103,7 @@ def _report(arguments: argparse.Namespace, ranks: Ranks | None) -> int:
         show(render_report(summary, str(title), arguments.top, all_tables=arguments.all))
     if page:
         tell(f"wrote {page}")
+    gc.freeze()  # spares the last collection, at the exit
     return 0
 
 

@@ -9,8 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from uncore_plugin._words import listing
-from uncore_plugin.symbols.runtimes import is_known_library, is_python, is_system, pattern
-from uncore_plugin.symbols.sampled import is_generated
+from uncore_plugin.symbols.runtimes import is_generated, is_known_library, is_python, is_system, pattern
 from uncore_plugin.trace.format.samples import DEEPEST_STACK, MOST_STACK_BYTES
 from uncore_plugin.trace.otf2.constants import INLINED_ROLE
 from uncore_plugin.trace.write.contexts import Contexts
