@@ -5,8 +5,7 @@ from libc.stdint cimport int32_t, uint8_t
 cdef enum:
     NO_REGION = -1
     ENTER = 1
-    OUTERMOST = 2  # the region is not open further out on that thread
-    CONTINUED = 4  # an entry that is no further call
+    CONTINUED = 2  # an entry that is no further call
 
 cdef packed struct RegionEvent:
     double time

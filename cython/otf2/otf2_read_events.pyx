@@ -9,7 +9,7 @@ from libc.string cimport memcmp, memcpy
 from uncore_plugin._native cimport otf2_calls as calls
 from uncore_plugin._native.otf2_library cimport function, listening
 from uncore_plugin._native.otf2_read cimport Reader, check
-from uncore_plugin._native.region_event cimport CONTINUED, ENTER, NO_REGION, OUTERMOST, RegionEvent
+from uncore_plugin._native.region_event cimport CONTINUED, ENTER, NO_REGION, RegionEvent
 
 from uncore_plugin._native.otf2_read import ReadError
 
@@ -243,7 +243,7 @@ cdef class Cursor:
         if self.inside:
             event = <RegionEvent *>self.events.extend(sizeof(RegionEvent))
             event.time, event.region, event.parent = self.now, region, self.top()
-            event.flags = flags | (0 if self.regions.depths[region] else OUTERMOST)
+            event.flags = flags
             self.emitted += 1
 
     cdef inline int push(self, int32_t region, bint continued) except -1:

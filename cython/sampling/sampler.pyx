@@ -221,6 +221,7 @@ cdef class SamplerThread:
                 self.read(now, TICK)
             self.peek()
         elif (command == PAUSE or command == STOP) and self.counting:
+            self.missed += (now - self.deadline) // self.interval if now > self.deadline else 0
             self.store(self.read(now, LAST), command == PAUSE)
             self.counting = False
         elif command == STOP and self.written:  # during a pause, so the totals are still current

@@ -321,7 +321,7 @@ def test_a_function_is_marked_in_a_trace_that_also_has_regions(visit, tmp_path):
     uncore_trace("profile", *OWN_FAULTS, "-o", tmp_path / "trace", "--", tmp_path / "both")
     page = visit(tmp_path / "trace" / "report.html")
     ends = []
-    for kind, name in (("Regions by wall", "second"), ("Functions by CPU", "late")):
+    for kind, name in (("Regions by wall", "second"), ("Own functions by CPU", "late")):
         page.select_option("#ranking", label=f"{kind} time, summed over threads")
         page.locator("#region-table").get_by_text(name, exact=True).click()
         shares = marked_shares(page.locator("#pinned canvas").nth(1), 0.5)

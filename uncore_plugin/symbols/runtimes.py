@@ -30,13 +30,14 @@ class Runtime(NamedTuple):
     is_team: bool
     """Its threads are meant to share the work."""
     modules: re.Pattern[str]
+    internals: re.Pattern[str]
     entries: re.Pattern[str]
     bindings: re.Pattern[str]
     working: re.Pattern[str]
 
     @classmethod
     def of(cls, entry: Mapping[str, Any]) -> Runtime:
-        patterns = (_pattern(entry, key) for key in ("modules", "entries", "bindings", "working"))
+        patterns = (_pattern(entry, key) for key in ("modules", "internals", "entries", "bindings", "working"))
         return cls(entry["name"], entry["activity"], "encloses" in entry, "is_team" in entry, *patterns)
 
     def entry_point(self, function: str, is_in_module: bool) -> str | None:

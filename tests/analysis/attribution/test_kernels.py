@@ -5,7 +5,7 @@ import pytest
 
 from uncore_plugin.analysis.evidence.kernels import with_workers
 from uncore_plugin.trace.read.definitions import Location
-from uncore_plugin.trace.read.reader import CONTINUED, ENTER, OUTERMOST, REGION_EVENT
+from uncore_plugin.trace.read.reader import CONTINUED, ENTER, REGION_EVENT
 
 NAMES = "abcK"
 
@@ -16,7 +16,7 @@ def events(picture):
     for time, mark in enumerate(picture):
         if mark != " ":
             region = stack.pop() if mark == ")" else NAMES.index(mark)
-            flags = ENTER * (mark != ")") | OUTERMOST * (region not in stack)
+            flags = ENTER * (mark != ")")
             rows.append((time, region, stack[-1] if stack else -1, flags))
             stack += [region] * (mark != ")")
     return np.array(rows, REGION_EVENT)
@@ -54,6 +54,6 @@ def test_a_worker_gets_the_calls_that_nest_with_its_own(launcher, worker, expect
     found = with_workers(threads, {NAMES.index("K")})
     added = found[thread(1)]["flags"] & CONTINUED != 0
     assert found[thread(1)][~added]["time"].tolist() == events(worker)["time"].tolist()
-    found[thread(1)]["flags"] &= ENTER | OUTERMOST
+    found[thread(1)]["flags"] &= ENTER
     wanted = (launcher, expected, worker)
     assert [each.tolist() for each in found.values()] == [events(picture).tolist() for picture in wanted]

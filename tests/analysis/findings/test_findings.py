@@ -99,7 +99,8 @@ def test_a_noted_limit_gives_shares_and_a_given_one_goes_before_it(tmp_path):
     assert (noted["source"], noted["share"], given["source"], given["share"]) == pytest.approx(
         ("nominal", 0.8, "given", 0.25)
     )
-    shown = uncore_trace("report", tmp_path).stdout
+    assert "averaged 80% of the nominal limit of 50.00 GB/s" in uncore_trace("report", tmp_path).stdout
+    shown = uncore_trace("report", tmp_path, "--all").stdout
     assert "40.00 GB/s       80%  50.00 GB/s  nominal" in shown and "70% of the nominal limit" in shown
     assert "so that is too low" in uncore_trace("report", tmp_path, "--peak", "20GB/s").stdout
 

@@ -46,6 +46,12 @@ def test_the_standard_librarys_faults_go_to_the_lines_that_asked(containers):
     assert max(report(trace)["regions"], key=lambda row: row["estimate"])["region"].startswith("__mem")
 
 
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="elsewhere libraries keep frame pointers")
+def test_frame_pointers_through_a_library_get_a_warning(tmp_path):
+    subprocess.run(["g++", "-g", PROGRAMS / "containers.cpp", "-o", tmp_path / "app"], check=True)
+    assert "--call-graph dwarf" in sample(tmp_path / "t", tmp_path / "app").stderr
+
+
 def test_a_fortran_array_assignment(tmp_path):
     trace, truth = recorded(tmp_path, "gfortran", PROGRAMS / "assignment.f90")
     if "[always]" in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text():

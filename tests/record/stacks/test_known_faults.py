@@ -76,7 +76,7 @@ def test_an_ordinary_user_profiles_with_the_commands_own_events():
         command = [*AS_USER.split() * (os.geteuid() == 0), *profile, shutil.copy(built(FAULTS), folder), "1", "0.3"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-        assert "Functions by page-faults" in done.stderr and "kernel was not sampled" in done.stderr
+        assert "Own functions by page-faults" in done.stderr and "kernel was not sampled" in done.stderr
         assert Path(folder, "trace", "report.html").exists()
         assert error(json.loads(done.stdout.splitlines()[0]), report(Path(folder, "trace"))) <= 0.015
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin.trace.read.definitions import Location
-from uncore_plugin.trace.read.reader import CONTINUED, ENTER, OUTERMOST, Events
+from uncore_plugin.trace.read.reader import CONTINUED, ENTER, Events
 
 _Places = NDArray[np.intp]
 
@@ -82,7 +82,3 @@ def _set_nesting(events: Events) -> None:
     steps, innermost = _steps(events), _innermost(events)
     around = np.where(steps > 0, innermost[:-1], innermost[1:])
     events["parent"] = np.where(around < 0, -1, events["region"][around])
-    by_region = np.argsort(events["region"], kind="stable")
-    outermost = by_region[np.cumsum(steps[by_region]) == (steps[by_region] > 0)]
-    events["flags"] &= ~np.uint8(OUTERMOST)
-    events["flags"][outermost] |= OUTERMOST

@@ -66,8 +66,9 @@ def _kind_of(function: str, module: str, file: str, is_own: IsOwn) -> _Kind:
     function = function.removesuffix("@plt")
     for runtime in runtimes():
         is_in_module = runtime.modules.match(name) is not None
+        is_linked_in = not file and runtime.internals.fullmatch(function) is not None
         entry = runtime.entry_point(function, is_in_module)
-        if entry or (is_in_module and not is_own(function, module, file)):
+        if entry or is_linked_in or (is_in_module and not is_own(function, module, file)):
             return _Kind(False, runtime, entry, runtime.working.fullmatch(function) is not None, False, is_io)
     is_passive = is_system(module) and not pattern("system", "work").fullmatch(function)
     return _Kind(is_own(function, module, file), None, None, False, is_passive, is_io)

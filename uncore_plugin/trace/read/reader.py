@@ -27,7 +27,7 @@ from uncore_plugin.trace.read.files import check_anchor, count_records, find_anc
 from uncore_plugin.trace.read.series_info import SeriesInfo
 
 REGION_EVENT = np.dtype([("time", "f8"), ("region", "i4"), ("parent", "i4"), ("flags", "u1")])
-ENTER, OUTERMOST, CONTINUED = 1, 2, 4
+ENTER, CONTINUED = 1, 2
 LINK = np.dtype([("time", "f8"), ("position", "i8"), ("sequence", "u8"), ("kind", "u4"), ("team", "u4")])
 """A record that ties threads together. `position` region events of its thread come before it."""
 STACK_SAMPLE = np.dtype([("time", "f8"), ("context", "u4"), ("generator", "u4")])

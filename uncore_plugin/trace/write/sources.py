@@ -12,7 +12,8 @@ from uncore_plugin.symbols.runtimes import is_known_library, is_library_source
 from uncore_plugin.trace.format.sources import VERSION, SourceFile, read_lines
 from uncore_plugin.trace.write.contexts import Contexts
 
-_MOST_FILES, _MOST_DIGEST_BYTES = 200, 300_000
+_MOST_FILES, _MOST_DIGEST_BYTES = 200, 150_000
+"""The text must fit the smallest chunk of definitions that OTF2 has, as it may be merged into another tool's trace."""
 
 
 def source_digests(contexts: Contexts, samples: Sequence[int]) -> str | None:

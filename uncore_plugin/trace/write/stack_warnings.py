@@ -78,6 +78,18 @@ def about_callers(contexts: Contexts, samples: Sequence[int], settings: Mapping[
             f"{share:.0%} of the call stacks lack callers, so inclusive figures and call paths miss a part. "
             f"A function's own figures are not affected. {advice.most_common(1)[0][0]}"
         )
+    elif not settings["stack_bytes"] and (share := _share_in_libraries(contexts, samples)) >= _WORTH_UNWINDING:
+        yield (
+            f"{share:.0%} of the samples are in libraries. Frame pointers skip the function that called one which "
+            "keeps none, so those may count for that function's caller. --call-graph dwarf finds the right one."
+        )
+
+
+def _share_in_libraries(contexts: Contexts, samples: Sequence[int]) -> float:
+    """On AArch64 all code keeps frame pointers, and a leaf's caller comes from the link register."""
+    modules = ((contexts.region_of(context).module, count) for context, count in enumerate(samples) if count)
+    in_libraries = sum(count for module, count in modules if is_known_library(module) and not module.startswith("["))
+    return in_libraries / sum(samples) * (os.uname().machine == "x86_64")
 
 
 def _advice(depth: int, outermost_module: str, settings: Mapping[str, Any]) -> str:
