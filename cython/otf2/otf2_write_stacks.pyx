@@ -22,17 +22,18 @@ cdef class SampleWriter:
     cdef DeleteAttributes delete_attributes
     cdef void *attributes
     cdef void *writer
-    cdef const int32_t[::1] contexts, parents, regions
+    cdef const int32_t[::1] contexts, parents, regions, numa_nodes
     cdef int32_t[::1] depths, generators
-    cdef uint64_t[::1] by_context, by_cpu
+    cdef uint64_t[::1] by_context, by_cpu, time_by_cpu
     cdef int32_t context
     cdef uint32_t cpu
-    cdef readonly uint64_t last_time, events
-    cdef readonly object samples_by_context, samples_by_cpu
+    cdef readonly uint64_t last_time, events, moves, node_moves
+    cdef readonly object samples_by_context, samples_by_cpu, time_samples_by_cpu
     cdef readonly list used_generators
 
-    def __init__(self, contexts, parents, regions, Py_ssize_t cpus, Py_ssize_t generators):
-        cdef Py_ssize_t at
+    def __init__(self, contexts, parents, regions, numa_nodes, Py_ssize_t generators):
+        cdef Py_ssize_t at, cpus = len(numa_nodes)
+        self.numa_nodes = numa_nodes
         self.write_sample = <WriteSample>function("EvtWriter_CallingContextSample")
         self.add_attribute = <AddUint32>function("AttributeList_AddUint32")
         self.delete_attributes = <DeleteAttributes>function("AttributeList_Delete")
@@ -45,6 +46,7 @@ cdef class SampleWriter:
             self.depths[at] = self.depth(self.parents[at]) + 1
         self.by_context = self.samples_by_context = array("Q", bytes(8 * len(parents)))
         self.by_cpu = self.samples_by_cpu = array("Q", bytes(8 * cpus))
+        self.time_by_cpu = self.time_samples_by_cpu = array("Q", bytes(8 * cpus))
 
     def __dealloc__(self):
         if self.attributes:
@@ -54,8 +56,9 @@ cdef class SampleWriter:
         self.writer = <void *>writer
         self.context = -1
         self.cpu = <uint32_t>-1
-        self.last_time = self.events = 0
+        self.last_time = self.events = self.moves = self.node_moves = 0
         self.by_cpu[:] = 0
+        self.time_by_cpu[:] = 0
 
     cdef inline int32_t depth(self, int32_t context) noexcept nogil:
         return self.depths[context] if context >= 0 else 0
@@ -85,6 +88,9 @@ cdef class SampleWriter:
                 context = self.contexts[record.node]
                 self.last_time = max(record.time, self.last_time)
                 if record.cpu != self.cpu:
+                    if max(self.cpu, record.cpu) < self.numa_nodes.shape[0]:
+                        self.moves += 1
+                        self.node_moves += self.numa_nodes[self.cpu] != self.numa_nodes[record.cpu]
                     self.cpu = record.cpu
                     self.add_attribute(self.attributes, CPU_ATTRIBUTE, record.cpu)
                 if self.write_sample(self.writer, self.attributes, self.last_time, context,
@@ -94,6 +100,7 @@ cdef class SampleWriter:
                 self.by_context[context] += 1
                 if record.cpu < self.by_cpu.shape[0]:
                     self.by_cpu[record.cpu] += 1
+                    self.time_by_cpu[record.cpu] += record.generator == 0
                 self.events += 1
                 record += 1
         return record == end

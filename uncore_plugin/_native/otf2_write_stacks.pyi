@@ -14,13 +14,26 @@ class SampleWriter:
         """Of this location."""
 
     @property
+    def time_samples_by_cpu(self) -> array[int]: ...
+    @property
+    def moves(self) -> int:
+        """How often this location's CPU changed from one sample to the next."""
+
+    @property
+    def node_moves(self) -> int:
+        """How often its NUMA node did."""
+
+    @property
     def used_generators(self) -> list[int]:
         """The journal's numbers of the generators that have samples, in the order of their ids in the archive."""
 
     def __init__(
-        self, contexts: array[int], parents: array[int], regions: array[int], cpus: int, generators: int
+        self, contexts: array[int], parents: array[int], regions: array[int], numa_nodes: array[int], generators: int
     ) -> None:
-        """`contexts` goes by the journal's nodes; `parents`, with -1 for none, and `regions` go by context."""
+        """`contexts` goes by the journal's nodes; `parents`, with -1 for none, and `regions` go by context.
+
+        `numa_nodes` go by CPU.
+        """
 
     def begin(self, writer: int) -> None: ...
     def write(self, records: bytes) -> bool:

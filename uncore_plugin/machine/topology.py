@@ -1,4 +1,4 @@
-"""Which CPU is on which die of which package. NUMA nodes play no part: a package can hold several."""
+"""Which CPU is on which die of which package. A package can hold several NUMA nodes, so those are read apart."""
 
 from __future__ import annotations
 
@@ -73,3 +73,11 @@ def _numbered_from_zero(places: dict[Cpu, Place]) -> dict[Cpu, Place]:
     if ids[-1] < _FIRST_OFFSET:
         return places
     return {cpu: place._replace(package=Package(ids.index(place.package))) for cpu, place in places.items()}
+
+
+def numa_nodes(root: Path) -> dict[int, tuple[int, ...]]:
+    """The CPUs of each node that has some. Empty under a kernel without NUMA."""
+    lists = {
+        int(path.parent.name[4:]): read_optional(path) for path in root.glob("sys/devices/system/node/node*/cpulist")
+    }
+    return {node: parse_ranges(text) for node, text in sorted(lists.items()) if text}

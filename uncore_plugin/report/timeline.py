@@ -161,7 +161,7 @@ def heat_scale(panel: Panel) -> float:
     amounts = [np.nan_to_num(curve.mean) * np.diff(curve.edges) for curve in panel.lines.values()]
     busiest = int(np.argmax([each.sum() for each in amounts]))
     rates = np.nan_to_num(list(panel.lines.values())[busiest].mean)
-    order = np.argsort(rates)
+    order = np.argsort(rates, kind="stable")
     return float(rates[order][np.argmax(np.cumsum(amounts[busiest][order]) >= HEAT_SHARE * amounts[busiest].sum())])
 
 

@@ -64,6 +64,8 @@ def numbered(keys: NDArray[Any]) -> tuple[NDArray[np.int64], Indices]:
         for piece in pieces(len(keys)):
             occurs[keys[piece].astype(np.intp)] = True
         return np.flatnonzero(occurs[:size]), looked_up(np.cumsum(occurs[:size], dtype=np.int32) - 1, keys)
-    distinct, places = np.unique(keys, return_inverse=True)
+    # NumPy's own inverse uses its AVX2 argsort, which crashes now and then under QEMU 7.2's emulation.
+    distinct = np.unique(keys)
+    places = np.searchsorted(distinct, keys)
     has_none = int(distinct[0] < 0)
     return distinct[has_none:].astype(np.int64), places.astype(np.int32) - np.int32(has_none)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.call_paths import merge_paths
-from uncore_plugin.analysis.evidence.arrays import Indices, looked_up, sums_by
+from uncore_plugin.analysis.evidence.arrays import Indices, looked_up, numbered, sums_by
 from uncore_plugin.analysis.evidence.rows import Rows
 from uncore_plugin.analysis.series.series_data import Floats
 
@@ -98,7 +98,7 @@ def frame_columns(rows: Rows, amounts: Floats, period: float) -> Columns:
         return f" from {function_of(frames.parent[frame])}" if frames.parent[frame] >= 0 else ""
 
     path = merge_paths(frames.parent, function)[0]
-    line_in_path = np.unique(path.astype(np.int64) * len(frames) + line, return_inverse=True)[1].astype(np.int32)
+    line_in_path = numbered(path.astype(np.int64) * len(frames) + line)[1]
     chooser = _Chooser(of_frame)
     chooser.take(line_in_path, major, lambda frame: line_of(frame) + caller_of(frame))
     chooser.take(path, major, lambda frame: function_of(frame) + caller_of(frame))

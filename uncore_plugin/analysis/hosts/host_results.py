@@ -12,6 +12,7 @@ from uncore_plugin.analysis.evidence.rows import rows_of
 from uncore_plugin.analysis.findings.balance import remote_traffic, uneven_channels, uneven_packages
 from uncore_plugin.analysis.findings.bandwidth import bound_regions, bound_run
 from uncore_plugin.analysis.findings.imbalance import Workloads, thread_imbalance
+from uncore_plugin.analysis.findings.pinning import placements_of, unpinned
 from uncore_plugin.analysis.findings.waiting import waits
 from uncore_plugin.analysis.findings.work import work_of
 from uncore_plugin.analysis.fit.parallel import one_blas_thread
@@ -148,6 +149,9 @@ class HostResults:
         with one_blas_thread():
             breakdowns = [self._breakdown(grouping, query.fitted) for grouping in groupings]
             findings, (work, about_work) = self._findings(query, workloads), self._work(query)
+        placements = placements_of(rows, times) if times else {}
+        findings += unpinned(rows, times, placements) if times else ()
+        chosen = select(rows, query).threads if "thread" in query.by else None
         models = self.profile.models if query.fitted and groupings else {}
         shares = self.profile.event_shares if query.fitted and groupings else {}
         infos = self.profile.data.infos
@@ -178,6 +182,7 @@ class HostResults:
             work=work,
             findings=findings,
             warnings=warnings,
+            placements=[each for number, each in placements.items() if chosen is not None and chosen[number]],
             ranks=list(workloads.ranks()) if workloads else [],
             period_s=rows.period_s,
             activities=times.totals() if times and rows.sampled else {},

@@ -32,6 +32,7 @@ from uncore_plugin.analysis.summary.records import (
     RegionTime,
     RegionWork,
     SeriesSummary,
+    ThreadPlacement,
 )
 from uncore_plugin.analysis.summary.summary import Breakdown, Summary, marked_first
 from uncore_plugin.trace.format.branches import load_branches
@@ -63,6 +64,7 @@ class HostSummary:
     work: Sequence[RegionWork]
     findings: Sequence[Finding]
     warnings: Sequence[str]
+    placements: Sequence[ThreadPlacement]
     ranks: Sequence[Workload]
     period_s: float
     activities: Mapping[str, float]
@@ -140,6 +142,7 @@ class Joiner:
         self._limits: list[Limit] = []
         self._findings: dict[tuple[str, str | None], dict[str, Finding]] = defaultdict(dict)
         self._warnings: dict[str, list[str]] = defaultdict(list)
+        self._placements: list[ThreadPlacement] = []
         self._ranks: list[Workload] = []
         self._period_s = 0.0
         self._activities: dict[str, float] = defaultdict(float)
@@ -164,6 +167,7 @@ class Joiner:
         self._is_sampled |= found.is_sampled
         self._at_limit |= found.at_limit
         self._work += found.work
+        self._placements += found.placements
         self._ranks += found.ranks
         self._period_s = max(self._period_s, found.period_s)
         self._sources |= found.sources
@@ -247,6 +251,7 @@ class Joiner:
             run=whole.run,
             activities=dict(self._activities),
             sources=self._sources,
+            placements=self._placements,
             addresses=whole.addresses,
             branches=branches,
             time_axis=time_axis if isinstance(time_axis, dict) else None,

@@ -90,7 +90,8 @@ def thread_times(rows: Rows, own: tuple[str, ...], chosen: Flags | None = None) 
 def asleep_in_waits(rows: Rows, own: tuple[str, ...]) -> Floats:
     """By row, the time off the CPU that follows a sample in a wait. A runtime spins for a while, and then sleeps."""
     asleep_s, activity = np.zeros(len(rows)), activity_of_rows(rows, own)
-    for segments in rows.sampled.values():
+    works = thread_times(rows, own).works
+    for segments in (each for thread, each in rows.sampled.items() if works[thread]):
         before = segments.row[:-2]
         is_gap = (segments.row[1:-1] < 0) & (looked_up(activity, before) >= FIRST_WAIT)
         add_by(before[is_gap], np.diff(segments.time)[1:][is_gap], asleep_s)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from uncore_plugin.analysis.evidence.arrays import Indices, sums_by
+from uncore_plugin.analysis.evidence.arrays import Indices, numbered, sums_by
 from uncore_plugin.analysis.profile.grouping import Grouping
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.summary.query import OWN_FUNCTION
@@ -30,8 +30,7 @@ class OwnParts:
             own.line.codes[frames],
             own.library.codes[frames],
         )
-        distinct, part = np.unique(np.ravel_multi_index([each + 1 for each in places], sizes), return_inverse=True)
-        self._part = part.astype(np.int32)
+        distinct, self._part = numbered(np.asarray(np.ravel_multi_index([each + 1 for each in places], sizes)))
         self._group, self._line, self._library = (
             each.astype(np.int32) - 1 for each in np.unravel_index(distinct, sizes)
         )
@@ -48,9 +47,7 @@ class OwnParts:
         names, size = self._own.library.names, int(owner.max(initial=0)) + 1
         is_mostly = sums_by(owner, table * (self._library >= 0), size) > sums_by(owner, table, size) / 2
         chosen = (self._library >= 0) & (owner >= 0) & is_mostly[owner]
-        pairs, pair = np.unique(
-            owner[chosen].astype(np.int64) * len(names) + self._library[chosen], return_inverse=True
-        )
+        pairs, pair = numbered(owner[chosen].astype(np.int64) * len(names) + self._library[chosen])
         ordered = pairs[np.argsort(np.bincount(pair, table[chosen]), kind="stable")].tolist()
         return {each // len(names): names[each % len(names)] for each in ordered}
 

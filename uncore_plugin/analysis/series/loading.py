@@ -151,8 +151,8 @@ class Loader:
     def _about_samples(self) -> tuple[Mapping[int, Generator], Mapping[Location, Sampling], Mapping[str, SourceFile]]:
         definitions = self._archive.definitions
         sampling = read_sampling(definitions)
-        if self._part.is_window:  # a thread's life then goes by its samples
-            sampling = {location: each._replace(life_s=None) for location, each in sampling.items()}
+        if self._part.is_window:  # both are of the whole run
+            sampling = {location: each._replace(life_s=None, placement=None) for location, each in sampling.items()}
         return read_generators(definitions), sampling, read_sources(definitions)
 
 

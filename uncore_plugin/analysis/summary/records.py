@@ -142,6 +142,19 @@ class OwnLine:
 
 
 @dataclass(frozen=True, slots=True)
+class ThreadPlacement:
+    """Where a thread ran. Its moves are those that its samples show, so there may have been more."""
+
+    thread: str
+    host: str
+    cpu_s: float
+    cpus: Sequence[int]
+    nodes: Mapping[int, float]
+    moves: int
+    node_moves: int | None
+
+
+@dataclass(frozen=True, slots=True)
 class RankSpread:
     """How a row's exclusive figure of one series, or its time, differs from rank to rank."""
 

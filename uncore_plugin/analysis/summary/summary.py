@@ -25,6 +25,7 @@ from uncore_plugin.analysis.summary.records import (
     RegionWork,
     RooflinePoint,
     SeriesSummary,
+    ThreadPlacement,
     as_dict,
 )
 
@@ -117,6 +118,8 @@ class Summary:
     """The seconds that the program's sampled threads spent on each."""
     sources: Mapping[str, SourceFile] = field(default_factory=dict)
     """By path. Only where the rows are lines."""
+    placements: Sequence[ThreadPlacement] = ()
+    """Only where the rows are threads."""
 
     @property
     def main(self) -> Breakdown:
@@ -140,6 +143,7 @@ class Summary:
             "functions": functions.rows,
             "function_times": functions.times,
             "work": self.work,
+            "thread_placement": self.placements,
         }
         found: dict[str, Any] = {"simulated": self.simulated, "duration_s": self.duration_s}
         if self.run:

@@ -14,6 +14,7 @@ from typing import Any
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.code_map import Nowhere
 from uncore_plugin._words import listing
+from uncore_plugin.machine.topology import numa_nodes
 from uncore_plugin.plan.model import Plan
 from uncore_plugin.record.counters.perf import TooFewDescriptors
 from uncore_plugin.record.producers.producer import Producer
@@ -56,6 +57,7 @@ class SampleProducer(Producer):
         self._has_ended = self._is_over = False
         self._left_out: dict[str, UncoreError] = {}
         self._ranks = 0
+        self._numa_nodes = numa_nodes(plan.machine.root)
         self._told: dict[str, Any] = {}
         self._told_addresses: dict[str, Any] = {}
 
@@ -156,6 +158,7 @@ class SampleProducer(Producer):
                 "event": clock.event.name,
                 "period_ns": clock.period,
                 "stack_bytes": clock.stack_bytes,
+                "numa_nodes": self._numa_nodes,
                 "most_frames": generators.most_frames,
                 "user_only": clock.event.exclude_kernel,
                 "lacks_room": troubles.lacks_room_for_stacks(sampler),

@@ -9,10 +9,13 @@ from uncore_plugin.record.stacks.generators import CountGenerators, Generators
 
 _WHOLE = 0.99
 """An event that ran for this share of the CPU time has not taken turns. It lacks only moments of switching."""
+_NEARLY_WHOLE, _START_AND_END_NS = 0.95, 20_000_000
+"""Nor has one with this share that lacks only so much: a task's core events begin after its clock, and end before."""
 
 
 def _share(running_ns: int, cpu_ns: int) -> float:
-    return 1.0 if running_ns >= _WHOLE * cpu_ns else running_ns / cpu_ns
+    is_whole = running_ns >= min(_WHOLE * cpu_ns, max(_NEARLY_WHOLE * cpu_ns, cpu_ns - _START_AND_END_NS))
+    return 1.0 if is_whole else running_ns / cpu_ns
 
 
 class Totals:

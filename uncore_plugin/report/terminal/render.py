@@ -16,6 +16,7 @@ from uncore_plugin.report import tables
 from uncore_plugin.report.breakdown_tables import breakdown_tables, region_metric_table
 from uncore_plugin.report.hotspots import address_tables, branch_tables
 from uncore_plugin.report.overview import how_to_see_more, overview_tables
+from uncore_plugin.report.placement import placement_table
 from uncore_plugin.report.roofline import roofline_table
 from uncore_plugin.report.subject import subject_tables
 from uncore_plugin.report.terminal.table_lines import TableLines
@@ -35,6 +36,7 @@ def _tables(summary: Summary, top: int) -> Iterator[tables.Table]:
     yield from map(tables.node_table, summary.nodes)
     for each in summary.breakdowns:
         yield from breakdown_tables(each, summary.query, top)
+    yield placement_table(summary, top)
     yield region_metric_table(summary, top)
     yield work_table(summary, top)
     yield roofline_table(summary)

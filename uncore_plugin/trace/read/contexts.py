@@ -78,6 +78,22 @@ def read_generators(definitions: Definitions) -> dict[int, Generator]:
     }
 
 
+class Placement(NamedTuple):
+    """Where a thread ran, as far as its samples show."""
+
+    cpus: tuple[int, ...]
+    nodes: Mapping[int, float]
+    """By NUMA node, the share of its time."""
+    moves: int
+    node_moves: int | None
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Placement:
+        nodes = {int(node): min(1.0, max(0.0, share)) for node, share in stored["nodes"].items()}
+        node_moves = None if stored["node_moves"] is None else int(stored["node_moves"])
+        return cls(tuple(map(int, stored["cpus"])), nodes, int(stored["moves"]), node_moves)
+
+
 class Sampling(NamedTuple):
     """What a recording of ours says of one thread's samples."""
 
@@ -87,6 +103,7 @@ class Sampling(NamedTuple):
     """For how long the thread was followed."""
     user_only: bool = False
     """Whether its time in the kernel has no samples."""
+    placement: Placement | None = None
 
 
 def _check_version(stored: Any, what: str, known: int) -> None:
@@ -104,8 +121,9 @@ def read_sampling(definitions: Definitions) -> dict[Location, Sampling]:
             _check_version(stored, "samples", VERSION)
             lost = {str(name): min(1.0, max(0.0, share)) for name, share in stored["lost"].items()}
             life_s = max(0.0, stored["life_s"]) if "life_s" in stored else None
-            found[definitions.locations[location]] = Sampling(lost, life_s, bool(stored.get("user_only")))
-        except (KeyError, TypeError, AttributeError):
+            placement = Placement.from_json(stored["placement"]) if "placement" in stored else None
+            found[definitions.locations[location]] = Sampling(lost, life_s, bool(stored.get("user_only")), placement)
+        except (KeyError, TypeError, AttributeError, ValueError):
             raise ReadError(f"what it says of the samples of location {location} is unreadable") from None
     return found
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from array import array
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -23,6 +24,19 @@ from uncore_plugin.trace.write.threads import FreeIds, define_packages
 _BY_TIME, _BY_COUNT, _DECIMAL, _MILLI, _NANO = 0, 1, 1, -3, -9
 
 
+def _placement(writer: SampleWriter, nodes: Mapping[int, int]) -> dict[str, object]:
+    """Where the thread that was just written ran. `nodes` go by CPU."""
+    by_node, by_cpu = Counter[int](), writer.time_samples_by_cpu
+    for cpu, node in nodes.items():
+        by_node[node] += by_cpu[cpu] if cpu < len(by_cpu) else 0
+    return {
+        "cpus": [cpu for cpu, count in enumerate(writer.samples_by_cpu) if count],
+        "nodes": {node: round(count / by_node.total(), 4) for node, count in sorted(by_node.items()) if count},
+        "moves": writer.moves,
+        "node_moves": writer.node_moves if nodes else None,
+    }
+
+
 class SampledLocations:
     def __init__(self, archive: Archive, packages: Mapping[str, Sequence[int]]) -> None:
         """`packages` gives the CPUs of each."""
@@ -34,6 +48,7 @@ class SampledLocations:
         self._places = Places()
         self._nodes: list[list[int]] = []
         self._threads: dict[int, tuple[str, str]] = {}
+        self._placements: dict[int, dict[str, object]] = {}
         self._lives: dict[int, int] = {}
         self._spool = Spool(archive)
         self._sampled: set[int] = set()
@@ -71,7 +86,9 @@ class SampledLocations:
             return
         self._contexts = contexts = Contexts(self._places, self._nodes)
         cpus = 1 + max((cpu for cpus in self._packages.values() for cpu in cpus), default=0)
-        writer = SampleWriter(contexts.of_node, contexts.parents, contexts.regions, cpus, 1 + len(self._counts))
+        nodes = {cpu: int(node) for node, own in self._settings.get("numa_nodes", {}).items() for cpu in own}
+        node_of_cpu = array("i", (nodes.get(cpu, -1) for cpu in range(cpus)))
+        writer = SampleWriter(contexts.of_node, contexts.parents, contexts.regions, node_of_cpu, 1 + len(self._counts))
         for location, thread in enumerate(sorted(self._sampled), first):
             writer.begin(self._archive.open_location(location))
             for records in self._spool.read(thread):
@@ -80,6 +97,7 @@ class SampledLocations:
             seen = {
                 package: sum(writer.samples_by_cpu[cpu] for cpu in cpus) for package, cpus in self._packages.items()
             }
+            self._placements[thread] = _placement(writer, nodes)
             self._locations.append((thread, writer.events, +Counter(seen)))
             self.last_time = max(self.last_time, writer.last_time)
         self._spool.close()
@@ -110,7 +128,9 @@ class SampledLocations:
             define_packages(self._archive, location, packages)
             about = {"format_version": VERSION, "lost": self._lost, "user_only": self._settings.get("user_only", False)}
             life = {"life_s": self._lives[thread] / 1e9} if thread in self._lives else {}
-            self._define_property(location, PROPERTY, json.dumps(about | life))
+            self._define_property(
+                location, PROPERTY, json.dumps(about | life | {"placement": self._placements[thread]})
+            )
         if self._sources:
             self._define_property(free.location, sources.PROPERTY, self._sources)
         define("Attribute", 0, "cpu", "The thread's CPU, from this sample on", ValueType.UINT32)
