@@ -49,7 +49,8 @@ def test_the_standard_librarys_faults_go_to_the_lines_that_asked(containers):
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="elsewhere libraries keep frame pointers")
 def test_frame_pointers_through_a_library_get_a_warning(tmp_path):
     subprocess.run(["g++", "-g", PROGRAMS / "containers.cpp", "-o", tmp_path / "app"], check=True)
-    assert "--call-graph dwarf" in sample(tmp_path / "t", tmp_path / "app").stderr
+    sample(tmp_path / "t", tmp_path / "app")
+    assert "--call-graph dwarf" in str(report(tmp_path / "t")["warnings"])
 
 
 def test_a_fortran_array_assignment(tmp_path):

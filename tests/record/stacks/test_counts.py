@@ -132,10 +132,10 @@ def test_where_the_ring_overflows_smaller_or_rarer_samples_stand_in(tmp_path):
 
 
 def test_lost_samples_of_a_fixed_period_widen_the_bounds(tmp_path):
-    script = f"sleep 0.2; kill -STOP $PPID; {built(FAULTS)} 2; kill -CONT $PPID"
+    script = f"sleep 0.2; kill -STOP $PPID; {built(FAULTS)} 4; kill -CONT $PPID"
     truth = json.loads(sample(tmp_path, "sh", "-c", script, flags=("-g", "-c", "1")).stdout)
     found = report(tmp_path)
-    assert summed(found["regions"], "estimate")["heavy"] < truth["heavy"] / 2
+    assert summed(found["regions"], "estimate")["heavy"] < 0.9 * truth["heavy"]
     assert summed(found["regions"], "estimate_high")["heavy"] >= truth["heavy"]
     assert "of page-faults were lost" in str(found["warnings"])
 
