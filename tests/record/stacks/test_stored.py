@@ -47,6 +47,13 @@ def test_lives_and_the_digests_of_sources(stored, tmp_path):
         assert recorded.moves_to(SourceFile.of(source.read_text().splitlines()))[7] == 7
 
 
+def test_placement(stored, tmp_path):
+    """Of `wanderer 0 1`, which moves itself 19 times, and once more if it starts on the other CPU."""
+    (thread,) = report(opened("placement", stored, tmp_path), "--by", "thread")["thread_placement"]
+    assert (thread["cpus"], thread["nodes"], thread["node_moves"]) == ([0, 1], {"0": 1}, 0)
+    assert thread["moves"] in (19, 20)
+
+
 def test_branches(stored, tmp_path):
     """Of the records in test_branches.py. The counts are `perf script`'s."""
     rows = report(opened("branches", stored, tmp_path), "--by", "branch")["branches"]["branches"]
