@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 _LONGEST_NAME = 120
 
@@ -17,6 +18,11 @@ def listing(names: Sequence[str], most: int = 20) -> str:
     distinct = list(dict.fromkeys(names))
     shown = (name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..." for name in distinct[:most])
     return ", ".join(shown) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")
+
+
+def consecutive_runs(numbers: Iterable[int]) -> list[list[int]]:
+    """[0, 1, 2, 8] gives [[0, 1, 2], [8]]."""
+    return [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda item: item[1] - item[0])]
 
 
 def digest(text: str) -> str:

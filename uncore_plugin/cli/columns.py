@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+
+from uncore_plugin._words import consecutive_runs
 
 _WIDEST = 56
 
@@ -20,5 +21,5 @@ def print_columns(rows: Sequence[Sequence[str]], indent: str = "") -> None:
 
 def ranges(numbers: Iterable[int]) -> str:
     """`0-3,8`"""
-    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda item: item[1] - item[0]))
+    runs = consecutive_runs(numbers)
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else ",".join(map(str, run)) for run in runs)

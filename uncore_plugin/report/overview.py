@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from uncore_plugin._units import percent, quantity, rate_unit
 from uncore_plugin.analysis.summary.query import ACTIVITY, OWN_FUNCTION, OWN_LINE
+from uncore_plugin.analysis.summary.ranking import sum_of_known
 from uncore_plugin.analysis.summary.records import COMPUTE, Metric, SeriesSummary
 from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.report.tables import Table, more_rows
@@ -38,25 +39,20 @@ def _totals_table(summary: Summary) -> Table:
         else []
     )
 
-    def total(parts: Sequence[SeriesSummary], figure: str = "total") -> float | None:
-        known = [value for each in parts if (value := getattr(each, figure)) is not None]
-        return sum(known) if known else None
-
     rows = []
     for name, found in list(by_name.items())[:_MOST_TOTALS]:
         unit, shares = (
             found[0].unit,
-            [total([each for each in found if each.package == package]) for package in packages],
+            [sum_of_known((each for each in found if each.package == package), "total") for package in packages],
         )
-        notes = ["incomplete"] * (
-            total(found) is not None and any(each.incomplete or each.total is None for each in found)
-        )
+        total = sum_of_known(found, "total")
+        notes = ["incomplete"] * (total is not None and any(each.incomplete or each.total is None for each in found))
         notes += (
             [f"counted {percent(least)}"] if 0 < (least := min(each.counted_fraction for each in found)) < 1 else []
         )
-        rate = quantity(total(found, "mean_rate"), rate_unit(unit), "-")
+        rate = quantity(sum_of_known(found, "mean_rate"), rate_unit(unit), "-")
         rows.append(
-            (name, quantity(total(found), unit), rate, *(quantity(each, unit, "") for each in shares), ", ".join(notes))
+            (name, quantity(total, unit), rate, *(quantity(each, unit, "") for each in shares), ", ".join(notes))
         )
     hosts = len({each.host for each in summary.series})
     others = [

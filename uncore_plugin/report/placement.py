@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import groupby
 
 from uncore_plugin._units import percent
-from uncore_plugin._words import listing
+from uncore_plugin._words import consecutive_runs, listing
 from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.report.tables import Table, more_rows
 
@@ -14,7 +13,7 @@ _MOST_RANGES = 4
 
 
 def _ranges(cpus: Sequence[int]) -> str:
-    runs = ([cpu for _, cpu in run] for _, run in groupby(enumerate(cpus), lambda pair: pair[1] - pair[0]))
+    runs = consecutive_runs(cpus)
     return listing([f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs], _MOST_RANGES)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from uncore_plugin.symbols.files import as_text, open_regular
 from uncore_plugin.symbols.frames import Frame
+from uncore_plugin.symbols.runtimes import jit_path
 
 _MOST_BYTES = 32 << 20
 """Of one reading. What lies before them is skipped."""
@@ -44,7 +45,7 @@ class JitMap:
     program runs, and a sample gets the name that its address had then. Where that is in doubt, it gets all names."""
 
     def __init__(self, pid: int) -> None:
-        self._path = f"/tmp/perf-{pid}.map"
+        self._path = jit_path(pid)
         self._owners = {os.geteuid(), *_user_of(pid)}
         self._read_to = 0
         self._lengths = [0]

@@ -62,6 +62,11 @@ def is_python(path: str) -> bool:
     return pattern("python", "modules").match(os.path.basename(path)) is not None
 
 
+def jit_path(pid: int) -> str:
+    """Where a process names its generated code. It also stands for that code's module."""
+    return f"/tmp/perf-{pid}.map"
+
+
 def is_generated(path: str) -> bool:
     return JIT_MAP.fullmatch(path) is not None
 

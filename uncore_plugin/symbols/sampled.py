@@ -20,11 +20,6 @@ class Place(NamedTuple):
     """For generated code, which can change."""
 
 
-def jit_path(pid: int) -> str:
-    """What stands for the module of a process's code that is in no file."""
-    return f"/tmp/perf-{pid}.map"
-
-
 def reopen(path: str, build_id: bytes) -> Names | None:
     """After the recording. None where the file may be another by now, and nothing would tell."""
     if found := JIT_MAP.fullmatch(path):

@@ -15,7 +15,7 @@ from uncore_plugin.analysis.evidence.arrays import sums_by
 from uncore_plugin.analysis.evidence.labels import Labels
 from uncore_plugin.analysis.evidence.rows import Rows
 from uncore_plugin.analysis.evidence.threads import Thread
-from uncore_plugin.analysis.profile.activities import FIRST_WAIT, ThreadTimes, activity_of_rows
+from uncore_plugin.analysis.profile.activities import FIRST_WAIT, ThreadTimes
 from uncore_plugin.analysis.profile.filters import rank_number
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.summary.records import ACTIVITIES, MPI, THREAD_WAIT, Finding
@@ -56,10 +56,7 @@ class Workloads:
 
     def __init__(self, rows: Rows, own: tuple[str, ...], times: ThreadTimes) -> None:
         self._rows, self._times = rows, times
-        self._activity, self._seconds = (
-            activity_of_rows(rows, own),
-            rows.seconds((rows.sampled or rows.marked).values()),
-        )
+        self._activity, self._seconds = times.activity, times.row_seconds.copy()
         if rows.sampled:
             frames = rows.frames.own(own)
             self._function, self._line = (

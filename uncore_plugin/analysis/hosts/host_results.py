@@ -151,7 +151,8 @@ class HostResults:
             findings, (work, about_work) = self._findings(query, workloads), self._work(query)
         placements = placements_of(rows, times) if times else {}
         findings += unpinned(rows, times, placements) if times else ()
-        chosen = select(rows, query).threads if "thread" in query.by else None
+        selection = select(rows, query) if "thread" in query.by or query.filters != Query() else None
+        chosen = selection.threads if selection and "thread" in query.by else None
         models = self.profile.models if query.fitted and groupings else {}
         shares = self.profile.event_shares if query.fitted and groupings else {}
         infos = self.profile.data.infos
@@ -175,7 +176,7 @@ class HostResults:
             metrics=series.metrics,
             limits=series.limits,
             breakdowns=breakdowns,
-            unmatched=select(self.design.rows, query).unmatched if query.filters != Query() else {},
+            unmatched=selection.unmatched if selection else {},
             is_marked=bool(self.design.rows.marked),
             is_sampled=bool(self.design.rows.sampled),
             at_limit={infos[i].name for i, m in models.items() if m.uncertainty and m.uncertainty.is_at_limit},

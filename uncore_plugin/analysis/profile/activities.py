@@ -33,8 +33,10 @@ def activity_of_rows(rows: Rows, own: tuple[str, ...]) -> Indices:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ThreadTimes:
-    """The arrays go by thread."""
+    """The first two arrays go by row, and the others by thread."""
 
+    activity: Indices
+    row_seconds: Floats
     seconds: Floats
     """By thread and activity."""
     off_cpu_s: Floats
@@ -72,7 +74,12 @@ def thread_times(rows: Rows, own: tuple[str, ...], chosen: Flags | None = None) 
     seconds = sums_by(keys, by_row if chosen is None else by_row * chosen, count * len(ACTIVITIES)).reshape(count, -1)
     if not rows.sampled:
         return ThreadTimes(
-            seconds=seconds, off_cpu_s=np.zeros(count), works=np.ones(count, bool), in_team=np.zeros(count, bool)
+            activity=activity,
+            row_seconds=by_row,
+            seconds=seconds,
+            off_cpu_s=np.zeros(count),
+            works=np.ones(count, bool),
+            in_team=np.zeros(count, bool),
         )
     frames, thread = rows.frames.own(own), rows.thread[rows.first_sampled :]
     in_team = np.bincount(thread[frames.is_team[rows.frame_of_sampled]], minlength=count) > 0
@@ -84,15 +91,16 @@ def thread_times(rows: Rows, own: tuple[str, ...], chosen: Flags | None = None) 
         life_s[number] = rows.sampling[number].life_s or segments.time[-1] - segments.time[0]
     works = in_team | has_own
     off_cpu_s = np.maximum(life_s - sums_by(rows.thread, by_row, count), 0) * works * (rows.period_s > 0)
-    return ThreadTimes(seconds=seconds, off_cpu_s=off_cpu_s, works=works, in_team=in_team)
+    return ThreadTimes(
+        activity=activity, row_seconds=by_row, seconds=seconds, off_cpu_s=off_cpu_s, works=works, in_team=in_team
+    )
 
 
 def asleep_in_waits(rows: Rows, own: tuple[str, ...]) -> Floats:
     """By row, the time off the CPU that follows a sample in a wait. A runtime spins for a while, and then sleeps."""
-    asleep_s, activity = np.zeros(len(rows)), activity_of_rows(rows, own)
-    works = thread_times(rows, own).works
-    for segments in (each for thread, each in rows.sampled.items() if works[thread]):
+    asleep_s, times = np.zeros(len(rows)), thread_times(rows, own)
+    for segments in (each for thread, each in rows.sampled.items() if times.works[thread]):
         before = segments.row[:-2]
-        is_gap = (segments.row[1:-1] < 0) & (looked_up(activity, before) >= FIRST_WAIT)
+        is_gap = (segments.row[1:-1] < 0) & (looked_up(times.activity, before) >= FIRST_WAIT)
         add_by(before[is_gap], np.diff(segments.time)[1:][is_gap], asleep_s)
     return asleep_s

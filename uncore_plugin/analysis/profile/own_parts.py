@@ -8,9 +8,9 @@ import numpy as np
 
 from uncore_plugin.analysis.evidence.arrays import Indices, numbered, sums_by
 from uncore_plugin.analysis.profile.grouping import Grouping
+from uncore_plugin.analysis.profile.rank_spread import with_both_directions
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.summary.query import OWN_FUNCTION
-from uncore_plugin.analysis.summary.ranking import both_directions
 from uncore_plugin.analysis.summary.records import OwnLine
 
 _NOTABLE = 0.01
@@ -55,8 +55,7 @@ class OwnParts:
         """Those that are notable in any table, with their amounts in each."""
         if self._grouping.by != (OWN_FUNCTION,):
             return
-        both = {name: tables[reads] + tables[writes] for name, (reads, writes) in both_directions(tables).items()}
-        tables, own = {**both, **tables}, self._own
+        tables, own = with_both_directions(tables), self._own
         sums = {name: sums_by(self._line, table, len(own.line.names)) for name, table in tables.items()}
         notable = np.flatnonzero(np.any([each > _NOTABLE * each.sum() for each in sums.values()], axis=0)).tolist()
         group = dict(zip(self._line[self._group >= 0].tolist(), self._group[self._group >= 0].tolist(), strict=True))

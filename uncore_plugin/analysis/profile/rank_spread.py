@@ -18,6 +18,12 @@ _MOST_VALUES = 4_000_000
 """Of groups times ranks. A larger table gets no spread."""
 
 
+def with_both_directions(tables: Mapping[str, Floats]) -> dict[str, Floats]:
+    """The tables by series name, after those of reads plus writes."""
+    both = {name: tables[reads] + tables[writes] for name, (reads, writes) in both_directions(tables).items()}
+    return {**both, **tables}
+
+
 class ByRank:
     """Divides a grouping further by the ranks of one host. Other processes, such as a launcher, are no ranks."""
 
@@ -41,8 +47,7 @@ class ByRank:
 
     def spreads(self, tables: Mapping[str, Floats]) -> Iterator[RankSpread]:
         """`tables` go by series name."""
-        both = {name: tables[reads] + tables[writes] for name, (reads, writes) in both_directions(tables).items()}
-        for series, table in {**both, **tables}.items():
+        for series, table in with_both_directions(tables).items():
             figures = table.min(1), table.argmin(1), table.mean(1), table.max(1), table.argmax(1)
             for name, least, who, mean, most, whose in zip(self._names, *(e.tolist() for e in figures), strict=True):
                 if most:

@@ -60,14 +60,14 @@ def _weighted(rows: Iterable[RegionRow], figure: str) -> float | None:
     return float(sum(value * seconds for value, seconds in pairs) / weight) if weight else None
 
 
-def _summed(rows: Iterable[RegionRow | RegionTime], figure: str) -> float | None:
+def sum_of_known(rows: Iterable[RegionRow | RegionTime | SeriesSummary], figure: str) -> float | None:
     values = [value for row in rows if (value := getattr(row, figure)) is not None]
     return sum(values) if values else None
 
 
 def combine(rows: Sequence[RegionRow], calls: int, total: float, averaged: bool) -> Ranked:
     """Add up one region's rows. Sockets work side by side, so their rates add up; threads' own rates are averaged."""
-    add = _weighted if averaged else _summed
+    add = _weighted if averaged else sum_of_known
     are_threads = bool(rows[0].location) and rows[0].package is None
     exclusive, inclusive, rate = add(rows, "exclusive"), add(rows, "inclusive"), add(rows, "estimate_rate")
     if any(row.inclusive and row.estimate_rate is None and row.basis == EVENTS for row in rows):
@@ -225,7 +225,7 @@ def total_times(times: Iterable[RegionTime]) -> list[RegionTime]:
             max(each.active_s for each in found),
             found[0].keys,
             max(found, key=lambda each: each.exclusive_s).library_function,
-            *(_summed(found, figure) for figure in ("busy_s", "waiting_s", "off_cpu_s")),
+            *(sum_of_known(found, figure) for figure in ("busy_s", "waiting_s", "off_cpu_s")),
         )
         for region, found in by_region.items()
     ]

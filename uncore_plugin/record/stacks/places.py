@@ -10,7 +10,8 @@ from typing import Any
 from uncore_plugin.record.address_space import live_task
 from uncore_plugin.symbols.jit import ANY_MOMENT, Moment
 from uncore_plugin.symbols.modules import JitMap, Module
-from uncore_plugin.symbols.sampled import Names, Place, jit_path, name_places
+from uncore_plugin.symbols.runtimes import jit_path
+from uncore_plugin.symbols.sampled import Names, Place, name_places
 
 DELETED = " (deleted)"
 _MOST_OPEN = 4000

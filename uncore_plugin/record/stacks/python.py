@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from uncore_plugin.symbols.files import open_regular
+from uncore_plugin.symbols.runtimes import jit_path
 
 VARIABLE = "PYTHONPERFSUPPORT"
 _INTERPRETER = re.compile(r"python[\d.]*t?")
@@ -41,7 +42,7 @@ def _begins_with(path: str, start: re.Pattern[bytes]) -> bool:
 
 def remove_python_maps(pids: Iterable[int]) -> None:
     """Python leaves them behind. They stay if none began with Python's start, as then they are not our doing."""
-    paths = [path for pid in pids if _begins_with(path := f"/tmp/perf-{pid}.map", _ENTRY)]
+    paths = [path for path in map(jit_path, pids) if _begins_with(path, _ENTRY)]
     for path in paths if any(_begins_with(path, _FIRST_ENTRY) for path in paths) else ():
         with suppress(OSError):
             os.unlink(path)
