@@ -26,7 +26,8 @@ def work_in(report):
 
 
 def test_bytes_per_unit_stand_beside_the_model(trace):
-    report = read_trace(trace).report()
+    """The simulator's rate does not depend on the region, so the fit may rightly give the region nothing."""
+    report = read_trace(trace).report(attribution="equal")
     work = work_in(report)
     read, written = (estimates_of(report, f"memory_{way}_bytes", "estimate_inclusive") for way in ("read", "write"))
     per_cell = (read["solve"] + written["solve"]) / 5002.5
@@ -44,8 +45,8 @@ def test_bytes_per_unit_stand_beside_the_model(trace):
     reads = work["solve", "iterations", "memory_read_bytes"]
     assert (reads["per_unit"], reads["model_per_unit"]) == (approx(read["solve"] / 7), None)
     assert work["solve", "cells", "memory_read_bytes"]["over_model"] is None
-    printed = uncore_trace("report", trace).stdout
-    assert re.search(rf"solve +5.00\d k cells +{BOTH} +[\d.]+ k?B +24 B +{per_cell / 24:.2f}\n", printed)
+    printed = uncore_trace("report", "--attribution", "equal", trace).stdout
+    assert re.search(rf"solve +5.00\d k cells +{BOTH} +[\d.]+ [kMG]?B +24 B +{per_cell / 24:.2f}\n", printed)
 
 
 def test_wrong_work_is_named_and_gets_no_figure(trace):
