@@ -5,6 +5,7 @@
 #pragma GCC visibility pop
 
 #include "names.h"
+#include "objects/events.h"
 #include "recorder.h"
 #include "threads.h"
 
@@ -42,6 +43,13 @@ void uncore_handle_end(uncore_handle region) { end_region(region == NO_NAME ? MO
 
 void uncore_handle_work(uncore_handle region, double amount, const char *unit, double model_bytes) {
     if (!nobody_records()) add_work(region, amount, number_of(unit), model_bytes);
+}
+
+/* Only the library that `--objects` preloads has this. */
+#pragma weak note_name
+
+void uncore_name_memory(const void *address, size_t bytes, const char *name) {
+    if (note_name) note_name(address, bytes, name);
 }
 
 void uncore_pause(void) { ask_recorder(PAUSE_MESSAGE); }

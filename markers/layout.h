@@ -6,8 +6,9 @@
 
 #include <stdint.h>
 
-#define LAYOUT_VERSION 2
+#define LAYOUT_VERSION 3
 #define SOCKET_VARIABLE "UNCORE_TRACE_MARKERS" /* the name of the recorder's abstract socket */
+#define OBJECTS_VARIABLE "UNCORE_TRACE_OBJECTS" /* the size in bytes from which allocations are recorded */
 
 /* One message for each connection. The version comes first in every layout. */
 struct message {
@@ -50,6 +51,30 @@ enum record_kind {
     REGION_BEGIN = 3, /* `detail` has the flags below */
     REGION_END = 4,
     REGION_WORK = 5, /* `detail` is the unit's name. The next record is two doubles: the amount and the model */
+    OBJECT_EVENT = 6, /* the next `detail` records hold a `struct object_event`. Its time is always in nanoseconds */
+};
+
+enum object_event_kind {
+    WATCHING = 1, /* the process's allocations are intercepted */
+    HEAP_BLOCK = 2,
+    MAPPING = 3, /* the record's name is that of the file, if there is one */
+    MAIN_STACK = 4,
+    NAMED_RANGE = 5,
+    BLOCK_FREED = 6, /* it has no size */
+    RANGE_UNMAPPED = 7,
+    NAME_REMOVED = 8,
+};
+
+enum {
+    EVENT_REGISTERS = 34,         /* room for the registers of either architecture, in the order of perf's samples */
+    MOST_STACK_COPY = 15 * 1024, /* so that an event fits a ring's own blocks */
+};
+
+/* If it has `stack_bytes`, the registers and so many bytes from the stack pointer on follow. */
+struct object_event {
+    uint64_t since; /* when the call began. The record has the time at which it returned */
+    uint64_t address, bytes;
+    uint32_t kind, stack_bytes;
 };
 
 enum region_flag {
@@ -72,6 +97,8 @@ enum trouble {
     BAD_HANDLES,
     IN_SIGNAL_HANDLERS,
     LIKWID_RESETS,
+    DROPPED_OBJECT_EVENTS,
+    WAITED_MICROSECONDS, /* for room for an object event */
     TROUBLES,
 };
 

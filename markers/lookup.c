@@ -10,6 +10,7 @@
 
 /* musl lacks the first. Before glibc 2.34, only a program that uses libdl has any of them. */
 #pragma weak dlvsym
+#pragma weak dlsym
 #pragma weak dlopen
 #pragma weak dlclose
 
@@ -20,6 +21,12 @@ static lookup *next_dlsym(void) {
     lookup *next = __atomic_load_n(&found, __ATOMIC_RELAXED);
     if (!next && dlvsym) __atomic_store_n(&found, next = dlvsym(RTLD_NEXT, "dlsym", OLDEST_GLIBC), __ATOMIC_RELAXED);
     return next;
+}
+
+void *find_symbol(void *library, const char *name) {
+    lookup *next = dlvsym ? next_dlsym() : dlsym;
+    void *volatile found = next ? next(library, name) : NULL; /* no tail call: RTLD_NEXT goes by the return address */
+    return found;
 }
 
 /* Our function in place of `theirs`, if we have one of that name. The library that has our soname is this one. */

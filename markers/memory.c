@@ -11,6 +11,7 @@
 enum {
     HEADER_BLOCKS = (sizeof(struct shared) + BLOCK_BYTES - 1) / BLOCK_BYTES,
     SHARE_OF_ADDRESS_SPACE = 64, /* under `ulimit -v`, a backlog may take one part in so many */
+    POPULATE = 23,               /* MADV_POPULATE_WRITE, from Linux 5.14 on */
 };
 
 char *segments[MOST_SEGMENTS];
@@ -80,6 +81,7 @@ uint16_t take_block(bool for_backlog) {
     do has_room = block < blocks_in_file && map_segment(block / SEGMENT_BLOCKS);
     while (has_room &&
            !__atomic_compare_exchange_n(&blocks_used, &block, block + 1, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+    if (has_room) madvise(block_at(block), BLOCK_BYTES, POPULATE); /* or its page faults would count as the program's */
     errno = error;
     /* After a failure the backlog stays as it is, or every further marker would make a system call that fails. */
     if (for_backlog) __atomic_fetch_add(&backlog_used, has_room ? 1 : POOL_BLOCKS, __ATOMIC_RELAXED);

@@ -19,7 +19,7 @@
 extern int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *) __attribute__((weak));
 #pragma weak pthread_atfork
 
-enum { MOST_TALLIES = 1024 };
+enum { MOST_TALLIES = 1024, PAUSE_NS = 200000, PATIENCE_NS = 1000000000 };
 
 struct call {
     uint64_t since;
@@ -43,6 +43,7 @@ struct thread {
     uint64_t recycled; /* so many blocks were used again */
     uint32_t index, depth, stored, too_deep;
     bool announced, has_tallies;
+    bool has_waited_in_vain; /* for room, so it does not wait again until there has been some */
     volatile bool busy; /* a signal handler may have interrupted a marker */
     struct call calls[DEEPEST];
     struct tally tallies[MOST_TALLIES];
@@ -50,8 +51,8 @@ struct thread {
 
 static void *all_threads[MOST_RINGS]; /* a `struct thread` for each ring that was ever taken */
 static bool taken[MOST_RINGS];
-static _Thread_local struct thread *own __attribute__((tls_model("initial-exec")));
-static _Thread_local struct thread *forked __attribute__((tls_model("initial-exec"))); /* has no ring yet */
+static THREAD_LOCAL struct thread *own;
+static THREAD_LOCAL struct thread *forked; /* has no ring yet */
 static pthread_key_t ending;
 static bool has_key;
 static uint64_t first_cycles, first_nanoseconds;
@@ -138,14 +139,18 @@ static void after_fork(void) {
     }
 }
 
-__attribute__((constructor)) static void watch_threads(void) {
+void at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
+    if (__register_atfork)
+        __register_atfork(before, in_parent, in_child, NULL);
+    else if (pthread_atfork)
+        pthread_atfork(before, in_parent, in_child);
+}
+
+__attribute__((constructor(199))) static void watch_threads(void) {
     first_cycles = read_cycles_in_order();
     first_nanoseconds = read_nanoseconds();
     has_key = pthread_key_create && pthread_setspecific && !pthread_key_create(&ending, end_thread);
-    if (__register_atfork)
-        __register_atfork(NULL, NULL, after_fork, NULL);
-    else if (pthread_atfork)
-        pthread_atfork(NULL, NULL, after_fork);
+    at_fork(NULL, NULL, after_fork);
 }
 
 static struct thread *take_free_thread(void) {
@@ -297,6 +302,45 @@ void add_work(uint32_t name, double amount, uint32_t unit, double model_bytes) {
     } else {
         put(self, now(), REGION_WORK, name, unit);
         memcpy(next_record(self), (double[]){amount, model_bytes}, sizeof(struct record));
+        publish(self);
+    }
+    release(self);
+}
+
+/* A lost allocation or release would put samples on the wrong object. So a thread that outruns the recorder waits. */
+static bool wait_for_room(struct thread *self, uint32_t records) {
+    bool has_room = store_begins(self, records);
+    if (!has_room && !self->has_waited_in_vain) {
+        uint64_t began = read_nanoseconds();
+        while (!has_room && read_nanoseconds() - began < PATIENCE_NS &&
+               !__atomic_load_n(&self->shared->abandoned, __ATOMIC_RELAXED)) {
+            syscall(SYS_nanosleep, &(struct timespec){0, PAUSE_NS}, NULL); /* libc's is a cancellation point */
+            has_room = store_begins(self, records);
+        }
+        self->ring->troubles[WAITED_MICROSECONDS] += (read_nanoseconds() - began) / 1000;
+    }
+    self->has_waited_in_vain = !has_room;
+    return has_room;
+}
+
+static void put_bytes(struct thread *self, const char *bytes, size_t count) {
+    for (size_t at = 0; at < count; at += sizeof(struct record))
+        memcpy(next_record(self), bytes + at, sizeof(struct record));
+}
+
+void add_object_event(uint64_t time, uint32_t name, const void *event, size_t event_bytes, const void *stack,
+                      size_t stack_bytes) {
+    struct thread *self = acquire();
+    if (!self) return;
+    uint32_t records = (uint32_t)((event_bytes + stack_bytes) / sizeof(struct record));
+    if (name != NO_NAME && !share_name(self->shared, name)) {
+        self->ring->troubles[BAD_HANDLES]++;
+    } else if (!wait_for_room(self, 1 + records)) {
+        self->ring->troubles[DROPPED_OBJECT_EVENTS]++;
+    } else {
+        put(self, time, OBJECT_EVENT, name, records);
+        put_bytes(self, event, event_bytes);
+        put_bytes(self, stack, stack_bytes);
         publish(self);
     }
     release(self);

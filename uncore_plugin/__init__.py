@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from uncore_plugin._errors import UncoreError, UncoreWarning, UsageError
     from uncore_plugin.api.counters import Counters
-    from uncore_plugin.api.markers import pause, region, region_work, resume
+    from uncore_plugin.api.markers import name_memory, pause, region, region_work, resume
     from uncore_plugin.api.reading import Reading
     from uncore_plugin.api.session import Session
     from uncore_plugin.api.trace import Series, Trace, read_trace
@@ -29,6 +29,7 @@ __all__ = [
     "UncoreError",
     "UncoreWarning",
     "UsageError",
+    "name_memory",
     "pause",
     "read_trace",
     "region",
@@ -46,6 +47,7 @@ _HOMES = {
     "UncoreError": "_errors",
     "UncoreWarning": "_errors",
     "UsageError": "_errors",
+    "name_memory": "api.markers",
     "pause": "api.markers",
     "read_trace": "api.trace",
     "region": "api.markers",

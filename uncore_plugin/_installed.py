@@ -9,6 +9,8 @@ from uncore_plugin._errors import UncoreError
 
 MARKER_LIBRARY = "lib/libuncore_trace.so"
 PRELOAD_LIBRARY = "lib/libuncore_trace_preload.so"
+OBJECTS_LIBRARY = "lib/objects/libuncore_trace_preload.so"
+"""The preloaded library, with the allocator's functions added."""
 
 
 def installed_file(name: str) -> Path:

@@ -21,10 +21,26 @@ ctypedef int (*WriteSample)(void *, void *, uint64_t, uint32_t, uint32_t, uint32
 ctypedef void *(*NewAttributes)() noexcept
 ctypedef int (*DeleteAttributes)(void *) noexcept
 ctypedef int (*AddUint32)(void *, uint32_t, uint32_t) noexcept nogil
-ctypedef int (*GetUint32)(void *, uint32_t, uint32_t *) noexcept nogil
+ctypedef int (*AddUint64)(void *, uint32_t, uint64_t) noexcept nogil
+# An attribute's value is a union of 64 bits.
+ctypedef int (*AddAttribute)(void *, uint32_t, uint8_t, uint64_t) noexcept nogil
+ctypedef int (*PopAttribute)(void *, uint32_t *, uint8_t *, uint64_t *) noexcept nogil
 ctypedef uint32_t (*CountAttributes)(void *) noexcept nogil
-ctypedef int (*ClearAttributes)(void *) noexcept nogil
 
 cdef enum:
     GO_ON = 0
     INTERRUPT = 1
+    UINT64_TYPE = 4
+    CALLING_CONTEXT_TYPE = 21
+
+cdef enum:  # `ATTRIBUTES` in trace/format/objects.py, after the CPU
+    CPU_ATTRIBUTE
+    ADDRESS_ATTRIBUTE
+    OBJECT_ATTRIBUTE
+    ACCESS_ATTRIBUTE
+    NODE_ATTRIBUTE
+    BYTES_ATTRIBUTE
+    LIFETIME_ATTRIBUTE
+    HUGE_ATTRIBUTE
+    PAGES_ATTRIBUTE
+    ATTRIBUTES

@@ -21,17 +21,15 @@ cdef class Copier:
     cdef WriteRegion enter, leave
     cdef WriteMetric metric
     cdef WriteSample sample
-    cdef const uint32_t[::1] regions, metrics, contexts, generators
+    cdef const uint32_t[::1] regions, metrics, contexts, generators, attributes
     cdef calls.CountAttributes count_attributes
-    cdef calls.GetUint32 get_attribute
-    cdef calls.ClearAttributes clear_attributes
-    cdef calls.AddUint32 add_attribute
-    cdef uint32_t cpu_attribute
+    cdef calls.PopAttribute pop_attribute
+    cdef calls.AddAttribute add_attribute
     cdef uint64_t origin, target, copied
     cdef double slope
     cdef bint refused
 
-    def __init__(self, Reader reader, regions, metrics, contexts, generators, cpu_attribute, origin, target, slope):
+    def __init__(self, Reader reader, regions, metrics, contexts, generators, attributes, origin, target, slope):
         self.reader, self.regions, self.metrics = reader, regions, metrics
         self.contexts, self.generators = contexts, generators
         self.origin, self.target, self.slope = origin, target, slope
@@ -39,11 +37,10 @@ cdef class Copier:
         self.leave = <WriteRegion>function("EvtWriter_Leave")
         self.metric = <WriteMetric>function("EvtWriter_Metric")
         self.sample = <WriteSample>function("EvtWriter_CallingContextSample")
-        self.cpu_attribute = cpu_attribute
+        self.attributes = attributes
         self.count_attributes = <calls.CountAttributes>function("AttributeList_GetNumberOfElements")
-        self.get_attribute = <calls.GetUint32>function("AttributeList_GetUint32")
-        self.clear_attributes = <calls.ClearAttributes>function("AttributeList_RemoveAllAttributes")
-        self.add_attribute = <calls.AddUint32>function("AttributeList_AddUint32")
+        self.pop_attribute = <calls.PopAttribute>function("AttributeList_PopAttribute")
+        self.add_attribute = <calls.AddAttribute>function("AttributeList_AddAttribute")
 
     def copy(self, uint64_t location, uintptr_t writer):
         """How many events there were. None if they could not be written."""
@@ -100,10 +97,21 @@ cdef int on_sample(uint64_t location, uint64_t ticks, uint64_t position, void *d
     cdef Copier copier = <Copier>data
     if context >= copier.contexts.shape[0] or generator >= copier.generators.shape[0]:
         return calls.GO_ON
-    cdef uint32_t cpu = 0
-    cdef bint has_cpu = copier.count_attributes(attributes) and not copier.get_attribute(attributes, 0, &cpu)
-    copier.clear_attributes(attributes)
-    if has_cpu:
-        copier.add_attribute(attributes, copier.cpu_attribute, cpu)
+    cdef uint32_t ids[<int>calls.ATTRIBUTES]
+    cdef uint8_t types[<int>calls.ATTRIBUTES]
+    cdef uint64_t values[<int>calls.ATTRIBUTES]
+    cdef uint32_t index, count = copier.count_attributes(attributes)
+    if count > calls.ATTRIBUTES:
+        return calls.GO_ON
+    for index in range(count):
+        copier.pop_attribute(attributes, &ids[index], &types[index], &values[index])
+        if ids[index] >= copier.attributes.shape[0]:
+            return calls.GO_ON
+        if types[index] == calls.CALLING_CONTEXT_TYPE:
+            if <uint32_t>values[index] >= copier.contexts.shape[0]:
+                return calls.GO_ON
+            values[index] = copier.contexts[<uint32_t>values[index]]
+    for index in range(count):
+        copier.add_attribute(attributes, copier.attributes[ids[index]], types[index], values[index])
     return copier.wrote(copier.sample(
         copier.writer, attributes, copier.time(ticks), copier.contexts[context], distance, copier.generators[generator]))

@@ -2,9 +2,10 @@
 
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.math cimport INFINITY
+from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport free, realloc
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memcpy, memset
 
 from uncore_plugin._native cimport otf2_calls as calls
 from uncore_plugin._native.otf2_library cimport function, listening
@@ -36,6 +37,16 @@ cdef struct Link:
 cdef struct StackSample:
     double time
     uint32_t context, generator
+
+cdef struct DataSample:  # `DATA_SAMPLE` in trace/read/reader.py
+    uint32_t sample, object, access
+    int32_t node
+
+cdef struct ObjectRecord:  # `OBJECT_RECORD` there
+    double time, released
+    uint64_t bytes, huge, pages
+    uint32_t object
+    int32_t node
 
 cdef union Value:
     uint64_t unsigned_
@@ -149,19 +160,26 @@ cdef class Cursor:
     cdef uint64_t offset
     cdef double resolution, start, end, now
     cdef bint inside, past
-    cdef Memory events, stack, links, stack_samples
+    cdef Memory events, stack, links, stack_samples, data_samples, object_records
+    cdef const uint32_t[::1] attributes
+    """The archive's id for each attribute of data objects, or None if it has none."""
+    cdef calls.CountAttributes count_attributes
+    cdef calls.PopAttribute pop_attribute
     cdef int64_t emitted
     cdef readonly bint finished
     cdef readonly uint64_t left_open, left_unentered, left_late, unknown
     cdef dict cut_short
     """How often each region was ended by the exit of one around it, and has not had its own exit since."""
 
-    def __init__(self, Reader reader, location, plan, Regions regions, offset, resolution, start, end):
+    def __init__(self, Reader reader, location, plan, Regions regions, offset, resolution, start, end, attributes):
         self.reader, self.plan, self.regions = reader, plan, regions
         self.offset, self.resolution, self.start, self.end = offset, resolution, start, end
         self.tables = {}
         self.cut_short = {}
         self.events, self.stack, self.links, self.stack_samples = [Memory() for _ in range(4)]
+        self.data_samples, self.object_records, self.attributes = Memory(), Memory(), attributes
+        self.count_attributes = <calls.CountAttributes>function("AttributeList_GetNumberOfElements")
+        self.pop_attribute = <calls.PopAttribute>function("AttributeList_PopAttribute")
         self.now = -float("inf")
         wanted = {"Metric": <uintptr_t>on_metric, "Unknown": <uintptr_t>on_unknown}
         if regions is not None:
@@ -195,12 +213,13 @@ cdef class Cursor:
 
     def take(self):
         """What was read since the last call: (metric, times, values, positions) for each table; then region events,
-        links between threads, and call-stack samples.
+        links between threads, call-stack samples, what those say of data, and the records of data objects.
         """
         cdef Table table
         tables = [(table.metric, table.times.hand_over(), table.values.hand_over(), table.positions.hand_over())
                   for table in self.tables.values() if table.times.used]
-        return tables, self.events.hand_over(), self.links.hand_over(), self.stack_samples.hand_over()
+        kept = self.events, self.links, self.stack_samples, self.data_samples, self.object_records
+        return (tables, *[(<Memory>each).hand_over() for each in kept])
 
     def close(self):
         self.inside = False
@@ -285,6 +304,38 @@ cdef class Cursor:
             link -= 1
             link.position = depth
 
+    cdef int take_data(self, void *attributes, uint32_t context) except -1:
+        """Keep what a sample's attributes say of data objects. Return whether it is a sample of the thread's own.
+
+        The record of an allocation is also kept from before the window, if the allocation lives on into it.
+        """
+        cdef uint64_t found[<int>calls.ATTRIBUTES]
+        cdef uint64_t value
+        cdef uint32_t id, given = 0
+        cdef uint8_t kind
+        cdef int role
+        memset(found, 0, sizeof(found))
+        found[<int>calls.OBJECT_ATTRIBUTE] = found[<int>calls.NODE_ATTRIBUTE] = UINT32_MAX
+        while self.count_attributes(attributes) and not self.pop_attribute(attributes, &id, &kind, &value):
+            for role in range(1, <int>calls.ATTRIBUTES):
+                if self.attributes[role] == id:
+                    found[role], given = value if kind == calls.UINT64_TYPE else <uint32_t>value, given | 1 << role
+        cdef double released = INFINITY
+        cdef int32_t node = <int32_t>found[<int>calls.NODE_ATTRIBUTE]
+        if given >> calls.LIFETIME_ATTRIBUTE & 1:
+            released = self.now + found[<int>calls.LIFETIME_ATTRIBUTE] / 1e9
+        if given >> calls.BYTES_ATTRIBUTE & 1:
+            if released >= self.start:
+                (<ObjectRecord *>self.object_records.extend(sizeof(ObjectRecord)))[0] = ObjectRecord(
+                    self.now, released, found[<int>calls.BYTES_ATTRIBUTE], found[<int>calls.HUGE_ATTRIBUTE],
+                    found[<int>calls.PAGES_ATTRIBUTE], context, node)
+            return False
+        if self.inside and found[<int>calls.ACCESS_ATTRIBUTE]:
+            (<DataSample *>self.data_samples.extend(sizeof(DataSample)))[0] = DataSample(
+                self.stack_samples.used // sizeof(StackSample), found[<int>calls.OBJECT_ATTRIBUTE],
+                found[<int>calls.ACCESS_ATTRIBUTE], node)
+        return True
+
     cdef int record(self, uint32_t metric, uint8_t count, const uint8_t *types, const Value *values) except -1:
         if self.recent is None or self.recent.metric != metric:
             if metric not in self.tables:
@@ -353,7 +404,9 @@ cdef int on_stack_sample(uint64_t location, uint64_t ticks, uint64_t position, v
     cdef Cursor cursor = <Cursor>data
     try:
         cursor.move_to(ticks)
-        if cursor.inside and not cursor.past:
+        if cursor.past or cursor.attributes is not None and not cursor.take_data(attributes, context):
+            pass
+        elif cursor.inside:
             (<StackSample *>cursor.stack_samples.extend(sizeof(StackSample)))[0] = StackSample(
                 cursor.now, context, generator)
     except BaseException as error:

@@ -3,14 +3,13 @@
 cimport cython
 from libc.stdint cimport int32_t, uint32_t, uint64_t, uintptr_t
 
-from uncore_plugin._native.otf2_calls cimport AddUint32, DeleteAttributes, NewAttributes, WriteSample
+from uncore_plugin._native cimport otf2_calls as calls
+from uncore_plugin._native.object_records cimport DataRecord
+from uncore_plugin._native.otf2_calls cimport CPU_ATTRIBUTE, AddUint32, DeleteAttributes, NewAttributes, WriteSample
 from uncore_plugin._native.otf2_library cimport function, listening
 from uncore_plugin._native.stack_record cimport StackRecord
 
 from array import array
-
-cdef enum:
-    CPU_ATTRIBUTE = 0
 
 
 @cython.final
@@ -18,11 +17,13 @@ cdef class SampleWriter:
     """Writes one location after the other."""
 
     cdef WriteSample write_sample
-    cdef AddUint32 add_attribute
+    cdef AddUint32 add_attribute, add_context
+    cdef calls.AddUint64 add_wide
     cdef DeleteAttributes delete_attributes
     cdef void *attributes
     cdef void *writer
-    cdef const int32_t[::1] contexts, parents, regions, numa_nodes
+    cdef const int32_t[::1] contexts, parents, regions, numa_nodes, objects
+    cdef size_t record_bytes
     cdef int32_t[::1] depths, generators
     cdef uint64_t[::1] by_context, by_cpu, time_by_cpu
     cdef int32_t context
@@ -31,9 +32,12 @@ cdef class SampleWriter:
     cdef readonly object samples_by_context, samples_by_cpu, time_samples_by_cpu
     cdef readonly list used_generators
 
-    def __init__(self, contexts, parents, regions, numa_nodes, Py_ssize_t generators):
+    def __init__(self, contexts, parents, regions, numa_nodes, Py_ssize_t generators, objects=None):
         cdef Py_ssize_t at, cpus = len(numa_nodes)
-        self.numa_nodes = numa_nodes
+        self.numa_nodes, self.objects = numa_nodes, objects
+        self.record_bytes = sizeof(StackRecord) if objects is None else sizeof(DataRecord)
+        self.add_context = <AddUint32>function("AttributeList_AddCallingContextRef")
+        self.add_wide = <calls.AddUint64>function("AttributeList_AddUint64")
         self.write_sample = <WriteSample>function("EvtWriter_CallingContextSample")
         self.add_attribute = <AddUint32>function("AttributeList_AddUint32")
         self.delete_attributes = <DeleteAttributes>function("AttributeList_Delete")
@@ -75,9 +79,19 @@ cdef class SampleWriter:
             now, before = self.parents[now], self.parents[before]
         return self.depth(sampled) - self.depth(now) + 1
 
+    cdef void describe_data(self, const DataRecord *data) noexcept nogil:
+        self.add_attribute(self.attributes, calls.ACCESS_ATTRIBUTE, data.access)
+        if data.address:
+            self.add_wide(self.attributes, calls.ADDRESS_ATTRIBUTE, data.address)
+        if data.allocation < self.objects.shape[0]:
+            self.add_context(self.attributes, calls.OBJECT_ATTRIBUTE, self.objects[data.allocation])
+            if data.sample.cpu < self.numa_nodes.shape[0] and self.numa_nodes[data.sample.cpu] >= 0:
+                self.add_attribute(self.attributes, calls.NODE_ATTRIBUTE, self.numa_nodes[data.sample.cpu])
+
     def write(self, bytes records):
         cdef const StackRecord *record = <const StackRecord *><const char *>records
-        cdef const StackRecord *end = record + len(records) // sizeof(StackRecord)
+        cdef const StackRecord *end = <const StackRecord *>(
+            <const char *>record + len(records) // self.record_bytes * self.record_bytes)
         cdef int32_t context
         with listening(), nogil:
             while record < end and record.node < self.contexts.shape[0] and record.generator < self.generators.shape[0]:
@@ -93,6 +107,8 @@ cdef class SampleWriter:
                         self.node_moves += self.numa_nodes[self.cpu] != self.numa_nodes[record.cpu]
                     self.cpu = record.cpu
                     self.add_attribute(self.attributes, CPU_ATTRIBUTE, record.cpu)
+                if self.record_bytes == sizeof(DataRecord) and (<const DataRecord *>record).access:
+                    self.describe_data(<const DataRecord *>record)
                 if self.write_sample(self.writer, self.attributes, self.last_time, context,
                                      self.distance(self.context, context), self.generators[record.generator]):
                     break
@@ -102,5 +118,5 @@ cdef class SampleWriter:
                     self.by_cpu[record.cpu] += 1
                     self.time_by_cpu[record.cpu] += record.generator == 0
                 self.events += 1
-                record += 1
+                record = <const StackRecord *>(<const char *>record + self.record_bytes)
         return record == end

@@ -13,11 +13,14 @@ from libc.string cimport memcpy
 from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap
 
 from uncore_plugin._native cimport marker_layout as layout
+from uncore_plugin._native.byte_buffer cimport ByteBuffer, extend
 from uncore_plugin._native.marker_clock cimport CycleClock
 from uncore_plugin._native.marker_layout cimport (
     BLOCK_BYTES, BLOCK_RECORDS, DEEPEST, LONGEST_NAME, MOST_NAMES, MOST_RINGS, MOST_SEGMENTS, NO_BLOCK, RING_BLOCKS,
     SEGMENT_BLOCKS, SEGMENT_BYTES, TEXT_BYTES, Record, Ring, Shared,
 )
+from uncore_plugin._native.object_events cimport RingEvent, size_of
+from uncore_plugin._native.object_records cimport NONE
 from uncore_plugin._native.system cimport allocate, load32, load64, store32, store64
 from uncore_plugin._native.thread_records cimport (
     ARGUMENT_SHIFT, ENTER_RECORD, LEAVE_RECORD, RECORD_WORDS, WORK_RECORD, WORK_WORDS,
@@ -49,12 +52,15 @@ cdef dict TROUBLES = {
     "bad_handles": layout.BAD_HANDLES,
     "in_signal_handlers": layout.IN_SIGNAL_HANDLERS,
     "likwid_resets": layout.LIKWID_RESETS,
+    "dropped_object_events": layout.DROPPED_OBJECT_EVENTS,
+    "waited_microseconds": layout.WAITED_MICROSECONDS,
 }
 
 cdef enum:
     CHUNK_WORDS = 1 << 17
     CLOCK_SLACK_NS = 100_000_000
-    NO_THREAD = -2
+    NO_THREAD = -3
+    UNNUMBERED_THREAD = -2  # it gets its number with its first marker, as it may only allocate
     UNWANTED_THREAD = -1
 
 cdef enum Kind:  # of region
@@ -81,6 +87,7 @@ cdef class RingState:
     cdef Ring *ring
     cdef uint64_t read, unread, last_time
     cdef Py_ssize_t thread, depth
+    cdef uint32_t thread_id
     cdef bint damaged
     cdef Call calls[DEEPEST]
 
@@ -101,6 +108,9 @@ cdef class ProcessRings:
     cdef dict measures
     cdef uint64_t *words
     cdef Py_ssize_t used, spare_bytes
+    cdef ByteBuffer object_events
+    cdef uint32_t pid
+    cdef public list object_pieces
     cdef object counts
     cdef readonly dict examples
     cdef readonly str program, rank
@@ -117,6 +127,7 @@ cdef class ProcessRings:
         # One marker can end all open calls and begin them again.
         self.words = <uint64_t *>allocate(CHUNK_WORDS + 4 * DEEPEST * RECORD_WORDS, sizeof(uint64_t))
         self.states, self.measures, self.counts, self.examples = [], {}, Counter(), {}
+        self.pid, self.object_pieces = numbers.pid, []
 
     def __dealloc__(self):
         cdef int index
@@ -127,6 +138,7 @@ cdef class ProcessRings:
                 munmap(self.segments[index], SEGMENT_BYTES)
         free(self.regions)
         free(self.words)
+        free(self.object_events.data)
 
     cdef inline char *block_at(self, uint32_t block) except NULL:
         cdef Py_ssize_t index = block // SEGMENT_BLOCKS
@@ -222,8 +234,13 @@ cdef class ProcessRings:
             if (record.kind == layout.THREAD_BEGIN) != (state.thread == NO_THREAD):
                 raise Damaged
             if record.kind == layout.THREAD_BEGIN:
-                state.thread, state.last_time = self.numbers.thread(record.detail), self.earliest
+                state.thread, state.thread_id, state.last_time = UNNUMBERED_THREAD, record.detail, self.earliest
                 continue
+            if record.kind == layout.OBJECT_EVENT:
+                self.take_object_event(state, &record, written - state.read)
+                continue
+            if state.thread == UNNUMBERED_THREAD and record.kind != layout.THREAD_END:
+                state.thread = self.numbers.thread(state.thread_id)
             self.move_to(state, record.time)
             if record.kind == layout.REGION_BEGIN:
                 self.begin(state, record.name, record.detail)
@@ -240,6 +257,35 @@ cdef class ProcessRings:
                 self.hand_over(state)
                 store64(&ring.read, state.read)
         store64(&ring.read, state.read)
+        return 0
+
+    cdef int take_object_event(self, RingState state, const Record *record, uint64_t unread) except -1:
+        cdef size_t size = record.detail * sizeof(Record), at
+        cdef RingEvent head
+        if not sizeof(layout.ObjectEvent) <= size <= min(unread * sizeof(Record), <size_t>BLOCK_BYTES):
+            raise Damaged
+        head.time, head.pid = record.time, self.pid
+        head.label = NONE if record.name == layout.NO_NAME else self.numbers.label(self.name_of(record.name))
+        for at in range(sizeof(layout.ObjectEvent) // sizeof(Record)):
+            self.take_record(state, <Record *>&head.event + at)
+        if (size_of(&head.event) != size or not layout.WATCHING <= head.event.kind <= layout.NAME_REMOVED
+                or not head.event.since <= head.time <= self.latest + CLOCK_SLACK_NS):
+            raise Damaged
+        cdef size_t before = self.object_events.used
+        cdef RingEvent *kept = <RingEvent *>extend(&self.object_events, sizeof(head) - sizeof(head.event) + size)
+        if not kept:
+            raise MemoryError
+        kept[0] = head
+        try:
+            for at in range((size - sizeof(head.event)) // sizeof(Record)):
+                self.take_record(state, <Record *>(kept + 1) + at)
+        except Damaged:
+            self.object_events.used = before
+            raise
+        self.spare_bytes -= self.object_events.used - before
+        if self.object_events.used >= 8 * CHUNK_WORDS:
+            self.hand_over(state)
+            store64(&state.ring.read, state.read)
         return 0
 
     cdef inline uint64_t nanoseconds(self, uint64_t time) noexcept:
@@ -261,7 +307,9 @@ cdef class ProcessRings:
         if self.used and state.thread >= 0:
             self.pieces.append((state.thread, PyBytes_FromStringAndSize(<char *>self.words, 8 * self.used)))
             self.spare_bytes -= 8 * self.used
-        self.used = 0
+        if self.object_events.used and self.pid:  # a process that we cannot see has no samples either
+            self.object_pieces.append(self.object_events.data[:self.object_events.used])
+        self.used = self.object_events.used = 0
         return 0
 
     cdef inline int begin(self, RingState state, uint16_t name, uint32_t flags) except -1:

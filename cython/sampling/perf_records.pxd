@@ -18,6 +18,7 @@ cdef extern from "<linux/perf_event.h>":
     const uint64_t PERF_CONTEXT_MAX
 
 cdef enum:
+    PERF_SAMPLE_DATA_PAGE_SIZE_BIT = 1 << 22  # older headers lack it
     # The words that all our samples begin with. See BASIC_CONTENTS in record/stacks/events.py.
     EVENT_ID = 1
     IP = 2

@@ -61,6 +61,7 @@ ctypedef const char *(*NameOf)(uint32_t, size_t *) noexcept
 ctypedef uint32_t (*HandleOf)(const char *, size_t) noexcept
 ctypedef void (*Mark)(uint32_t) noexcept
 ctypedef void (*Work)(uint32_t, double, const char *, double) noexcept
+ctypedef void (*NameMemory)(size_t, size_t, const char *) noexcept nogil
 ctypedef void (*Ask)() noexcept nogil
 
 cdef enum:
@@ -183,6 +184,12 @@ cdef class Library:
 
     def add_work(self, Region region not None, double amount, bytes unit, double model_bytes):
         (<Work>self.find("uncore_handle_work"))(region.number, amount, unit, model_bytes)
+
+    def name_memory(self, size_t address, size_t size, const char *name):
+        cdef NameMemory name_memory = <NameMemory>dlsym(self.library, "uncore_name_memory")
+        if name_memory:  # the process may have loaded an older release's library
+            with nogil:
+                name_memory(address, size, name)
 
     def set_paused(self, bint paused):
         cdef Ask ask = <Ask>(self.find("uncore_pause") if paused else self.find("uncore_resume"))

@@ -2,9 +2,9 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from uncore_plugin._native.byte_buffer cimport ByteBuffer
 from uncore_plugin._native.code_map cimport CodeView
+from uncore_plugin._native.object_records cimport DataRecord
 from uncore_plugin._native.perf_records cimport MOST_RECORD_WORDS, Word
 from uncore_plugin._native.sample_ring cimport SampleRing
-from uncore_plugin._native.stack_record cimport StackRecord
 from uncore_plugin._native.stack_walk cimport MOST_FRAMES, StackWalker, Step
 
 cpdef enum Use:
@@ -13,12 +13,21 @@ cpdef enum Use:
     ADDRESSES
     BRANCHES
 
+cpdef enum Data:
+    # What a call-stack sample says about data objects.
+    NO_DATA
+    POINTERS  # one of its registers that may point to an object
+    FAULTS
+    TOUCHES  # faults too, and they tell who touched a page first
+    ACCESSES  # loads and stores
+
 cdef enum:
     MOST_GENERATORS = 65536
     LATEST_SLOTS = 1024
 
 ctypedef struct Generator:  # one event with one period, on whatever CPUs and tasks
     Use use
+    Data data
     bint lacks_callers
     uint64_t contents  # its sample_type
     uint64_t since, until  # the samples of other times are dropped
@@ -46,8 +55,8 @@ ctypedef struct Place:
     int32_t module
 
 ctypedef struct Sample:
-    StackRecord record  # at first, its node is the worker's own number for the stack
-    uint32_t thread
+    DataRecord record  # at first, its node is the worker's own number for the stack
+    uint32_t thread, pid
 
 ctypedef struct NewStack:  # followed by its places, the innermost first
     uint32_t life, depth
@@ -77,6 +86,7 @@ cdef class SampleWorker:
     cdef const Batch *batch
     cdef StackWalker walker
     cdef int register_count
+    cdef const uint64_t *registers  # of the sample that was last followed, if that was unwound
     cdef ByteBuffer samples, new_stacks, hits, branches
     cdef ByteBuffer nodes  # by the worker's number of a stack, its node
     cdef Tally *tallies
@@ -90,10 +100,15 @@ cdef class SampleWorker:
     cdef bint has_stack_copy(self, const Word *basic) noexcept nogil
     cdef bint take(self, const Word *basic, const Word *record, SampleRing ring, bint is_in_ring,
                    SampleRing second) noexcept nogil
+    cdef void describe_data(self, DataRecord *data, const Word *basic, const Word *record, const Generator *generator,
+                            CodeView view) noexcept nogil
     cdef int follow(self, const Word *basic, const uint64_t *at, uint64_t contents, CodeView view) noexcept nogil
     cdef uint32_t stack_of(self, const Word *basic, int depth, uint32_t life, bint lacks_callers,
                            bint may_lend) noexcept nogil
     cdef uint32_t number_of(self, int depth, bint in_kernel, uint32_t life) noexcept nogil
+    cdef uint32_t thread_of(self, uint32_t tid, uint64_t time) noexcept nogil
+    cdef uint32_t number_of_copy(self, uint32_t tid, uint64_t time, const uint64_t *registers, const char *stack,
+                                 uint64_t size) noexcept nogil
     cdef void add_branches(self, const uint64_t *stack, uint32_t life) noexcept nogil
     cdef KnownStack *slot_of(self, uint64_t hash) noexcept nogil
     cdef void make_room(self) noexcept nogil

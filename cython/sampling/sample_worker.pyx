@@ -2,15 +2,19 @@
 
 cimport cython
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 from uncore_plugin._native.byte_buffer cimport append
 from uncore_plugin._native.code_map cimport KERNEL, UNMAPPED, Code, code_at
 from uncore_plugin._native.mutex cimport pthread_mutex_lock, pthread_mutex_unlock
+from uncore_plugin._native.object_records cimport FAULT, FIRST_TOUCH, IN_KERNEL, ON_STACK, POINTER, REFAULT
 from uncore_plugin._native.perf_records cimport (
     ADDRESS, BASIC_WORDS, CPU, EVENT_ID, IP, PERF_CONTEXT_MAX, PERF_RECORD_MISC_CPUMODE_MASK, PERF_RECORD_MISC_USER,
-    PERF_RECORD_SAMPLE, PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_REGS_USER, PERF_SAMPLE_STACK_USER, TASK, TIME,
+    PERF_RECORD_SAMPLE, PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_DATA_PAGE_SIZE_BIT, PERF_SAMPLE_REGS_USER,
+    PERF_SAMPLE_STACK_USER, TASK, TIME,
 )
+from uncore_plugin._native.sample_data cimport access_of, some_pointer
+from uncore_plugin._native.stack_record cimport StackRecord
 from uncore_plugin._native.system cimport allocate, finish_loads, load64
 
 cdef extern from *:
@@ -23,6 +27,7 @@ cdef enum:
     CACHE_LINE = 64
     OLDEST_LENDER_NS = 200000000
     USUAL_STACK_BYTES = 1024
+    RED_ZONE = 256  # a function may use so much below the stack pointer
 
 
 cdef inline uint64_t mixed(uint64_t hash, uint64_t value) noexcept nogil:
@@ -144,21 +149,24 @@ cdef class SampleWorker:
         cdef Sample sample
         cdef Hit hit
         cdef int depth
+        cdef uint32_t node
         if self.batch.paused:
             pass
         elif generator.use == STACKS:
             depth = self.follow(basic, &record[BASIC_WORDS].whole, generator.contents, life.view)
+            self.describe_data(&sample.record, basic, record, generator, life.view)
             finish_loads()
             if is_in_ring and load64(<uint64_t *>&ring.control.data_tail) > ring.consumed:
                 return False
             # A second ring is read first, so its samples from after a gap must not pass for the latest before it.
-            sample.record.node = self.stack_of(
+            node = self.stack_of(
                 basic, depth, index, generator.lacks_callers, second is not None or not ring.was_full_just_before(time))
             if not is_kept:
                 return True
-            sample.record.time, sample.record.cpu, sample.record.generator = time, basic[CPU].cpu, number
-            sample.thread = life.thread
-            append(&self.samples, &sample, sizeof(sample))
+            sample.record.sample = StackRecord(time, node, basic[CPU].cpu, number)
+            sample.thread, sample.pid = life.thread, basic[TASK].task.pid
+            if generator.data != ACCESSES or sample.record.access:
+                append(&self.samples, &sample, sizeof(sample))
         elif generator.use == ADDRESSES:
             hit = Hit(place_of(code_at(life.view, address, NULL), address), address, basic[ADDRESS].whole, index)
             if is_in_kernel(basic):
@@ -168,6 +176,28 @@ cdef class SampleWorker:
             self.add_branches(&record[BASIC_WORDS].whole, index)
         self.tallies[number].kept += 1
         return True
+
+    cdef void describe_data(self, DataRecord *data, const Word *basic, const Word *record, const Generator *generator,
+                            CodeView view) noexcept nogil:
+        """For a sample that has just been followed. Its last word is the data source or the page's size, if it has one."""
+        data.address, data.access = 0, 0
+        if generator.data == NO_DATA:
+            return
+        cdef uint64_t last = record[basic.header.size // 8 - 1].whole
+        if generator.data == POINTERS:
+            if is_in_kernel(basic):
+                data.access = IN_KERNEL
+            elif self.registers:
+                data.address = some_pointer(
+                    self.registers, self.register_count, self.walker.lowest, view, mixed(1, basic[TIME].whole))
+                data.access = POINTER if data.address else 0
+            return
+        data.address = basic[ADDRESS].whole
+        data.access = access_of(last) if generator.data == ACCESSES else FAULT
+        if generator.data == TOUCHES:  # a page that is mapped already has a size
+            data.access |= REFAULT if generator.contents & PERF_SAMPLE_DATA_PAGE_SIZE_BIT and last else FIRST_TOUCH
+        if data.access and self.registers and self.walker.lowest - RED_ZONE <= data.address < self.walker.highest:
+            data.access |= <uint32_t>ON_STACK
 
     cdef int follow(self, const Word *basic, const uint64_t *at, uint64_t contents, CodeView view) noexcept nogil:
         """Put the sample's stack into `steps`, and return its depth. Only the innermost can be outside all code.
@@ -179,6 +209,7 @@ cdef class SampleWorker:
         cdef const uint64_t *stack
         cdef uint64_t caller, address = basic[IP].whole, count = 0
         cdef int depth = 1
+        self.registers = NULL
         if contents & PERF_SAMPLE_CALLCHAIN:
             chain, count = at + 1, at[0]
             at += 1 + count
@@ -191,6 +222,7 @@ cdef class SampleWorker:
             room = basic.header.size - 8 * (BASIC_WORDS + 1 + self.register_count + 1)
             room = min(stack[0], room - min(room, 8)) // 8 * 8
             count = min(room, stack[1 + room // 8]) if room else 0
+            self.registers = at + 1
             return self.walker.unwind(view, at + 1, <const char *>(stack + 1), count, self.steps)
         if count:
             address, chain, count = chain[0], chain + 1, count - 1
@@ -276,6 +308,19 @@ cdef class SampleWorker:
         if 2 * self.stacks > self.slots:
             self.make_room()
         return index
+
+    cdef uint32_t thread_of(self, uint32_t tid, uint64_t time) noexcept nogil:
+        return self.batch.lives[life_of(self.batch, tid, time)].thread
+
+    cdef uint32_t number_of_copy(self, uint32_t tid, uint64_t time, const uint64_t *registers, const char *stack,
+                                 uint64_t size) noexcept nogil:
+        """As `number_of`, for a stack that our preloaded library has copied. That library's frames are left out."""
+        cdef uint32_t life = life_of(self.batch, tid, time)
+        cdef int ours = 0, depth = self.walker.unwind(self.batch.lives[life].view, registers, stack, size, self.steps)
+        while ours < depth - 1 and self.steps[ours].code == self.steps[0].code:
+            ours += 1
+        memmove(self.steps, self.steps + ours, (depth - ours) * sizeof(Step))
+        return self.number_of(depth - ours, False, life)
 
     cdef void add_branches(self, const uint64_t *stack, uint32_t life) noexcept nogil:
         cdef CodeView view = self.batch.lives[life].view

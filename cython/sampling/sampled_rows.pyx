@@ -45,7 +45,7 @@ cdef class SampledRows:
         cdef uint64_t tick
         cdef size_t index
         for index in range(count):
-            record = samples[index].record
+            record = samples[index].record.sample
             if record.generator < self.weights.used // sizeof(Weight) and self.is_own[record.cpu]:
                 weight = (<Weight *>self.weights.data)[record.generator]
                 tick = (max(record.time, self.start) - self.origin) // self.interval - self.first_tick

@@ -7,12 +7,14 @@ get their numbers. The GIL is needed for each mapping, thread and new stack, but
 
 cimport cython
 from libc.stdint cimport UINT64_MAX, uint32_t, uint64_t
-from libc.stdlib cimport free, qsort
+from libc.stdlib cimport free
 from libc.string cimport memset
 
 from uncore_plugin._native.byte_buffer cimport ByteBuffer, append, extend
 from uncore_plugin._native.code_map cimport CodeMap
+from uncore_plugin._native.finished_samples cimport FinishedSamples
 from uncore_plugin._native.mutex cimport pthread_mutex_lock, pthread_mutex_unlock
+from uncore_plugin._native.object_events cimport ObjectEvents
 from uncore_plugin._native.perf_records cimport (
     MOST_RECORD_WORDS, LOST_COUNT, PERF_RECORD_LOST, PERF_RECORD_SAMPLE, PERF_RECORD_THROTTLE, PERF_RECORD_UNTHROTTLE,
     TASK, Task, Word, time_of,
@@ -20,10 +22,9 @@ from uncore_plugin._native.perf_records cimport (
 from uncore_plugin._native.sample_ring cimport SampleRing
 from uncore_plugin._native.sample_tables cimport SampleTables
 from uncore_plugin._native.sample_worker cimport (
-    MOST_GENERATORS, Batch, EventId, Generator, Life, Sample, SampleWorker, Tally, Use,
+    MOST_GENERATORS, Batch, Data, EventId, Generator, Life, Sample, SampleWorker, Tally, Use,
 )
 from uncore_plugin._native.sampled_rows cimport SampledRows
-from uncore_plugin._native.stack_record cimport StackRecord
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef unsigned long pthread_t
@@ -60,18 +61,11 @@ cdef void *work(void *argument) noexcept nogil:
     return NULL
 
 
-cdef int by_thread_and_time(const void *one, const void *other) noexcept nogil:
-    cdef const Sample *a = <const Sample *>one
-    cdef const Sample *b = <const Sample *>other
-    if a.thread != b.thread:
-        return -1 if a.thread < b.thread else 1
-    return (a.record.time > b.record.time) - (a.record.time < b.record.time)
-
-
 @cython.final
 cdef class SampleReader:
     cdef object tasks
     cdef SampleTables tables
+    cdef ObjectEvents objects
     cdef list workers, lanes
     cdef ByteBuffer generators, ids, lives, pairs
     cdef ByteBuffer changes, sampled  # of the current batch: the records that are no samples, and the samples' tasks
@@ -81,7 +75,8 @@ cdef class SampleReader:
     cdef Batch batch
     cdef Word spare[MOST_RECORD_WORDS]
 
-    def __cinit__(self, tasks, SampleTables tables, list workers, list lanes):
+    def __cinit__(self, tasks, SampleTables tables, list workers, list lanes, ObjectEvents objects=None):
+        self.objects = objects
         self.tasks, self.tables, self.workers, self.lanes = tasks, tables, workers[:MOST_WORKERS], lanes
         for worker in self.workers:
             (<SampleWorker?>worker).batch = &self.batch
@@ -102,8 +97,8 @@ cdef class SampleReader:
             raise MemoryError
         return 0
 
-    def add_generator(self, Use use, uint64_t contents, bint lacks_callers=False):
-        cdef Generator generator = Generator(use, lacks_callers, contents, 0, UINT64_MAX, UINT64_MAX)
+    def add_generator(self, Use use, uint64_t contents, bint lacks_callers=False, Data data=Data.NO_DATA):
+        cdef Generator generator = Generator(use, data, lacks_callers, contents, 0, UINT64_MAX, UINT64_MAX)
         if self.generators.used == MOST_GENERATORS * sizeof(Generator):
             raise OverflowError("too many sampling events")
         append(&self.generators, &generator, sizeof(generator))
@@ -136,6 +131,8 @@ cdef class SampleReader:
             append(&self.pairs, &pair, sizeof(pair))
         with nogil:
             self.scan_all(until)
+        if self.objects is not None:
+            self.objects.list_tasks(&self.sampled)
         self.check_memory()
         self.apply_changes()
         lives = self.find_lives()
@@ -144,7 +141,12 @@ cdef class SampleReader:
             self.ids.used // sizeof(EventId), len(lives), paused)
         workers = self.workers[:1 + self.due // SAMPLES_A_WORKER]
         self.run(workers)
-        return self.gather(workers, [life.process for life in lives])
+        if self.objects is not None:
+            self.objects.unwind(workers[0], until)
+        tallies = self.gather(workers, [life.process for life in lives])
+        if self.objects is not None:
+            self.objects.hand_over(workers[0])
+        return tallies
 
     cdef void scan_all(self, uint64_t until) noexcept nogil:
         cdef const RingPair *pairs = <const RingPair *>self.pairs.data
@@ -248,36 +250,10 @@ cdef class SampleReader:
         cdef size_t index
         for index in range(worker.samples.used // sizeof(Sample) if finished else 0):
             finished[index] = found[index]
-            finished[index].record.node = (<const uint32_t *>worker.nodes.data)[found[index].record.node]
+            finished[index].record.sample.node = (<const uint32_t *>worker.nodes.data)[found[index].record.sample.node]
 
     def take_samples(self):
         samples = FinishedSamples()
         (<FinishedSamples>samples).buffer = self.finished
         memset(&self.finished, 0, sizeof(self.finished))
         return samples
-
-
-@cython.final
-cdef class FinishedSamples:
-    cdef ByteBuffer buffer
-
-    def __dealloc__(self):
-        free(self.buffer.data)
-
-    def by_thread(self):
-        cdef Sample *samples = <Sample *>self.buffer.data
-        cdef size_t index, first = 0, last, count = self.buffer.used // sizeof(Sample)
-        cdef bytes records
-        cdef list found = []
-        with nogil:
-            qsort(samples, count, sizeof(Sample), by_thread_and_time)
-        while first < count:
-            last = first + 1
-            while last < count and samples[last].thread == samples[first].thread:
-                last += 1
-            records = bytes((last - first) * sizeof(StackRecord))
-            for index in range(first, last):
-                (<StackRecord *><char *>records)[index - first] = samples[index].record
-            found.append((samples[first].thread, records))
-            first = last
-        return found

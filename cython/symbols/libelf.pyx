@@ -11,7 +11,7 @@ cdef extern from "<elf.h>":
         uint64_t e_phoff, e_shoff
     ctypedef struct Elf64_Phdr:
         uint32_t p_type, p_flags
-        uint64_t p_offset, p_vaddr, p_filesz, p_align
+        uint64_t p_offset, p_vaddr, p_filesz, p_memsz, p_align
     ctypedef struct Elf64_Shdr:
         uint32_t sh_name, sh_type, sh_link
         uint64_t sh_flags, sh_addr, sh_offset, sh_size, sh_entsize
@@ -30,7 +30,7 @@ cdef extern from "<elf.h>":
         uint32_t n_namesz, n_descsz, n_type
     ctypedef struct Elf64_Chdr:
         uint32_t ch_type
-    enum: EI_DATA, ELFDATA2LSB, NT_GNU_BUILD_ID
+    enum: EI_DATA, ELFDATA2LSB, NT_GNU_BUILD_ID, STT_FILE, STT_OBJECT
 
 cdef enum:
     VERSION = 1
@@ -122,7 +122,8 @@ cdef class ElfReader:
         for index in range(count):
             if not lib.getphdr(self.elf, index, &each):
                 raise BadElfError("its header is damaged")
-            found.append((each.p_type, each.p_flags, each.p_offset, each.p_vaddr, each.p_filesz, each.p_align))
+            found.append((
+                each.p_type, each.p_flags, each.p_offset, each.p_vaddr, each.p_filesz, each.p_align, each.p_memsz))
         return found
 
     def sections(self):
@@ -157,6 +158,21 @@ cdef class ElfReader:
             found.append((
                 self.string(strings, each.st_name), each.st_info & 15, each.st_info >> 4, each.st_shndx != 0,
                 each.st_value, each.st_size))
+        return found
+
+    def variables(self, size_t section, size_t strings, uint64_t least_size):
+        cdef Data *data = self.table(section)
+        cdef Elf64_Sym each
+        cdef list found = []
+        cdef int index = 0
+        cdef uint32_t file = 0
+        while lib.getsym(data, index, &each):
+            index += 1
+            if each.st_info & 15 == STT_FILE:
+                file = each.st_name
+            elif each.st_info & 15 == STT_OBJECT and each.st_shndx and each.st_size >= least_size:
+                found.append((each.st_value, each.st_size, self.string(strings, each.st_name),
+                              b"" if each.st_info >> 4 else self.string(strings, file)))
         return found
 
     def relocations(self, size_t section):

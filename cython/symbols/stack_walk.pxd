@@ -18,6 +18,7 @@ cdef class StackWalker:
     cdef int program_counter, stack_pointer, frame_pointer
     cdef uint64_t preserved, address_mask, vector_granules
     cdef bint calls_push
+    cdef uint64_t lowest, highest  # the addresses that the frames of the last stack are known to span
     cdef Rule *cache[1 << CACHE_BITS]
 
     cdef int unwind(self, CodeView view, const uint64_t *registers, const char *stack, uint64_t size,

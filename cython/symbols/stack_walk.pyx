@@ -97,6 +97,7 @@ cdef class StackWalker:
         cdef uint64_t address = frame.values[self.program_counter]
         cdef const Code *code = code_at(view, address, NULL)
         steps[0] = Step(address, code)
+        self.lowest = self.highest = stack.start
         while count < MOST_FRAMES:
             rule = self.rule_at(code, address)
             if rule != NULL and rule.return_is_undefined:
@@ -129,6 +130,8 @@ cdef class StackWalker:
         if apply(rule, rule.formulas, frame, stack, &values[0]) == FAILED:
             return False
         put(frame, FRAME_ADDRESS, values[0])
+        if not rule.is_signal_frame and self.highest == stack_pointer < values[0]:
+            self.highest = values[0]
         for index in range(1, rule.count):  # all formulas are about the callee's registers
             number = rule.formulas[index].target
             outcome = apply(rule, rule.formulas + index, frame, stack, &values[index])

@@ -1,11 +1,12 @@
 ! Marks regions for `uncore-trace record -m`, as uncore_trace.h does. A name's trailing blanks do not count.
 ! Each compiler has its own format for modules, so compile this file with the program.
 module uncore_trace
-  use, intrinsic :: iso_c_binding, only: c_char, c_double, c_int32_t, c_null_char, c_size_t
+  use, intrinsic :: iso_c_binding, only: c_char, c_double, c_int32_t, c_null_char, c_ptr, c_size_t
   implicit none
   private
   public :: uncore_region_begin, uncore_region_end, uncore_region_work, uncore_pause, uncore_resume
   public :: uncore_handle, uncore_handle_of, uncore_handle_begin, uncore_handle_end, uncore_handle_work
+  public :: uncore_name_memory
 
   integer, parameter :: uncore_handle = c_int32_t  ! the kind of a handle
 
@@ -32,6 +33,13 @@ module uncore_trace
       integer(uncore_handle), value :: region
       real(c_double), value :: amount, model_bytes
       character(kind=c_char), intent(in) :: unit(*)
+    end subroutine
+
+    subroutine name_memory(address, bytes, name) bind(c, name="uncore_name_memory")
+      import :: c_char, c_ptr, c_size_t
+      type(c_ptr), value :: address
+      integer(c_size_t), value :: bytes
+      character(kind=c_char), intent(in) :: name(*)
     end subroutine
 
     subroutine uncore_pause() bind(c)
@@ -81,5 +89,13 @@ contains
     real(c_double), intent(in) :: amount
     real(c_double), intent(in), optional :: model_bytes
     call uncore_handle_work(uncore_handle_of(name), amount, unit, model_bytes)
+  end subroutine
+
+  ! call uncore_name_memory(c_loc(grid), size(grid, kind=c_size_t) * c_sizeof(grid(1)), "grid")
+  recursive subroutine uncore_name_memory(address, bytes, name)
+    type(c_ptr), intent(in) :: address
+    integer(c_size_t), intent(in) :: bytes
+    character(*), intent(in) :: name
+    call name_memory(address, bytes, trim(name) // c_null_char)
   end subroutine
 end module

@@ -28,6 +28,10 @@ void uncore_handle_begin(uncore_handle region);
 void uncore_handle_end(uncore_handle region);
 void uncore_handle_work(uncore_handle region, double amount, const char *unit, double model_bytes);
 
+/* Names an array for `profile --objects`, until its memory is released. If it is a whole allocation, the name also
+ * holds for what has happened to it so far. The name is copied. */
+void uncore_name_memory(const void *address, size_t bytes, const char *name);
+
 /* Stop and start the node's counters. They wait for the recorder, so keep them out of hot loops. */
 void uncore_pause(void);
 void uncore_resume(void);

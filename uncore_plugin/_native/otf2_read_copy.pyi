@@ -10,7 +10,7 @@ class Copier:
         metrics: array[int],
         contexts: array[int],
         generators: array[int],
-        cpu_attribute: int,
+        attributes: array[int],
         origin: int,
         target: int,
         slope: float,

@@ -28,11 +28,17 @@ class SampleWriter:
         """The journal's numbers of the generators that have samples, in the order of their ids in the archive."""
 
     def __init__(
-        self, contexts: array[int], parents: array[int], regions: array[int], numa_nodes: array[int], generators: int
+        self,
+        contexts: array[int],
+        parents: array[int],
+        regions: array[int],
+        numa_nodes: array[int],
+        generators: int,
+        objects: array[int] | None = None,
     ) -> None:
         """`contexts` goes by the journal's nodes; `parents`, with -1 for none, and `regions` go by context.
 
-        `numa_nodes` go by CPU.
+        `numa_nodes` go by CPU. With `objects`, each allocation's context, the records have data addresses.
         """
 
     def begin(self, writer: int) -> None: ...

@@ -9,6 +9,15 @@ class Use(IntEnum):
     ADDRESSES = 1
     BRANCHES = 2
 
+class Data(IntEnum):
+    """What a call-stack sample says about data objects."""
+
+    NO_DATA = 0
+    POINTERS = 1
+    FAULTS = 2
+    TOUCHES = 3
+    ACCESSES = 4
+
 class SampleWorker:
     def __init__(self, walker: StackWalker | None, register_count: int) -> None:
         """It needs the `walker` if samples hold registers."""

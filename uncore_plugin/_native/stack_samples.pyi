@@ -1,15 +1,22 @@
+from uncore_plugin._native.finished_samples import FinishedSamples
+from uncore_plugin._native.object_events import ObjectEvents
 from uncore_plugin._native.sample_ring import SampleRing
 from uncore_plugin._native.sample_tables import SampleTables
-from uncore_plugin._native.sample_worker import SampleWorker, Use
+from uncore_plugin._native.sample_worker import Data, SampleWorker, Use
 from uncore_plugin._native.sampled_rows import SampledRows
 
 class SampleReader:
     """For one thread at a time. Times are CLOCK_MONOTONIC nanoseconds."""
 
     def __init__(
-        self, tasks: object, tables: SampleTables, workers: list[SampleWorker], lanes: list[SampledRows]
+        self,
+        tasks: object,
+        tables: SampleTables,
+        workers: list[SampleWorker],
+        lanes: list[SampledRows],
+        objects: ObjectEvents | None = None,
     ) -> None: ...
-    def add_generator(self, use: Use, contents: int, lacks_callers: bool = False) -> int:
+    def add_generator(self, use: Use, contents: int, lacks_callers: bool = False, data: Data = ...) -> int:
         """Return its number."""
 
     def keep(self, generator: int, since: int | None, until: int) -> None:
@@ -26,7 +33,3 @@ class SampleReader:
 
     def take_samples(self) -> FinishedSamples:
         """Those since the last call."""
-
-class FinishedSamples:
-    def by_thread(self) -> list[tuple[int, bytes]]:
-        """Each thread's number, and its samples in the order of time, as the journal has them."""

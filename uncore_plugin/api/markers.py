@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Callable
 from functools import cache
@@ -50,6 +51,16 @@ def region_work(name: str, amount: float, unit: str, model_bytes: float = 0) -> 
     if not isinstance(name, str) or not isinstance(unit, str):
         raise UsageError(f"a region's name and a unit are strings, and {name!r:.60} and {unit!r:.60} are not both.")
     _library.add_work(_library.region(name), amount, unit.encode(errors="backslashreplace"), model_bytes)
+
+
+def name_memory(address: int, size: int, name: str) -> None:
+    """Name an array for `profile --objects`, as in `name_memory(grid.ctypes.data, grid.nbytes, "grid")`."""
+    try:
+        _library.name_memory(operator.index(address), operator.index(size), name.encode(errors="backslashreplace"))
+    except (TypeError, AttributeError, OverflowError):
+        raise UsageError(
+            "name_memory takes an address and a size, both whole and not negative, and a string."
+        ) from None
 
 
 def pause() -> None:

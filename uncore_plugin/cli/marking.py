@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from uncore_plugin.record.job.job import Job
     from uncore_plugin.record.producers.producer import Producer
     from uncore_plugin.record.recording import Recording
+    from uncore_plugin.record.stacks.objects import Objects
     from uncore_plugin.record.storage import Output
     from uncore_plugin.trace.format.chunks import Sink
 
@@ -40,6 +41,7 @@ class Marking:
         from uncore_plugin.record.producers.markers.detection import needs_preload
         from uncore_plugin.record.producers.markers.environment import marker_environment
 
+        objects_from = job.sampling.objects_from if job.sampling else None
         if job.processes:
             raise UsageError("-m cannot follow a running process, as markers look for the recorder at its start.")
         if not job.words:
@@ -51,14 +53,19 @@ class Marking:
             else f"uncore-trace-{os.urandom(16).hex()}"
         )
         self._asked = asked
-        self._preloads = asked or needs_preload(job.words, job.caller)
+        self._preloads = asked or bool(objects_from) or needs_preload(job.words, job.caller)
         variables, self._notes = marker_environment(
-            self._address, job.words[0], job.caller, os.environ, preload=self._preloads
+            self._address, job.words[0], job.caller, os.environ, preload=self._preloads, objects_from=objects_from
         )
         self.job = replace(job, variables={**job.variables, **variables})
 
     def recording(
-        self, plan: Plan, producers: Sequence[Producer], output: Output, sinks: Sequence[Sink] = ()
+        self,
+        plan: Plan,
+        producers: Sequence[Producer],
+        output: Output,
+        sinks: Sequence[Sink] = (),
+        objects: Objects | None = None,
     ) -> Recording:
         """Of `producers` and the markers."""
         from uncore_plugin.record.producers.markers.producer import MarkerProducer
@@ -66,6 +73,8 @@ class Marking:
 
         users = {os.geteuid(), *([self.job.caller.user] if self.job.caller else [])}
         markers = MarkerProducer(self._address, users, asked=self._asked)
+        if objects:
+            markers.hand_objects_to(objects)
         recording = Recording(plan, [*producers, markers], output, sinks=sinks)
         markers.set_paused = lambda paused: recording.pause() if paused else recording.resume()
         recording.warn_of(lambda: self._notes)

@@ -17,7 +17,13 @@ from uncore_plugin.cli.options import add_output, add_selection, request_from
 from uncore_plugin.cli.streams import tell
 from uncore_plugin.record.launchers import default_output
 from uncore_plugin.record.stacks import python
-from uncore_plugin.record.stacks.settings import SamplerSettings, check_period, stack_bytes_of
+from uncore_plugin.record.stacks.settings import (
+    LEAST_OBJECT_BYTES,
+    USUAL_OBJECT_BYTES,
+    SamplerSettings,
+    check_period,
+    stack_bytes_of,
+)
 from uncore_plugin.trace.format.repetition import Repetition
 from uncore_plugin.trace.format.ticks import missed_share
 
@@ -47,6 +53,11 @@ def add_tracing_arguments(parser: argparse.ArgumentParser, *, interval: str, cal
         help="also sample by count of this, or with `time` of nothing (default: memory reads and the selected events)",
     )  # fmt: skip
     add("-c", "--count", type=int, metavar="N", help="a sample by count every N events (default: adapts to the rate)")
+    add("--objects", action="store_true", help="also record allocations and data addresses, for figures by array")
+    add(
+        "--objects-from", type=int, metavar="BYTES",
+        help=f"the size from which an allocation is an object (default: {USUAL_OBJECT_BYTES})",
+    )  # fmt: skip
     add("-b", "--branch-any", dest="branches", action="store_true", help="also sample the CPU's branch stack")
     add(
         "--sample-addresses", nargs="?", const="auto", metavar="EVENT",
@@ -57,8 +68,17 @@ def add_tracing_arguments(parser: argparse.ArgumentParser, *, interval: str, cal
     parser.set_defaults(output=default_output(os.environ))
 
 
+def _objects_from(arguments: argparse.Namespace) -> int | None:
+    least: int | None = arguments.objects_from
+    if least is not None and not LEAST_OBJECT_BYTES <= least < 2**60:
+        raise UsageError(f"--objects-from needs a size of at least {LEAST_OBJECT_BYTES} bytes, not {least}.")
+    return least or (USUAL_OBJECT_BYTES if arguments.objects else None)
+
+
 def _sampler_settings(arguments: argparse.Namespace) -> SamplerSettings | None:
-    options = (arguments.call_graph, arguments.freq, arguments.count)
+    objects_from = _objects_from(arguments)
+    call_graph = "dwarf" if objects_from and arguments.call_graph is None else arguments.call_graph
+    options = (call_graph, arguments.freq, arguments.count)
     stacks = bool(arguments.stacks or arguments.branches or arguments.sample_on) or options != (None, None, None)
     if arguments.sample_addresses is None and arguments.sample_period is not None:
         raise UsageError("--sample-period has no effect without --sample-addresses. For call stacks, use -c.")
@@ -71,12 +91,13 @@ def _sampler_settings(arguments: argparse.Namespace) -> SamplerSettings | None:
     return SamplerSettings(
         stacks=stacks,
         hertz=arguments.freq,
-        stack_bytes=0 if arguments.call_graph is None else stack_bytes_of(arguments.call_graph, "--call-graph"),
+        stack_bytes=0 if call_graph is None else stack_bytes_of(call_graph, "--call-graph"),
         branches=arguments.branches,
         sample_on=tuple(arguments.sample_on),
         period=arguments.count,
         addresses=arguments.sample_addresses,
         address_period=arguments.sample_period,
+        objects_from=objects_from,
     )
 
 
@@ -84,13 +105,16 @@ def tracing_from(arguments: argparse.Namespace, *, any_markers: bool = False, te
     """`any_markers` collects them without -m too, where that is possible."""
     job = job_from(arguments, replace(request_from(arguments, arguments.interval), spin=arguments.spin))
     sampling = _sampler_settings(arguments)
+    has_objects = bool(sampling and sampling.objects_from)
+    if has_objects and not can_take_markers(job):
+        raise UsageError("--objects needs a command after --, as allocations are intercepted from a program's start.")
     if sampling and not (job.words or job.processes):
         what = "call stacks" if sampling.stacks else "addresses"
         raise UsageError(f"sampling {what} needs a command after --, or a running process with -p.")
     if sampling and sampling.stacks and not job.processes and python.should_ask(job.words, os.environ):
         job, sampling = replace(job, variables={python.VARIABLE: "1"}), sampling._replace(has_asked_python=True)
     job = replace(job, sampling=sampling, tells_notes=tells_notes)
-    takes_markers = arguments.markers or (any_markers and can_take_markers(job))
+    takes_markers = arguments.markers or has_objects or (any_markers and can_take_markers(job))
     marking = Marking(job, arguments.output, asked=arguments.markers) if takes_markers else None
     return Tracing(arguments, marking.job if marking else job, marking)
 
@@ -146,7 +170,7 @@ class Tracing:
         output = Output(self._absolute, arguments.force, self.job.caller, self._properties)
         if not (marking := self._marking):
             return Recording(plan, producers, output)
-        recording = marking.recording(plan, producers, output)
+        recording = marking.recording(plan, producers, output, objects=stacks.objects if self.job.sampling else None)
         if self.job.sampling:
             recording.warn_of(lambda: marking.about_libraries(stacks.mapped_files))
         return recording

@@ -27,21 +27,25 @@ class ThreadEvents(NamedTuple):
     leaves_out: str
 
 
-def entries_for(target: Target) -> list[Mapping[str, Any]]:
+def entries_for(target: Target, table: str = "entry") -> list[Mapping[str, Any]]:
     """The table's entries that fit the CPU, the best first."""
     machine = target.machine
     return [
         entry
-        for entry in read_table("thread_events")["entry"]
+        for entry in read_table("thread_events")[table]
         if (machine.chip and machine.chip.name in entry.get("chips", ())) or entry.get("vendor") == machine.cpu.vendor
     ]
 
 
-def thread_events(target: Target) -> Iterator[ThreadEvents]:
-    """Yield the candidates, the best first. Raises MissingError if there is none. Nothing is opened."""
+def require_core_pmu(target: Target) -> None:
     if not target.core_pmus:
         cause = "the hypervisor passes no core PMU on" if target.machine.cpu.virtual else "there is no core PMU"
         raise MissingError(cause)
+
+
+def thread_events(target: Target) -> Iterator[ThreadEvents]:
+    """Yield the candidates, the best first. Raises MissingError if there is none. Nothing is opened."""
+    require_core_pmu(target)
     if not (entries := entries_for(target)):
         raise MissingError("the tables have no memory event for this CPU's cores")
     for entry in entries:

@@ -82,6 +82,16 @@ class Lane:
     zones: tuple[EnergyCounter, ...] = ()
 
 
+class AccessEvent(NamedTuple):
+    """How to open an event whose samples have the address of a load or a store."""
+
+    precise: bool
+    leader: Event | None
+    """What must come before it in its group."""
+    grain: int
+    """Its period is a multiple of this."""
+
+
 class SampledCount(NamedTuple):
     """What call stacks are sampled on, beside time."""
 
@@ -96,6 +106,9 @@ class SampledCount(NamedTuple):
     """What the user must be told if it has counted."""
     is_narrowed: bool = False
     """To user mode, for want of privilege."""
+    access: AccessEvent | None = None
+    is_for_objects: bool = False
+    """The page faults that `--objects` has added. -c does not set their period."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +119,8 @@ class Plan:
     derived: tuple[Derived, ...]
     notes: tuple[str, ...]
     sampled: tuple[SampledCount, ...] = ()
+    no_accesses: str = ""
+    """Why a recording of objects samples no loads and stores."""
 
     @property
     def series(self) -> tuple[PlannedSeries, ...]:

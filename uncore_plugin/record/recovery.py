@@ -80,7 +80,12 @@ def recover(folder: Path) -> tuple[int, int] | None:
 def _has_samples(journal: BinaryIO) -> bool:
     with suppress(EmptyJournal):
         _, chunks = parse_journal(journal)
-        definitions = (ChunkKind.THREAD_DEFINITIONS, ChunkKind.STACK_DEFINITIONS, ChunkKind.MARKER_DEFINITIONS)
+        definitions = (
+            ChunkKind.THREAD_DEFINITIONS,
+            ChunkKind.STACK_DEFINITIONS,
+            ChunkKind.MARKER_DEFINITIONS,
+            ChunkKind.OBJECT_DEFINITIONS,
+        )
         return any(chunk.kind not in (ChunkKind.STATUS, *definitions) for chunk in chunks)
     return False
 

@@ -25,6 +25,7 @@ _LOSSES: dict[int, str] = {
     ChunkKind.THREAD_EVENTS: "region entries and exits were lost while the disk was full.",
     ChunkKind.MARKER_EVENTS: "markers were lost while the disk was full.",
     ChunkKind.STACK_SAMPLES: "call-stack samples were lost while the disk was full.",
+    ChunkKind.DATA_SAMPLES: "call-stack samples were lost while the disk was full.",
 }
 """The chunks that are too many to wait in memory."""
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from uncore_plugin._units import count, count_range, is_nothing, percent, quantity, rate_unit
 from uncore_plugin.analysis.series.limits import memory_ranking
-from uncore_plugin.analysis.summary.query import Query
+from uncore_plugin.analysis.summary.query import OBJECT, Query
 from uncore_plugin.analysis.summary.ranking import Ranked, Ranking, total_times
-from uncore_plugin.analysis.summary.records import EVENTS, OFF_CPU, TIME, RegionTime
+from uncore_plugin.analysis.summary.records import ACCESSES, EVENTS, OFF_CPU, TIME, RegionTime
 from uncore_plugin.analysis.summary.summary import Breakdown, Summary, is_unexplained
 from uncore_plugin.machine.limits import THREAD_READS, THREAD_WRITES
 from uncore_plugin.report.tables import LIBRARY_HEADER, MOST_PLACES, Table, more_rows
@@ -33,6 +33,7 @@ _BASES = {
     (EVENTS,): "divided by the threads' own events",
     (TIME,): "fitted to the threads' time",
     (EVENTS, TIME): "divided partly by the threads' own events, and partly by their time",
+    (ACCESSES,): "each function's bytes, divided by its sampled accesses",
 }
 UNEXPLAINED = "(no thread's events)"
 _TOTALS = {"node": "node total", "command": "total of the command", "threads": "total of the threads", "": "total"}
@@ -260,14 +261,22 @@ def _without_start_up(breakdown: Breakdown) -> Breakdown:
     )
 
 
-def breakdown_tables(breakdown: Breakdown, query: Query, top: int) -> Iterator[Table]:
-    breakdown = _without_start_up(breakdown)
+def shown_rankings(breakdown: Breakdown, query: Query) -> list[Ranking]:
     rankings = [each for each in breakdown.rankings if each.total]
     # The estimates of reads and of writes are columns of the table of their sum.
     covered = {name for each in rankings for name in each.series} if query.fitted else set()
     rankings = [each for each in rankings if each.name not in covered and (query.fitted or not each.series)]
     if memory_ranking(rankings):  # the cores' own counts went into its figures, and would say much the same again
         rankings = [each for each in rankings if not {each.name, *each.series} & {THREAD_READS, THREAD_WRITES}]
+    return rankings
+
+
+def breakdown_tables(breakdown: Breakdown, query: Query, top: int) -> Iterator[Table]:
+    """report/objects.py has those of data objects."""
+    if OBJECT in breakdown.by:
+        return
+    breakdown = _without_start_up(breakdown)
+    rankings = shown_rankings(breakdown, query)
     counters, gauges = ([each for each in rankings if each.kind == kind] for kind in ("counter", "gauge"))
     chosen = counters[:_MOST_RANKINGS] + gauges[:_MOST_RANKINGS]
     found = [region_table(ranking, top, breakdown, query) for ranking in chosen]

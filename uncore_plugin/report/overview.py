@@ -8,16 +8,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from uncore_plugin._units import percent, quantity, rate_unit
-from uncore_plugin.analysis.summary.query import ACTIVITY, OWN_FUNCTION, OWN_LINE
+from uncore_plugin.analysis.summary.query import ACTIVITY, OBJECT, OWN_FUNCTION, OWN_LINE
 from uncore_plugin.analysis.summary.ranking import sum_of_known
 from uncore_plugin.analysis.summary.records import COMPUTE, Metric, SeriesSummary
 from uncore_plugin.analysis.summary.summary import Summary
+from uncore_plugin.report.objects import top_objects
 from uncore_plugin.report.tables import Table, more_rows
 from uncore_plugin.report.top_rows import TopRows
 from uncore_plugin.report.work import work_table
 from uncore_plugin.symbols.runtimes import is_entry_point
 
-_ROWS, _MOST_TOTALS, _MOST_PACKAGES, _MOST_WORK = 12, 7, 4, 3
+_ROWS, _MOST_TOTALS, _MOST_PACKAGES, _MOST_WORK, _MOST_OBJECTS = 12, 7, 4, 3, 4
 """The first are shared by the regions and the functions with their lines."""
 _NEARLY_ALL = 0.97
 """Threads that compute for more of their time need no line about the rest."""
@@ -107,6 +108,7 @@ def overview_tables(summary: Summary, top: int | None) -> Iterator[Table]:
         else replace(work, rows=work.rows[:_MOST_WORK], footnote=more_rows(len(work.rows), _MOST_WORK) or work.footnote)
     )
     yield own_code_table(summary, room, top)
+    yield top_objects(summary, top or _MOST_OBJECTS)
 
 
 def how_to_see_more(summary: Summary) -> str:
@@ -123,6 +125,7 @@ def how_to_see_more(summary: Summary) -> str:
         if name := next(names, None):
             flag = "--annotate" if name in with_lines and not is_entry_point(name) else "--callers"
             flags.insert(0, f"{flag} {shlex.quote(name) if len(name) <= _LONGEST_EXAMPLE else 'NAME'}")
+    keys += [OBJECT] * bool(summary.by_object)
     keys += ["path"] * (not own) + ["rank" if summary.main.ranks[1:] else "thread"]
     ways = [f"--by {'|'.join(keys)}", *flags]
     return f"More: report with {', '.join(ways[:-1])} or {ways[-1]}{remark}"

@@ -25,6 +25,13 @@ _TYPE = re.compile(r"N\w+E|Z\w+|(?:[3-9]|[1-9]\d+)[A-Za-z_]\w+")
 _NOT_STRUCTURE = re.compile(r"\boperator(?:<=>|<<=?|>>=?|[<>]=?|->\*?| [\w ]+)? ?| (?:const|volatile|&&?)(?=::| )")
 
 
+def variable_name(symbol: bytes) -> str:
+    """Without the number that a compiler gives to a function's static variable, or the version."""
+    name = re.sub(rf"(?:{_CLONE})*(?:@.*)?$", "", as_text(symbol), count=1)
+    signature = signature_of(name.encode()) if name.startswith("_Z") else None
+    return shortened(as_text(signature) if signature else _fortran(name, False), LONGEST_SIGNATURE)
+
+
 class Demangler:
     """For one module, whose symbols say which C++ functions are overloaded."""
 

@@ -13,7 +13,7 @@ SYMTAB, RELA, DYNAMIC, NOBITS, DYNSYM = 2, 4, 6, 8, 11
 
 _EXECUTABLE, _SHARED = 2, 3
 _LOAD, _NOTE = 1, 4
-_MAY_EXECUTE = 1
+_MAY_EXECUTE, _MAY_WRITE = 1, 2
 _SONAME = 14
 _ZSTD = 2
 
@@ -25,6 +25,7 @@ class Segment(NamedTuple):
     address: int
     size: int
     alignment: int
+    size_in_memory: int
 
 
 class Section(NamedTuple):
@@ -65,6 +66,7 @@ class ElfFile:
             raise BadElfError("it is truncated")
         self.segments = [Segment(*row) for row in reader.segments()]
         self.code = [each for each in self.segments if each.kind == _LOAD and each.flags & _MAY_EXECUTE]
+        self.data = [each for each in self.segments if each.kind == _LOAD and each.flags & _MAY_WRITE]
         self.sections = [Section(*row) for row in reader.sections()]
         self.build_id = self._read_build_id(reader)
 

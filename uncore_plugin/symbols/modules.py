@@ -11,6 +11,7 @@ from uncore_plugin.symbols.frames import Frame
 from uncore_plugin.symbols.jit import JitMap
 from uncore_plugin.symbols.module_names import ModuleNames
 from uncore_plugin.symbols.runtimes import is_python
+from uncore_plugin.symbols.variables import Variable, variables_of
 
 __all__ = ["Frame", "JitMap", "Module"]
 
@@ -43,6 +44,11 @@ class Module:
         """The function at this offset in the file, then what is inlined in it, outermost first."""
         address = self._elf.address_of(offset) if self._elf else None
         return self._names.frames(address) if address is not None and self._names else []
+
+    def variables(self, least_bytes: int) -> list[Variable]:
+        with suppress(OSError, BadElfError):
+            return variables_of(self.path, self._elf, least_bytes) if self._elf else []
+        return []
 
     @property
     def hint(self) -> str | None:

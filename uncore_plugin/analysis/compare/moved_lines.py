@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from uncore_plugin.analysis.compare.repeats import Runs
-from uncore_plugin.analysis.summary.query import OWN_LINE
+from uncore_plugin.analysis.summary.query import OBJECT, OWN_LINE
 from uncore_plugin.analysis.summary.summary import KEY_SEPARATOR, key_text
 from uncore_plugin.trace.format.sources import SourceFile
 
-_LINE = re.compile(r"(.* at )(.+):(\d+)")
+_LINE = re.compile(r"(.* at |)(.+):(\d+)")
 
 
 def _by_name(sources: Mapping[str, SourceFile]) -> dict[str, SourceFile]:
@@ -33,7 +33,7 @@ def with_moved_lines(before: Runs, after: Runs) -> tuple[Runs, list[str]]:
         return before, []
 
     def moved(dimension: str, label: str | None) -> str | None:
-        found = _LINE.fullmatch(label) if label and dimension in ("line", OWN_LINE) else None
+        found = _LINE.fullmatch(label) if label and dimension in ("line", OWN_LINE, OBJECT) else None
         if not found or found[2] not in moves:
             return label
         number = moves[found[2]].get(int(found[3]))

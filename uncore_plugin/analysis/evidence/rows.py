@@ -14,6 +14,7 @@ from uncore_plugin.analysis.evidence.arrays import Indices, add_by, looked_up, s
 from uncore_plugin.analysis.evidence.call_tree import call_tree
 from uncore_plugin.analysis.evidence.events import OwnEvents, Portions
 from uncore_plugin.analysis.evidence.frames import FrameTree, frame_tree
+from uncore_plugin.analysis.evidence.objects import Objects, objects_of
 from uncore_plugin.analysis.evidence.segments import Segments
 from uncore_plugin.analysis.evidence.threads import Thread, threads_of
 from uncore_plugin.analysis.series.call_stacks import CallStacks
@@ -54,6 +55,7 @@ class Rows:
     """The CPU time that one sample stands for. 0 without samples."""
     sampling: Mapping[int, Sampling]
     """By sampled thread."""
+    objects: Objects | None = None
 
     def __len__(self) -> int:
         return len(self.parent)
@@ -106,12 +108,15 @@ def rows_of(data: TraceData) -> Rows:
     sizes = [(numbers[location], len(nodes)) for location, nodes in tree.nodes.items()]
     stack_rows, sampled, count = [np.empty((3, 0), np.int32)], {}, len(tree.parent)
     counted: dict[str, dict[int, Portions]] = defaultdict(dict)
+    rows_of_samples: dict[int, Indices] = {}
     for number, thread in enumerate(threads):
         if thread.sampled:
             samples = stacks.threads[thread.sampled]
             calls = marked.get(number if thread.leader is None else thread.leader)
             call = calls.row_at(samples["time"]) if calls else np.full(len(samples), -1, np.int32)
             row, table = _stack_rows(call, frames.frames_of(samples["context"]), frames, count)
+            if stacks.objects:
+                rows_of_samples[number] = row
             by_time = stacks.by_time(samples)
             sampled[number] = _segments_of_samples(samples["time"][by_time], row[by_time], stacks.period_s)
             for name in stacks.events:
@@ -145,6 +150,7 @@ def rows_of(data: TraceData) -> Rows:
         sampling={
             number: stacks.sampling.get(each.sampled, Sampling()) for number, each in enumerate(threads) if each.sampled
         },
+        objects=objects_of(stacks, frames, threads, rows_of_samples),
     )
 
 

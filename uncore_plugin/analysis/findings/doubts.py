@@ -6,6 +6,7 @@ from collections.abc import Iterator, Set
 
 from uncore_plugin._words import listing
 from uncore_plugin.analysis.series.limits import leading_ranking
+from uncore_plugin.analysis.summary.query import OBJECT
 from uncore_plugin.analysis.summary.ranking import Ranking
 from uncore_plugin.analysis.summary.records import CPU, EVENTS
 from uncore_plugin.analysis.summary.summary import Breakdown, is_unexplained
@@ -23,6 +24,8 @@ def about_breakdown(breakdown: Breakdown, fitted: bool, at_limit: Set[str], is_m
     leading = leading_ranking(
         [each for each in breakdown.rankings if each.unit != "events" or each.total >= _FEWEST_EVENTS]
     )
+    if OBJECT in breakdown.by:  # its rows are no code, and its tables say what they rest on
+        return
     if leading and fitted:
         yield from _about_unexplained(leading, breakdown)
         yield from _about_bounds(leading, breakdown, bool(at_limit & {leading.name, *leading.series}), is_marked)

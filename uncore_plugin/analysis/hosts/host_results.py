@@ -16,6 +16,7 @@ from uncore_plugin.analysis.findings.pinning import placements_of, unpinned
 from uncore_plugin.analysis.findings.waiting import waits
 from uncore_plugin.analysis.findings.work import work_of
 from uncore_plugin.analysis.fit.parallel import one_blas_thread
+from uncore_plugin.analysis.hosts.host_objects import HostObjects
 from uncore_plugin.analysis.hosts.joining import HostSummary
 from uncore_plugin.analysis.hosts.series_results import SeriesResults
 from uncore_plugin.analysis.profile.activities import thread_times
@@ -33,13 +34,13 @@ from uncore_plugin.analysis.series.limits import (
     memory_ranking,
 )
 from uncore_plugin.analysis.series.trace_data import span_of
-from uncore_plugin.analysis.summary.query import OWN_FUNCTION, OWN_LINE, SOURCE, Query
+from uncore_plugin.analysis.summary.query import OBJECT, OWN_FUNCTION, OWN_LINE, SOURCE, Query
 from uncore_plugin.analysis.summary.ranking import rank_regions
 from uncore_plugin.analysis.summary.records import CPU, Finding, RegionWork
 from uncore_plugin.analysis.summary.summary import Breakdown
 from uncore_plugin.machine.limits import MEMORY_SERIES
 
-_OF_LINES = {"line", OWN_LINE, SOURCE}
+_OF_LINES = {"line", OWN_LINE, SOURCE, OBJECT}
 
 
 class HostResults:
@@ -77,8 +78,13 @@ class HostResults:
         return self._groupings[key]
 
     def groupings(self, query: Query) -> list[Grouping]:
-        """Those that the query asks for, as far as the host has the evidence. Without marks, `region` is `function`."""
+        """Those that the query asks for, as far as the host has the evidence. Without marks, `region` is `function`.
+
+        Objects are no rows of the profile, so for them these are the groupings that their amounts come from.
+        """
         rows = self.design.rows
+        if OBJECT in query.by:
+            query = replace(query, by=tuple(key for key in query.by if key != OBJECT) or (OWN_FUNCTION,))
         if not rows.threads:
             return []
         if not query.by:
@@ -140,17 +146,27 @@ class HostResults:
         regions = self._breakdown(self.grouping(["region"], query), query.fitted) if is_marked else Breakdown()
         return work_of(series.data, rank_regions(regions.rows, regions.times, series.totals), regions.times)
 
+    def _objects(self, query: Query, groupings: Sequence[Grouping]) -> HostObjects | None:
+        is_paired = OBJECT in query.by and len(query.by) > 1
+        if not self.design.rows.objects or (is_paired and not (groupings and groupings[0].by[0] in query.by)):
+            return None
+        functions = Estimator(self.profile, self.grouping(["function"], Query()), fitted=True)
+        return HostObjects(functions, groupings[0] if is_paired else None, query)
+
     def summary(self, query: Query) -> HostSummary:
         series, groupings = self._series, self.groupings(query)
         rows = self.design.rows
         is_timed = rows.sampled or any(map(activity_of_region, rows.region_names))
         times = thread_times(rows, query.own) if rows.threads and is_timed else None
         workloads = Workloads(rows, query.own, times) if times else None
+        objects = self._objects(query, groupings)
         with one_blas_thread():
-            breakdowns = [self._breakdown(grouping, query.fitted) for grouping in groupings]
+            breakdowns = [self._breakdown(grouping, query.fitted) for grouping in groupings if OBJECT not in query.by]
+            breakdowns += objects.breakdowns() if objects else ()
             findings, (work, about_work) = self._findings(query, workloads), self._work(query)
         placements = placements_of(rows, times) if times else {}
         findings += unpinned(rows, times, placements) if times else ()
+        findings += objects.findings(times) if objects and times else ()
         selection = select(rows, query) if "thread" in query.by or query.filters != Query() else None
         chosen = selection.threads if selection and "thread" in query.by else None
         models = self.profile.models if query.fitted and groupings else {}
@@ -162,6 +178,7 @@ class HostResults:
             *about_limits(series.data.infos, series.limits, series.settings.peak),
             *(note for grouping in groupings for note in grouping.notes),
             *about_work,
+            *(objects.warnings() if objects else ()),
             *(series.data.stacks.notes if series.data.stacks else ()),
             *cautions.about_foreign_bursts({infos[i].label: m.foreign_share for i, m in models.items() if m.foreign}),
             *cautions.about_remote_traffic({infos[i].name: each.elsewhere for i, each in shares.items()}),
@@ -184,6 +201,8 @@ class HostResults:
             findings=findings,
             warnings=warnings,
             placements=[each for number, each in placements.items() if chosen is not None and chosen[number]],
+            objects=objects.table() if objects else [],
+            has_objects=rows.objects is not None,
             ranks=list(workloads.ranks()) if workloads else [],
             period_s=rows.period_s,
             activities=times.totals() if times and rows.sampled else {},

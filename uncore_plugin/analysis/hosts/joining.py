@@ -19,13 +19,14 @@ from uncore_plugin.analysis.profile.rank_spread import JoinedSpreads
 from uncore_plugin.analysis.series.condensing import MOST_ROWS
 from uncore_plugin.analysis.series.limits import memory_series, with_limit
 from uncore_plugin.analysis.series.trace_data import TraceData
-from uncore_plugin.analysis.summary.query import CALLER, OWN_FUNCTION, OWN_LINE, SOURCE, Query
+from uncore_plugin.analysis.summary.query import CALLER, OBJECT, OWN_FUNCTION, OWN_LINE, SOURCE, Query
 from uncore_plugin.analysis.summary.ranking import as_one_host, rank_regions, total_times
 from uncore_plugin.analysis.summary.records import (
     CallPath,
     Finding,
     Limit,
     Metric,
+    ObjectRow,
     OwnLine,
     RegionMetric,
     RegionRow,
@@ -65,6 +66,8 @@ class HostSummary:
     findings: Sequence[Finding]
     warnings: Sequence[str]
     placements: Sequence[ThreadPlacement]
+    objects: Sequence[ObjectRow]
+    has_objects: bool
     ranks: Sequence[Workload]
     period_s: float
     activities: Mapping[str, float]
@@ -130,7 +133,8 @@ class Joiner:
         self._query, self._every_row = query, every_row
         self._breakdowns: dict[tuple[str, ...], _JoinedBreakdown] = {}
         self._unmatched: Unmatched = {}
-        self._is_marked = self._is_sampled = False
+        self._is_marked = self._is_sampled = self._has_objects = False
+        self._objects: list[ObjectRow] = []
         self._at_limit: set[str] = set()
         self._work: list[RegionWork] = []
         self._hosts = 0
@@ -168,6 +172,8 @@ class Joiner:
         self._at_limit |= found.at_limit
         self._work += found.work
         self._placements += found.placements
+        self._objects += found.objects
+        self._has_objects |= found.has_objects
         self._ranks += found.ranks
         self._period_s = max(self._period_s, found.period_s)
         self._sources |= found.sources
@@ -202,6 +208,8 @@ class Joiner:
     def _refuse_unanswered(self, path: Path) -> None:
         """A key or a filter that no host has the rows for must not pass for an empty table."""
         keys = self._query.by
+        if OBJECT in keys and not self._has_objects:
+            raise UsageError(f"cannot report by object: {path} has no data objects. Record it with --objects.")
         if not (self._is_sampled or self._query.branches) and (wanting := [key for key in keys if key in _OF_SAMPLES]):
             raise UsageError(f"cannot report by {wanting[0]}: {path} has no call-stack samples. Record it with -g.")
         if not self._is_marked and "region" in keys and keys[1:]:
@@ -225,6 +233,9 @@ class Joiner:
         branches = load_branches(whole.path.parent) if self._query.branches else None
         self._refuse_unanswered(whole.path)
         breakdowns = [self._finished(self._breakdowns[by]) for by in marked_first(self._breakdowns)]
+        is_beside = not self._query.by and (OBJECT,) in self._breakdowns
+        by_object = next((each for each in breakdowns if is_beside and each.by == (OBJECT,)), None)
+        breakdowns = [each for each in breakdowns if each is not by_object]
         about_rows = [
             note
             for each in breakdowns
@@ -252,6 +263,8 @@ class Joiner:
             activities=dict(self._activities),
             sources=self._sources,
             placements=self._placements,
+            objects=self._objects,
+            by_object=by_object,
             addresses=whole.addresses,
             branches=branches,
             time_axis=time_axis if isinstance(time_axis, dict) else None,

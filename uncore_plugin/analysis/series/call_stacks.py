@@ -10,7 +10,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from uncore_plugin.analysis.series.data_objects import DataObjects
 from uncore_plugin.analysis.series.series_data import Floats
+from uncore_plugin.trace.format.objects import NO_SERIES
 from uncore_plugin.trace.format.sources import SourceFile
 from uncore_plugin.trace.read.contexts import Context, Generator, Sampling
 from uncore_plugin.trace.read.definitions import Location
@@ -30,23 +32,27 @@ class CallStacks:
     sources: Mapping[str, SourceFile] = field(default_factory=dict)
     tick_s: float = 0.0
     """The resolution of the trace's clock."""
+    objects: DataObjects | None = None
 
     def of(self, threads: Mapping[Location, NDArray[np.void]]) -> CallStacks:
         """With those threads, and only the contexts that they are in."""
         used: set[int] = set()
-        for samples in threads.values():
-            for number in np.unique(samples["context"]).tolist():
-                while number is not None and number not in used:
-                    used.add(number)
-                    number = self.contexts[number].parent
-        return replace(self, threads=threads, contexts={number: self.contexts[number] for number in sorted(used)})
+        objects = self.objects and self.objects.of(threads)
+        innermost = [number for samples in threads.values() for number in np.unique(samples["context"]).tolist()]
+        for number in (*innermost, *(each.site for each in (objects.contexts.values() if objects else ()))):
+            while number is not None and number not in used:
+                used.add(number)
+                number = self.contexts[number].parent
+        return replace(
+            self, threads=threads, objects=objects, contexts={number: self.contexts[number] for number in sorted(used)}
+        )
 
     @cached_property
     def events(self) -> Mapping[str, list[int]]:
         """The generators that go by count, by their event's name. One event may have several periods."""
         found = defaultdict(list)
         for number, generator in self.generators.items():
-            if generator.by_count:
+            if generator.by_count and generator.name not in NO_SERIES:
                 found[generator.name].append(number)
         return dict(found)
 
@@ -59,7 +65,7 @@ class CallStacks:
 
     @cached_property
     def _by_count(self) -> list[int]:
-        return [number for numbers in self.events.values() for number in numbers]
+        return [number for number, generator in self.generators.items() if generator.by_count]
 
     @cached_property
     def has_clock(self) -> bool:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from uncore_plugin._native.otf2_read import ReadError
 from uncore_plugin.analysis.series.call_stacks import CallStacks
+from uncore_plugin.analysis.series.data_objects import DataObjects
 from uncore_plugin.analysis.series.homonyms import told_apart
 from uncore_plugin.analysis.series.marks import MarkIndex
 from uncore_plugin.analysis.series.selection import Part
@@ -22,12 +23,15 @@ from uncore_plugin.analysis.series.trace_data import TraceData, natural, span_of
 from uncore_plugin.trace.format.addresses import load_profile
 from uncore_plugin.trace.format.members import Role
 from uncore_plugin.trace.format.sources import SourceFile
+from uncore_plugin.trace.otf2.constants import UNDEFINED
 from uncore_plugin.trace.read.contexts import (
     Context,
+    DataObject,
     Generator,
     Sampling,
     read_contexts,
     read_generators,
+    read_objects,
     read_sampling,
     read_sources,
 )
@@ -90,7 +94,7 @@ class Loader:
         """Without what `with_notes` adds. None is all hosts. Each can be read once."""
         archive, part = self._archive, self._part
         threads: dict[Location, Events] = {}
-        links, sampled = {}, {}
+        links, sampled, data_samples, records = {}, {}, {}, {}
         announced = filter(part.wants, archive.announced) if host is None else self._announced[host]
         found = {info: _nothing(info) for info in announced}
         locations: Collection[Location] | None = None if host is None else self.locations[host]
@@ -105,8 +109,12 @@ class Loader:
                 links[batch.location] = batch.links
             if len(batch.stack_samples):
                 sampled[batch.location] = batch.stack_samples
+            if len(batch.data_samples):
+                data_samples[batch.location] = batch.data_samples
+            if len(own := batch.object_records):  # the pages are those of the whole run
+                records[batch.location] = own[own["pages"] == 0] if part.is_window else own
         with archive.blaming(archive.anchor.with_suffix(".def")):
-            stacks = self._call_stacks(sampled) if sampled else None
+            stacks = self._call_stacks(sampled, DataObjects(self._objects, data_samples, records)) if sampled else None
         marks = MarkIndex(found, found)
         return replace(
             self.empty,
@@ -139,13 +147,23 @@ class Loader:
     @cached_property
     def _contexts(self) -> Mapping[int, Context]:
         ours = self._archive.own_property("FORMAT_VERSION") is not None
-        return MappingProxyType(told_apart(read_contexts(self._archive.definitions, ours=ours)))
+        contexts = read_contexts(self._archive.definitions, ours=ours)
+        if any(each.parent in self._objects for each in contexts.values()):
+            raise ReadError("a data object is the caller of a calling context")
+        return MappingProxyType(told_apart({key: each for key, each in contexts.items() if key not in self._objects}))
 
-    def _call_stacks(self, threads: Mapping[Location, NDArray[np.void]]) -> CallStacks:
+    @cached_property
+    def _objects(self) -> Mapping[int, DataObject]:
+        return MappingProxyType(read_objects(self._archive.definitions))
+
+    def _call_stacks(self, threads: Mapping[Location, NDArray[np.void]], objects: DataObjects) -> CallStacks:
         definitions, contexts = self._archive.definitions, self._contexts
         if any(not contexts.keys() >= set(np.unique(samples["context"]).tolist()) for samples in threads.values()):
             raise ReadError("a sample names a calling context that is not defined")
-        return CallStacks(MappingProxyType(threads), contexts, *self._about_samples, 1 / definitions.resolution)
+        if objects.used() - objects.contexts.keys() - {UNDEFINED}:
+            raise ReadError("a sample names a data object that is not defined")
+        stacks = CallStacks(MappingProxyType(threads), contexts, *self._about_samples, 1 / definitions.resolution)
+        return replace(stacks, objects=objects) if any(each.objects for each in stacks.sampling.values()) else stacks
 
     @cached_property
     def _about_samples(self) -> tuple[Mapping[int, Generator], Mapping[Location, Sampling], Mapping[str, SourceFile]]:

@@ -7,9 +7,21 @@ from dataclasses import dataclass, replace
 
 from uncore_plugin._errors import UsageError
 
-OWN_FUNCTION, OWN_LINE, ACTIVITY = "own-function", "own-line", "activity"
-DIMENSIONS = (OWN_FUNCTION, OWN_LINE, "function", "line", "module", "region", "path", ACTIVITY, "rank", "thread")
-"""`analysis/profile/dimensions.py` has the function behind each."""
+OWN_FUNCTION, OWN_LINE, ACTIVITY, OBJECT = "own-function", "own-line", "activity", "object"
+DIMENSIONS = (
+    OWN_FUNCTION,
+    OWN_LINE,
+    "function",
+    "line",
+    "module",
+    "region",
+    "path",
+    ACTIVITY,
+    "rank",
+    "thread",
+    OBJECT,
+)
+"""`analysis/profile/dimensions.py` has the function behind each, and `object_breakdown.py` there divides by object."""
 CALLER, SOURCE = "caller", "source"
 """The dimensions of a query about one function: who called it, and its own lines with what they call."""
 NO_LINE = "(no line)"
@@ -79,6 +91,9 @@ def query_of(
         raise UsageError(f"cannot group by {', '.join(keys)}. Give one key, or two different ones: rank,function.")
     if within is not None and not within.strip():
         raise UsageError("within needs the name of a region or a function.")
+    fitted = _choice("attribution", attribution, ATTRIBUTIONS) == "fitted"
+    if OBJECT in dimensions and not fitted:
+        raise UsageError("the equal split goes by time, so it cannot divide by object. Leave --attribution out.")
     patterns = tuple(each.strip() for each in ([own] if isinstance(own, str) else own or ()))
     if "" in patterns:
         raise UsageError("own needs a part of a path, or a function's name, such as src/ or 'ocean::*'.")
@@ -88,7 +103,7 @@ def query_of(
         threads=_words(thread, "thread"),
         within=within,
         sort=_choice("order", sort, SORTS),
-        fitted=_choice("attribution", attribution, ATTRIBUTIONS) == "fitted",
+        fitted=fitted,
         branches=BRANCH in keys,
         own=patterns,
     )

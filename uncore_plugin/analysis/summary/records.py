@@ -13,6 +13,10 @@ TIME = "time"
 """Stands where a series' name would."""
 EXACT, EVENTS = "exact", "events"
 """With TIME, what a row's figures rest on: a thread's own counter, the threads' own events, or their time."""
+ACCESSES = "accesses"
+"""A further basis: a function's figure, divided among objects by its sampled loads or stores."""
+NO_OBJECT, NO_ACCESS = "(no object)", "(no sampled access)"
+"""Stand where an object would: for addresses that match none, and for code in which no address was sampled."""
 WALL, CPU = "wall", "CPU"
 """Marked regions have wall time, and samples have CPU time."""
 ACTIVITIES = COMPUTE, INPUT_OUTPUT, MPI, THREAD_WAIT = "compute", "I/O", "MPI", "waiting for threads"
@@ -152,6 +156,29 @@ class ThreadPlacement:
     nodes: Mapping[int, float]
     moves: int
     node_moves: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectRow:
+    """A data object on one host. What was not seen is None."""
+
+    object: str
+    host: str
+    kind: str
+    size_bytes: int | None
+    """The most that it had at one time in each process, summed over the processes."""
+    allocations: int
+    first_touch_line: str | None
+    first_touch_line_share: float | None
+    first_touch_thread: str | None
+    first_touch_thread_share: float | None
+    """The line and the thread with the most first touches, and their shares of those."""
+    first_touch_threads: int
+    pages_by_node: Mapping[int, float] | None
+    huge_page_share: float | None
+    remote_share: float | None
+    """Of its sampled loads from memory."""
+    loads_from_memory: int
 
 
 @dataclass(frozen=True, slots=True)

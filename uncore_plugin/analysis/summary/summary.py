@@ -6,7 +6,8 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from uncore_plugin.analysis.summary.query import ACTIVITY, Query
+from uncore_plugin.analysis.summary.objects import joined_objects
+from uncore_plugin.analysis.summary.query import ACTIVITY, OBJECT, Query
 from uncore_plugin.analysis.summary.ranking import Ranking
 from uncore_plugin.analysis.summary.records import (
     CPU,
@@ -17,6 +18,7 @@ from uncore_plugin.analysis.summary.records import (
     Limit,
     Metric,
     NodeComparison,
+    ObjectRow,
     OwnLine,
     RankSpread,
     RegionMetric,
@@ -77,7 +79,7 @@ class Breakdown:
     @property
     def unnamed(self) -> str:
         """What stands for the row that has no label, such as `(no function)`."""
-        return key_text(self.by[-1], None)
+        return "(no code)" if OBJECT in self.by else key_text(self.by[-1], None)
 
     @property
     def plural(self) -> str:
@@ -120,6 +122,10 @@ class Summary:
     """By path. Only where the rows are lines."""
     placements: Sequence[ThreadPlacement] = ()
     """Only where the rows are threads."""
+    objects: Sequence[ObjectRow] = ()
+    """By host. Only where the rows are objects, or where the query names no keys."""
+    by_object: Breakdown | None = None
+    """For a query for people that names no keys."""
 
     @property
     def main(self) -> Breakdown:
@@ -144,6 +150,7 @@ class Summary:
             "function_times": functions.times,
             "work": self.work,
             "thread_placement": self.placements,
+            "objects": self.objects,
         }
         found: dict[str, Any] = {"simulated": self.simulated, "duration_s": self.duration_s}
         if self.run:
@@ -151,6 +158,11 @@ class Summary:
         found |= {
             name: list(map(as_dict, rows)) for name, rows in (always | optional).items() if rows or name in always
         }
+        if OBJECT in main.by:
+            objects = joined_objects(self.objects)
+            for row in found["regions"]:
+                about = objects.get(row["keys"][OBJECT])
+                row |= {"size_bytes": about and about.size_bytes, "remote_share": about and about.remote_share}
         if main.rows or main.times:
             found |= {"by": ",".join(main.by), "attribution": "fitted" if self.query.fitted else "equal"}
             found["clock"] = main.clock.lower()

@@ -27,6 +27,14 @@ def is_clock(event: Event) -> bool:
     return _is_one_of(event, _CLOCKS)
 
 
+def is_every_fault(event: Event) -> bool:
+    return _is_one_of(event, ("page-faults",))
+
+
+def is_fault(event: Event) -> bool:
+    return _is_one_of(event, ("page-faults", "minor-faults", "major-faults"))
+
+
 def as_permitted(event: Event, machine: Machine) -> Event:
     """The event in user mode, if it names no mode and this process may not count in the kernel."""
     root = machine.root

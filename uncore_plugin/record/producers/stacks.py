@@ -13,6 +13,7 @@ from typing import Any
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.code_map import Nowhere
+from uncore_plugin._native.finished_samples import FinishedSamples
 from uncore_plugin._words import listing
 from uncore_plugin.machine.topology import numa_nodes
 from uncore_plugin.plan.model import Plan
@@ -20,11 +21,13 @@ from uncore_plugin.record.counters.perf import TooFewDescriptors
 from uncore_plugin.record.producers.producer import Producer
 from uncore_plugin.record.stacks import troubles
 from uncore_plugin.record.stacks.generators import Generators
+from uncore_plugin.record.stacks.objects import HOLD_BACK_NS, Objects
 from uncore_plugin.record.stacks.python import remove_python_maps
 from uncore_plugin.record.stacks.sampler import Sampler
 from uncore_plugin.record.stacks.settings import SamplerSettings
 from uncore_plugin.record.stacks.subjects import allowed_cpus
 from uncore_plugin.record.target import Target
+from uncore_plugin.trace.format import objects as object_format
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Status
 from uncore_plugin.trace.format.samples import SESSION_PROCESS, VERSION, session_thread
 
@@ -53,8 +56,9 @@ class SampleProducer(Producer):
         copies = copies or (len(self._cpus) if target else 1)
         busy_cpus = len(allowed_cpus([0]) if self._target.local_ranks == 1 and not self._target.running else everywhere)
         generators = Generators(plan, settings, copies, busy_cpus)
-        self.sampler = Sampler(plan, generators, busy_cpus, follows_children=target is not None)
-        self._has_ended = self._is_over = False
+        self.objects = Objects(settings.objects_from) if settings.objects_from else None
+        self.sampler = Sampler(plan, generators, busy_cpus, follows_children=target is not None, objects=self.objects)
+        self._has_ended = self._is_over = self._has_told_of_objects = False
         self._left_out: dict[str, UncoreError] = {}
         self._ranks = 0
         self._numa_nodes = numa_nodes(plan.machine.root)
@@ -131,9 +135,15 @@ class SampleProducer(Producer):
             )
             branches = [(*key, *tally) for key, tally in tables.branches.items()]
             tables.nodes, tables.branches = [], {}
+            settled = 2**64 - 1 if is_last else max(0, sampler.until - HOLD_BACK_NS)
+            if self.objects:
+                self.objects.settle_forks(settled)
         if self._settings.stacks and any(news.values()):
             yield _json_chunk(ChunkKind.STACK_DEFINITIONS, {key: value for key, value in news.items() if value})
-        yield from (Chunk(ChunkKind.STACK_SAMPLES, thread, records) for thread, records in samples.by_thread())
+        if self.objects:
+            yield from self._with_objects(self.objects, samples, settled)
+        else:
+            yield from (Chunk(ChunkKind.STACK_SAMPLES, thread, records) for thread, records in samples.by_thread())
         yield from (Chunk(ChunkKind.ROWS, lane, own) for lane, own in enumerate(rows, len(self._plan.lanes)) if own)
         if addresses:
             yield _json_chunk(ChunkKind.ADDRESSES, addresses)
@@ -147,6 +157,23 @@ class SampleProducer(Producer):
             sampler.places.close()
         if is_last and self._settings.has_asked_python:
             remove_python_maps(sampler.tasks.pids)
+
+    def _with_objects(self, objects: Objects, samples: FinishedSamples, until: int) -> Iterator[Chunk]:
+        """Later samples wait in the tracker."""
+        allocations, samples = objects.tracker.advance(samples, until)
+        if (labels := objects.take_labels()) or not self._has_told_of_objects:
+            settings = {
+                "format_version": object_format.VERSION,
+                "least_bytes": objects.least_bytes,
+                "no_accesses": self._plan.no_accesses,
+            }
+            yield _json_chunk(ChunkKind.OBJECT_DEFINITIONS, {"settings": settings, "labels": labels})
+            self._has_told_of_objects = True
+        if allocations:
+            yield Chunk(ChunkKind.ALLOCATIONS, 0, allocations)
+        if pages := objects.take_pages():
+            yield _json_chunk(ChunkKind.OBJECT_DEFINITIONS, {"pages": pages})
+        yield from (Chunk(ChunkKind.DATA_SAMPLES, *each) for each in samples.by_thread(with_data=True))
 
     def _changed_settings(self) -> dict[str, Any]:
         sampler, generators = self.sampler, self.sampler.generators
@@ -213,6 +240,8 @@ class SampleProducer(Producer):
         if self._settings.stacks and not is_blind:
             warnings += troubles.about_stacks(sampler, self._is_over and not (witness and witness.unseen_s))
             warnings += troubles.about_counts(sampler, self._is_over)
+        if self.objects and sampler.pages:
+            warnings += [*self.objects.warnings(), *sampler.pages.warnings()]
         coverage = (*status.coverage, *(lane.coverage(is_blind) for lane in sampler.lanes))
         return replace(status, coverage=coverage, warnings=(*status.warnings, *warnings))
 

@@ -21,7 +21,8 @@ from uncore_plugin.plan.model import PerfCounter, PerfGroup, Plan, SampledCount
 from uncore_plugin.plan.planner import plan_selection, resolve_request
 from uncore_plugin.plan.request import Request
 from uncore_plugin.record.counters import perf
-from uncore_plugin.record.counters.tasks import about_user_mode, as_permitted, is_clock
+from uncore_plugin.record.counters.tasks import about_user_mode, as_permitted, is_clock, is_every_fault
+from uncore_plugin.record.stacks.accesses import access_counts
 from uncore_plugin.record.stacks.events import Generator, perf_type_of
 from uncore_plugin.record.stacks.generators import try_out
 from uncore_plugin.record.stacks.settings import BY_TIME_ONLY, SamplerSettings
@@ -40,20 +41,32 @@ def plan_with_samples(request: Request, settings: SamplerSettings, *, in_session
         raise UsageError("the list of events to sample on is empty.")
     chooser = _Chooser(machine, request, selection, no_uncore, in_session)
     counts = [] if lowered == [BY_TIME_ONLY] else chooser.named(names) if names else chooser.by_default()
-    if settings.period and not counts:
+    no_accesses = ""
+    if settings.objects_from:
+        if lowered == [BY_TIME_ONLY]:
+            raise UsageError(f"--objects needs samples with addresses, which --sample-on {BY_TIME_ONLY} turns off.")
+        counts += chooser.faults_for_objects(counts)
+        try:
+            counts += chooser.accesses()
+        except MissingError as error:
+            no_accesses = str(error)
+    if settings.period and all(count.is_for_objects for count in counts):
         cause = chooser.no_thread_events and f" The cores cannot count their memory reads: {chooser.no_thread_events}."
         raise UsageError(f"a sample period has no effect, as nothing is sampled by count.{cause}")
     own = {count.series.name for count in counts if count.is_series}
     polled = replace(selection, series=tuple(each for each in selection.series if each.name not in own))
     plan = plan_selection(request, machine, polled)
-    notes = [*plan.notes, *about_user_mode([count.series.name for count in counts if count.is_narrowed])]
+    notes = [
+        *plan.notes,
+        *about_user_mode([count.series.name for count in counts if count.is_narrowed and not count.is_for_objects]),
+    ]
     if no_uncore and not any(count.is_thread_memory for count in counts):
         cause = chooser.no_thread_events or "they are not sampled"
         notes.append(
             f"No memory traffic is measured: {no_uncore}. Nor do the cores count theirs: {cause}. "
             "`uncore-trace doctor` tells more, and -e page-faults works anywhere."
         )
-    return replace(plan, sampled=tuple(counts), notes=tuple(notes))
+    return replace(plan, sampled=tuple(counts), notes=tuple(notes), no_accesses=no_accesses)
 
 
 def why_no_memory(machine: Machine, event_dir: Path | None = None) -> str:
@@ -156,6 +169,18 @@ class _Chooser:
             f"they leave out {what_they_leave_out(events)}."
         )
         return [SampledCount(each, True, is_thread_memory=True, caveat=caveat) for each in chosen]
+
+    def faults_for_objects(self, counts: Sequence[SampledCount]) -> list[SampledCount]:
+        """Page faults show who touches an object first."""
+        if any(is_every_fault(count.series.events[0]) for count in counts):
+            return []
+        return [self._count(series)._replace(is_for_objects=True) for series in self._series(["page-faults"])]
+
+    def accesses(self) -> list[SampledCount]:
+        """Raises MissingError with the cause."""
+        if self._machine.simulated:
+            raise MissingError("the machine is simulated")
+        return access_counts(self._machine)
 
     def named(self, names: Sequence[str]) -> list[SampledCount]:
         if len(names) > _MOST_COUNTS:

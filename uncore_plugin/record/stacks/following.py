@@ -15,7 +15,7 @@ from uncore_plugin.events.spellings.core import SOFTWARE
 from uncore_plugin.machine.machine import Machine
 from uncore_plugin.plan.model import PerfCounter, PerfGroup
 from uncore_plugin.record.counters import perf
-from uncore_plugin.record.stacks.events import Count, open_event, perf_type_of, read_count, send_to
+from uncore_plugin.record.stacks.events import Count, OpenEvent, open_event, perf_type_of, read_count, send_to
 from uncore_plugin.record.stacks.generators import Generators
 from uncore_plugin.record.stacks.rings import Rings, Site
 
@@ -54,7 +54,7 @@ class Equipment:
         self.nothing = Reading(0, [0] * len(self.software), [Count()] * len(generators.all))
 
     def descriptors_for(self, tasks: int, sites: int) -> int:
-        return tasks * (sites * len(self.generators.all) + len(self.group.counters))
+        return tasks * (sites * sum(1 + bool(each.leader) for each in self.generators.all) + len(self.group.counters))
 
 
 class Followed:
@@ -64,14 +64,14 @@ class Followed:
         self.root = root
         self.sites: set[Site] = set()
         self._equipment, self._inherit = equipment, inherit
-        self._descriptors: list[list[int]] = [[] for _ in equipment.generators.all]
+        self._events: list[list[OpenEvent]] = [[] for _ in equipment.generators.all]
         """By generator."""
         self._leaders: list[int] = []
         self._cleanup = ExitStack()
 
     def open(self, tasks: Iterable[int], sites: Collection[Site], *, from_exec: bool = False) -> None:
         """Sample the tasks at further sites. If that fails, all is as before. One that has ended is passed over."""
-        opened: list[tuple[int, int]] = []
+        opened: list[tuple[int, OpenEvent]] = []
         leaders = []
         with ExitStack() as undo:
             for task in tasks:
@@ -84,11 +84,11 @@ class Followed:
             self._cleanup.push(undo.pop_all())
         self.sites.update(sites)
         self._leaders += leaders
-        for number, descriptor in opened:
-            self._descriptors[number].append(descriptor)
+        for number, event in opened:
+            self._events[number].append(event)
         if not from_exec:
-            is_on = list(map(self._equipment.generators.is_on, range(len(self._descriptors))))
-            perf.set_counting([*(descriptor for number, descriptor in opened if is_on[number]), *leaders], True)
+            is_on = list(map(self._equipment.generators.is_on, range(len(self._events))))
+            perf.set_counting([*(event.switch for number, event in opened if is_on[number]), *leaders], True)
 
     def _open_counters(self, task: int, from_exec: bool, undo: ExitStack) -> list[int]:
         group, root = self._equipment.group, self._equipment.machine.root
@@ -97,29 +97,29 @@ class Followed:
 
     def _open_events(
         self, task: int, sites: Collection[Site], from_exec: bool, undo: ExitStack
-    ) -> list[tuple[int, int]]:
+    ) -> list[tuple[int, OpenEvent]]:
         equipment, opened = self._equipment, []
         for number, generator in enumerate(map(equipment.rings.fit, equipment.generators.all)):
             starts = from_exec and equipment.generators.is_on(number)
             for site in sites:
                 try:
-                    descriptor = open_event(
+                    event = open_event(
                         generator, task, site.cpu, inherit=self._inherit, from_exec=starts, tracks=number == 0
                     )
-                    undo.callback(os.close, descriptor)
-                    equipment.announce(send_to(descriptor, equipment.rings.owner(site, generator)), number)
+                    undo.callback(event.close)
+                    equipment.announce(send_to(event.descriptor, equipment.rings.owner(site, generator)), number)
                 except OSError as error:
                     where, root = f"for the samples of process {task}", equipment.machine.root
                     raise perf.open_failure(error, generator.event, where, False, root, task) from error
-                opened.append((number, descriptor))
+                opened.append((number, event))
         return opened
 
     def switch(self, off: Sequence[int], on: Sequence[int] = ()) -> None:
         """Disable some generators and enable as many others, or none. Each pair is switched at once, site by site."""
         for index, number in enumerate(off):
-            for place, descriptor in enumerate(self._descriptors[number]):
-                perf.set_counting([descriptor], False)
-                perf.set_counting([self._descriptors[on[index]][place]] if on else [], True)
+            for place, event in enumerate(self._events[number]):
+                perf.set_counting([event.switch], False)
+                perf.set_counting([self._events[on[index]][place].switch] if on else [], True)
 
     def read(self) -> Reading:
         """The CPU time is read first, so that an event which always ran has run at least that long."""
@@ -127,10 +127,11 @@ class Followed:
         for leader in self._leaders:
             _, cpu_ns, _, _, *software = memoryview(os.read(leader, 8 * (4 + len(reading.software)))).cast("Q")
             reading = reading.plus(Reading(cpu_ns, software, reading.counts))
-        return reading._replace(counts=[reduce(Count.plus, map(read_count, own), Count()) for own in self._descriptors])
+        counts = ((read_count(event.descriptor) for event in own) for own in self._events)
+        return reading._replace(counts=[reduce(Count.plus, own, Count()) for own in counts])
 
     def stop(self) -> None:
-        perf.set_counting([*self._leaders, *(descriptor for own in self._descriptors for descriptor in own)], False)
+        perf.set_counting([*self._leaders, *(event.switch for own in self._events for event in own)], False)
 
     def close(self) -> None:
         self._cleanup.close()

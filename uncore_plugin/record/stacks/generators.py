@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import errno
-import os
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError, UsageError
-from uncore_plugin._native.sample_worker import Use
+from uncore_plugin._native.sample_worker import Data, Use
 from uncore_plugin.events.model import Event, Scope
 from uncore_plugin.events.select import select
 from uncore_plugin.events.spellings.core import HARDWARE, SOFTWARE
 from uncore_plugin.machine.machine import Machine
 from uncore_plugin.machine.sysfs import read_optional
-from uncore_plugin.plan.model import Plan, SampledCount
+from uncore_plugin.plan.model import AccessEvent, Plan, SampledCount
 from uncore_plugin.record.counters import perf
-from uncore_plugin.record.counters.tasks import as_permitted, is_clock
+from uncore_plugin.record.counters.tasks import as_permitted, is_clock, is_every_fault, is_fault
 from uncore_plugin.record.stacks.events import Generator, open_event, perf_type_of
 from uncore_plugin.record.stacks.periods import Periods
 from uncore_plugin.record.stacks.settings import ANY_EVENT, SamplerSettings
@@ -58,6 +58,9 @@ class Generators:
         self._limit = int(read_optional(plan.machine.root / "proc/sys/kernel/perf_event_max_sample_rate") or HERTZ)
         self.most_frames = int(read_optional(plan.machine.root / "proc/sys/kernel/perf_event_max_stack") or 127)
         self.hertz = self._rate(settings.hertz, busy_cpus)
+        self._touches = next(
+            (each.series.events[0] for each in plan.sampled if is_every_fault(each.series.events[0])), None
+        )
         self.all: list[Generator] = []
         self.counts: list[CountGenerators] = []
         self.registers = _registers(settings) if settings.stacks else 0
@@ -68,6 +71,7 @@ class Generators:
         if settings.stacks:
             clock = self._generator(_CPU_CLOCK, 10**9 // self.hertz, Use.STACKS)
             clock = clock._replace(registers=self.registers, stack_bytes=settings.stack_bytes)
+            clock = clock._replace(data=Data.POINTERS if settings.objects_from else Data.NO_DATA)
             self._add(clock, "for call stacks")
             self.counts = [
                 self._by_count(count, Periods(count, settings.period, copies), clock) for count in plan.sampled
@@ -101,22 +105,37 @@ class Generators:
         numbers: list[list[int]] = []
         for period in periods.periods:
             numbers.append(list(range(len(self.all), len(self.all) + len(count.series.events))))
-            self.all += [
-                clock._replace(
+            for event in count.series.events:
+                generator = clock._replace(
                     event=event,
                     perf_type=perf_type_of(event, self._machine),
                     period=period if periods.is_fixed else period // event.weight | 1,
                     in_second_ring=periods.is_fixed or period != periods.periods[-1],
                     most_a_second=periods.most_a_second // period * (periods.is_fixed and not periods.is_software),
                 )
-                for event in count.series.events
-            ]
+                self.all.append(self._with_data(generator, count) if clock.data else generator)
         spares = [
             self.all[number]._replace(registers=0, stack_bytes=0, in_second_ring=False, without_callers=True)
             for number in (numbers[0] if periods.is_software and clock.stack_bytes else ())
         ]
         self.all += spares
         return CountGenerators(count, periods, numbers, list(range(len(self.all) - len(spares), len(self.all))))
+
+    def _with_data(self, generator: Generator, count: SampledCount) -> Generator:
+        """For a recording of objects. Only one count tells of first touches, or they would be seen twice."""
+        if count.access:
+            return for_accesses(generator, count.access)
+        if generator.event is self._touches:
+            return generator._replace(data=Data.TOUCHES, has_page_size=self._has_page_sizes)
+        return generator._replace(data=Data.FAULTS if is_fault(generator.event) else Data.NO_DATA)
+
+    @cached_property
+    def _has_page_sizes(self) -> bool:
+        """From Linux 5.11 on."""
+        with suppress(UncoreError):
+            try_out(self.all[0]._replace(has_page_size=True), self._machine, "")
+            return True
+        return False
 
     def _add_branches(self) -> int:
         try:
@@ -153,10 +172,15 @@ class Generators:
         return self.all[number].period * self.all[number].event.weight
 
 
+def for_accesses(generator: Generator, access: AccessEvent) -> Generator:
+    period = max(generator.period - generator.period % access.grain, access.grain)
+    return generator._replace(period=period, data=Data.ACCESSES, precise=access.precise, leader=access.leader)
+
+
 def try_out(generator: Generator, machine: Machine, purpose: str) -> None:
     """Raises UncoreError if the event does not open."""
     try:
-        os.close(open_event(generator, 0, -1))
+        open_event(generator, 0, -1).close()
     except OSError as error:
         raise perf.open_failure(error, generator.event, purpose, False, machine.root) from error
 

@@ -37,6 +37,7 @@ _SOFTWARE = _Ladder((509, 1, 23), 1, (40_000, 10_000), 2_000_000)
 """A program with few page faults gets each of them sampled."""
 _MEMORY_LINES = _Ladder((50_021, 400_009, 6_257, 787), 6_257, (2_000, 2_000), 10**10 // 64)
 _ANY_CORE_EVENT = _Ladder((1_250_003, 20_000_003, 78_137, 4_889, 307), 1_250_003, (2_000, 2_000), 10**9)
+_ACCESSES = _Ladder((100_003, 1_600_033, 6_257, 787), 100_003, (2_000, 2_000), 10**9)
 
 
 class Periods:
@@ -47,6 +48,7 @@ class Periods:
         self.is_software = count.series.events[0].scope is not Scope.CORE
         """Such events need no counter, so all longer periods stay on beside the one in use."""
         ladder = _SOFTWARE if self.is_software else _MEMORY_LINES if count.series.unit == "B" else _ANY_CORE_EVENT
+        ladder, fixed = _ACCESSES if count.access else ladder, None if count.is_for_objects else fixed
         most = max(2, _MOST_EVENTS_A_THREAD // (copies * len(count.series.events)))
         self.periods: Sequence[int] = [fixed] if fixed else sorted(ladder.periods[:most])
         self.is_fixed = bool(fixed)

@@ -54,7 +54,8 @@ class Process:
     def replace_code(self, code: CodeMap, since: int) -> None:
         self.versions.append((max(since, self.versions[-1][0]), code))
 
-    def map(self, new: Code, since: int) -> None:
+    def map(self, new: Code, since: int) -> int:
+        """Return the module's number."""
         module: int = Nowhere.GENERATED
         linked, rules = 0, None
         if _is_file(new):
@@ -65,6 +66,7 @@ class Process:
         if not is_known and self.code.overlaps(new.start, new.end) and since > self.versions[-1][0]:
             self.replace_code(self.code.copy(), since)
         self.code.add(new.start, new.end, new.offset, module, linked, rules)
+        return module
 
     def _has(self, code: Code) -> bool:
         """Whether both ends of a mapping are known as that."""

@@ -17,6 +17,8 @@ from uncore_plugin._native.stack_samples import SampleReader
 from uncore_plugin.plan.model import Plan
 from uncore_plugin.record.stacks.following import Equipment
 from uncore_plugin.record.stacks.generators import CountGenerators, Generators
+from uncore_plugin.record.stacks.objects import Objects
+from uncore_plugin.record.stacks.pages import Pages
 from uncore_plugin.record.stacks.places import PlaceTable
 from uncore_plugin.record.stacks.rings import Rings, Site
 from uncore_plugin.record.stacks.sampled_series import SampledLane
@@ -40,10 +42,14 @@ class Sampler:
     """`lock` is held for a batch, and by whoever looks at its results. Samples of a pause are thrown away: the events
     stay on, as they also tell of new mappings."""
 
-    def __init__(self, plan: Plan, generators: Generators, busy_cpus: int, *, follows_children: bool) -> None:
+    def __init__(
+        self, plan: Plan, generators: Generators, busy_cpus: int, *, follows_children: bool, objects: Objects | None
+    ) -> None:
         self.generators = generators
         self.places = PlaceTable()
-        self.tasks = Tasks(self.places, unwinds=generators.registers != 0, follows_children=follows_children)
+        self.objects, self.pages = objects, Pages(objects.tracker, objects.least_bytes) if objects else None
+        unwinds = bool(generators.registers or objects)
+        self.tasks = Tasks(self.places, unwinds=unwinds, follows_children=follows_children, objects=objects)
         self.tables = SampleTables(self.tasks, MOST_NODES)
         self.totals = Totals(generators)
         self.lanes = [SampledLane(plan, *lane, self.totals) for lane in plan.sampled_lanes.items()]
@@ -53,12 +59,14 @@ class Sampler:
         self.failure: Exception | None = None
         self._plan = plan
         workers = [
-            SampleWorker(stack_walker() if generators.registers else None, generators.registers.bit_count())
+            SampleWorker(stack_walker() if unwinds else None, generators.registers.bit_count())
             for _ in range(math.ceil(generators.samples_a_second(busy_cpus) / _SAMPLES_A_WORKER))
         ]
-        self.reader = SampleReader(self.tasks, self.tables, workers, [lane.rows for lane in self.lanes])
+        self.reader = SampleReader(
+            self.tasks, self.tables, workers, [lane.rows for lane in self.lanes], objects.events if objects else None
+        )
         for generator in generators.all:
-            self.reader.add_generator(generator.use, generator.contents, generator.without_callers)
+            self.reader.add_generator(generator.use, generator.contents, generator.without_callers, generator.data)
         for each in generators.counts:
             for number in (n for step in (*each.numbers[each.periods.current + 1 :], each.spares) for n in step):
                 self.reader.keep(number, _NEVER, _NEVER if each.periods.is_software else 0)
@@ -69,6 +77,8 @@ class Sampler:
         """When sampling began, was paused, went on, and so forth."""
         self._longest_wait_s = _LONGEST_WAIT_S
         self._origin = self._next_reading = 0
+        self.until = 0
+        """The time up to which the rings have been read."""
 
     def open(self, cleanup: ExitStack) -> None:
         """Nothing is followed yet."""
@@ -80,6 +90,10 @@ class Sampler:
         cleanup.callback(self.subjects.close)
         for lane in self.lanes:
             lane.open(cleanup)
+        if self.pages:
+            looking = self._start_thread(self.pages.keep_looking)
+            cleanup.callback(looking.join)
+            cleanup.callback(self.pages.stop)
         relieving = self._start_thread(self.rings.keep_relieving)
         cleanup.callback(relieving.join)
         cleanup.callback(self.rings.stop_relieving)
@@ -166,7 +180,14 @@ class Sampler:
         if since := min(filter(None, [first.take_overflow() for first, _ in pairs]), default=0):
             self.tasks.doubt(since)
         self._longest_wait_s = _JIT_WAIT_S if self.tasks.begin_batch(until) else _LONGEST_WAIT_S
-        tallies = self.reader.read(pairs, until, self._paused)
+        if self.objects:
+            self.objects.events.add(self.objects.collect())
+        tallies, self.until = self.reader.read(pairs, until, self._paused), until
+        if self.pages and not self._paused:
+            self.pages.offer(self.tasks.running)
+        if self.pages:  # a short program's pages must be seen too
+            age_s = (until - self._origin) / 1e9 if self._origin else 0
+            self._longest_wait_s = min(self._longest_wait_s, max(_JIT_WAIT_S, age_s / 4))
         if not self._paused:
             self.kept = [so_far + kept for so_far, (kept, _) in zip(self.kept, tallies, strict=True)]
         if self._is_ending:

@@ -13,6 +13,7 @@ BY_TIME_ONLY = "time"
 ANY_EVENT = "auto"
 """For `addresses`."""
 _STACK_BYTES = 8192
+USUAL_OBJECT_BYTES, LEAST_OBJECT_BYTES = 16384, 1024
 
 
 class SamplerSettings(NamedTuple):
@@ -31,6 +32,8 @@ class SamplerSettings(NamedTuple):
     address_period: int | None = None
     has_asked_python: bool = False
     """Whether we have made the command's Python write its functions' addresses into files."""
+    objects_from: int | None = None
+    """The size from which data objects are recorded, if any are."""
 
 
 def stack_bytes_of(call_graph: str, option: str) -> int:

@@ -16,8 +16,10 @@ from typing import NamedTuple
 from uncore_plugin._native.code_map import CodeMap, Nowhere
 from uncore_plugin.record.address_space import Code
 from uncore_plugin.record.launchers import rank_in_job
+from uncore_plugin.record.stacks.objects import Objects
 from uncore_plugin.record.stacks.places import PlaceTable
 from uncore_plugin.record.stacks.process import Process
+from uncore_plugin.symbols.modules import Module
 
 _COMM, _EXIT, _FORK, _MMAP2 = 3, 4, 7, 10
 _COMM_EXEC, _MMAP_BUILD_ID = 1 << 13, 1 << 14
@@ -76,8 +78,10 @@ class Life(NamedTuple):
 class Tasks:
     """A batch's records are applied first, and its samples looked up afterwards, so it keeps what was true when."""
 
-    def __init__(self, places: PlaceTable, *, unwinds: bool, follows_children: bool = True) -> None:
-        self._places = places
+    def __init__(
+        self, places: PlaceTable, *, unwinds: bool, follows_children: bool = True, objects: Objects | None = None
+    ) -> None:
+        self._places, self._objects = places, objects
         self._unwinds, self._follows_children = unwinds, follows_children
         self._processes: dict[int, Process] = {}
         self._threads: dict[int, Thread] = {}
@@ -85,6 +89,8 @@ class Tasks:
         self._ended_in_batch: defaultdict[int, list[Thread]] = defaultdict(list)
         self.pids: set[int] = set()
         """Of all processes so far."""
+        self.running: set[int] = set()
+        """Those that were sampled in the latest batch."""
         self._numbers = count()
         self._until = self._next_reload = 0
 
@@ -121,6 +127,7 @@ class Tasks:
         for tid, pid in sampled.items():
             if tid not in self._ended_in_batch and (tid not in self._threads or self._threads[tid].process.pid != pid):
                 self._meet(pid, tid)
+        self.running = self._processes.keys() & sampled.values()
         self._reload(self._processes.get(pid) for pid in set(sampled.values()))
         lives: list[Life] = []
         for tid in sorted(sampled):
@@ -184,23 +191,33 @@ class Tasks:
             pid, _, start, length, offset, identity, _, _ = _MAPPING.unpack_from(body)
             build_id, inode = (identity[4 : 4 + identity[0]], b"") if misc & _MMAP_BUILD_ID else (b"", identity)
             code = Code(start, start + length, offset, _text(body[_MAPPING.size :]), build_id, inode)
-            self._process(pid).map(code, moment)
+            self._tell_of_module(moment, pid, code, self._process(pid).map(code, moment))
         elif kind == _COMM:
             pid, tid = _NAMED.unpack_from(body)
             if misc & _COMM_EXEC:
-                self._execute(self._process(pid), moment)
+                self._execute(self._process(pid), moment, _text(body[_NAMED.size :]))
             self._rename(self.thread(pid, tid), _text(body[_NAMED.size :]), is_program=bool(misc & _COMM_EXEC))
         elif kind == _FORK and self._follows_children:
             self._fork(moment, *_TASK.unpack_from(body))
         elif kind == _EXIT:
             self._end(_TASK.unpack_from(body)[2], moment)
 
+    def _tell_of_module(self, moment: int, pid: int, code: Code, number: int) -> None:
+        module = self._places.module(number) if self._objects and number >= 0 else None
+        linked = module.linked_address(code.offset, code.end - code.start) if isinstance(module, Module) else None
+        if self._objects and isinstance(module, Module) and linked is not None:
+            owner = self.thread(pid, pid)
+            owner.is_sampled = True  # so that the journal says which process that is
+            self._objects.loaded(moment, pid, owner.number, module, code.start - linked)
+
     def _rename(self, thread: Thread, name: str, is_program: bool = True) -> None:
         thread.name = name
         if is_program and thread.tid == thread.process.pid:
             thread.process.name = name
 
-    def _execute(self, process: Process, moment: int) -> None:
+    def _execute(self, process: Process, moment: int, program: str) -> None:
+        if self._objects:
+            self._objects.executed(moment, process.pid, program)
         process.rank = _rank_of(process.pid) or process.rank
         process.replace_code(CodeMap(), moment)
         self.thread(process.pid, process.pid)
@@ -213,6 +230,8 @@ class Tasks:
         if pid != parent_pid:
             self._processes[pid] = parent.process.forked(pid)
             self.pids.add(pid)
+            if self._objects:
+                self._objects.forked(moment, pid, parent_pid)
         thread = self.thread(pid, tid)
         thread.name, thread.since = parent.name, moment
 
@@ -224,6 +243,8 @@ class Tasks:
             thread.process.threads.discard(tid)
             if not thread.process.threads:
                 self._processes.pop(thread.process.pid, None)
+                if self._objects and moment:
+                    self._objects.exited(moment, thread.process.pid)
 
     def spans(self, with_running: bool) -> Iterator[tuple[int, int, int]]:
         """The number, beginning and end of each sampled thread that has ended since `take_news`."""

@@ -15,6 +15,7 @@ from uncore_plugin.analysis.summary.summary import Summary
 from uncore_plugin.report import tables
 from uncore_plugin.report.breakdown_tables import breakdown_tables, region_metric_table
 from uncore_plugin.report.hotspots import address_tables, branch_tables
+from uncore_plugin.report.objects import object_tables
 from uncore_plugin.report.overview import how_to_see_more, overview_tables
 from uncore_plugin.report.placement import placement_table
 from uncore_plugin.report.roofline import roofline_table
@@ -36,6 +37,7 @@ def _tables(summary: Summary, top: int) -> Iterator[tables.Table]:
     yield from map(tables.node_table, summary.nodes)
     for each in summary.breakdowns:
         yield from breakdown_tables(each, summary.query, top)
+    yield from object_tables(summary, top)
     yield placement_table(summary, top)
     yield region_metric_table(summary, top)
     yield work_table(summary, top)

@@ -38,6 +38,12 @@ class ChunkKind(IntEnum):
     """JSON: the processes, threads, regions and units of work that markers' records refer to."""
     MARKER_EVENTS = 10
     """Region entries, exits and work of thread `index`. A recording has these, or THREAD_EVENTS."""
+    DATA_SAMPLES = 11
+    """Call-stack samples of thread `index` with their data addresses. A recording has these, or STACK_SAMPLES."""
+    ALLOCATIONS = 12
+    """Allocations, their releases and their names."""
+    OBJECT_DEFINITIONS = 13
+    """JSON: the labels that allocations refer to, and where their pages were."""
 
 
 class Chunk(NamedTuple):

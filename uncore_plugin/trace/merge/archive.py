@@ -168,8 +168,8 @@ class MergedArchive(Archive):
                 scope = {0: locations, 1: groups, 2: nodes}.get(kind, _Ids())[scope]
                 metrics[old] = self._new("MetricInstance", metrics[of], locations[recorder], kind, scope)
             ids = regions.as_array(), metrics.as_array(), contexts.as_array(), generators.as_array()
-            cpu_attribute = self._add_shared(trace, "Attribute").get(0, UNDEFINED)
-            copier = Copier(trace.reader, *ids, cpu_attribute, placement.origin, placement.target, placement.slope)
+            attributes = self._add_shared(trace, "Attribute").as_array()
+            copier = Copier(trace.reader, *ids, attributes, placement.origin, placement.target, placement.slope)
         for location in trace.definitions.locations.values():
             writer = self.open_location(locations[location.id])
             with trace.blaming(trace.file_of(location, ".evt")):

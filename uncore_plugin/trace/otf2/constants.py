@@ -11,6 +11,8 @@ PROCESS_GROUP = 1
 FUNCTION_ROLE = 1
 INLINED_ROLE = 4
 """OTF2 calls it CODE."""
+OBJECT_ROLE = 35
+"""OTF2 calls it ALLOCATE."""
 STRING_FIELDS = {
     "SystemTreeNode": (1, 2),
     "SystemTreeNodeProperty": (1,),
@@ -50,3 +52,4 @@ class ValueType(IntEnum):
     INT64 = 8
     DOUBLE = 10
     STRING = 11
+    CALLING_CONTEXT = 21

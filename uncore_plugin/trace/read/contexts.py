@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.otf2_read import ReadError
-from uncore_plugin.trace.format import sources
+from uncore_plugin.trace.format import objects, sources
 from uncore_plugin.trace.format.samples import PROPERTY, VERSION
-from uncore_plugin.trace.otf2.constants import INLINED_ROLE, UNDEFINED
+from uncore_plugin.trace.otf2.constants import INLINED_ROLE, OBJECT_ROLE, UNDEFINED
 from uncore_plugin.trace.read.definitions import Definitions, Location
 
 _TIME_MODE = 0
@@ -58,6 +58,41 @@ def read_contexts(definitions: Definitions, ours: bool) -> dict[int, Context]:
     return contexts
 
 
+class DataObject(NamedTuple):
+    site: int | None
+    """The context that allocated it."""
+    kind: str
+    name: str
+
+
+def read_objects(definitions: Definitions) -> dict[int, DataObject]:
+    """The contexts that stand for data objects, and not for frames."""
+    rows = definitions.rows
+    kinds = {
+        region: kind
+        for region, _, _, description, role, *_ in rows["Region"]
+        if role == OBJECT_ROLE and (kind := definitions.text(description)) in objects.KINDS
+    }
+    return {
+        context: DataObject(None if parent == UNDEFINED else parent, kinds[region], definitions.regions[region])
+        for context, region, _, parent in rows["CallingContext"]
+        if region in kinds
+    }
+
+
+class ObjectSettings(NamedTuple):
+    """What a recording with objects says of them."""
+
+    least_bytes: int
+    no_accesses: str
+    """Why loads and stores were not sampled. Empty if they were."""
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> ObjectSettings:
+        _check_version(stored, "data objects", objects.VERSION)
+        return cls(int(stored["least_bytes"]), str(stored["no_accesses"]))
+
+
 class Generator(NamedTuple):
     """What makes samples be taken."""
 
@@ -104,6 +139,7 @@ class Sampling(NamedTuple):
     user_only: bool = False
     """Whether its time in the kernel has no samples."""
     placement: Placement | None = None
+    objects: ObjectSettings | None = None
 
 
 def _check_version(stored: Any, what: str, known: int) -> None:
@@ -122,7 +158,10 @@ def read_sampling(definitions: Definitions) -> dict[Location, Sampling]:
             lost = {str(name): min(1.0, max(0.0, share)) for name, share in stored["lost"].items()}
             life_s = max(0.0, stored["life_s"]) if "life_s" in stored else None
             placement = Placement.from_json(stored["placement"]) if "placement" in stored else None
-            found[definitions.locations[location]] = Sampling(lost, life_s, bool(stored.get("user_only")), placement)
+            settings = ObjectSettings.from_json(stored["objects"]) if "objects" in stored else None
+            found[definitions.locations[location]] = Sampling(
+                lost, life_s, bool(stored.get("user_only")), placement, settings
+            )
         except (KeyError, TypeError, AttributeError, ValueError):
             raise ReadError(f"what it says of the samples of location {location} is unreadable") from None
     return found

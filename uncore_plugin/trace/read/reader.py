@@ -21,7 +21,8 @@ from uncore_plugin._native.otf2_read import Reader, ReadError
 from uncore_plugin._native.otf2_read_events import Cursor, Regions
 from uncore_plugin.trace.format.markers import RegionKind
 from uncore_plugin.trace.format.members import FORMAT_VERSION
-from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX
+from uncore_plugin.trace.format.objects import ATTRIBUTES
+from uncore_plugin.trace.otf2.constants import PROPERTY_PREFIX, UNDEFINED
 from uncore_plugin.trace.read.definitions import DTYPES, Definitions, Location
 from uncore_plugin.trace.read.files import check_anchor, count_records, find_anchor
 from uncore_plugin.trace.read.series_info import SeriesInfo
@@ -31,6 +32,21 @@ ENTER, CONTINUED = 1, 2
 LINK = np.dtype([("time", "f8"), ("position", "i8"), ("sequence", "u8"), ("kind", "u4"), ("team", "u4")])
 """A record that ties threads together. `position` region events of its thread come before it."""
 STACK_SAMPLE = np.dtype([("time", "f8"), ("context", "u4"), ("generator", "u4")])
+DATA_SAMPLE = np.dtype([("sample", "u4"), ("object", "u4"), ("access", "u4"), ("node", "i4")])
+"""What the stack sample at a place in its batch says of data. The object is a context or UNDEFINED, and the NUMA node
+is the thread's or -1."""
+OBJECT_RECORD = np.dtype(
+    [
+        ("time", "f8"),
+        ("released", "f8"),
+        ("bytes", "u8"),
+        ("huge", "u8"),
+        ("pages", "u8"),
+        ("object", "u4"),
+        ("node", "i4"),
+    ]
+)
+"""An allocation, or else so many `pages` of an object that were seen on a NUMA node."""
 Events = NDArray[np.void]
 """One thread's entries and exits, properly nested, as `REGION_EVENT`s."""
 _TYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
@@ -70,6 +86,8 @@ class Batch:
     events: Events
     links: NDArray[np.void]
     stack_samples: NDArray[np.void]
+    data_samples: NDArray[np.void]
+    object_records: NDArray[np.void]
 
 
 def _first_stamp(file: Path) -> int:
@@ -131,6 +149,10 @@ class TraceReader:
             self.definitions = Definitions(found)
             self.announced = self.definitions.announced()
             self.members = self.definitions.members()
+            known = {self.definitions.text(name): number for number, name, *_ in found["Attribute"]}
+        self._data_attributes = (
+            np.array([UNDEFINED, *map(known.get, ATTRIBUTES)], np.uint32) if known.keys() >= ATTRIBUTES.keys() else None
+        )
         self.skipped_s = self._skip_empty_start() if version is None else 0.0
         ids = sorted(self.definitions.regions)
         indices: dict[str, int] = {}
@@ -255,6 +277,7 @@ class TraceReader:
                     resolution=self.definitions.resolution,
                     start=start,
                     end=end,
+                    attributes=self._data_attributes,
                 )
                 try:
                     while not cursor.finished:
@@ -286,7 +309,7 @@ class _Columns:
         return types, bytes(columns), any(info.synchronous for info in infos)
 
     def batch(self, cursor: Cursor) -> Batch:
-        tables, events, links, stack_samples = cursor.take()
+        tables, events, links, stack_samples, data_samples, object_records = cursor.take()
         parts: dict[SeriesInfo, list[Samples]] = {}
         for metric, times, values, places in tables:
             time, positions = np.frombuffer(times, np.float64), np.frombuffer(places, np.int64)
@@ -303,4 +326,6 @@ class _Columns:
             events=np.frombuffer(events, REGION_EVENT),
             links=np.frombuffer(links, LINK),
             stack_samples=np.frombuffer(stack_samples, STACK_SAMPLE),
+            data_samples=np.frombuffer(data_samples, DATA_SAMPLE),
+            object_records=np.frombuffer(object_records, OBJECT_RECORD),
         )

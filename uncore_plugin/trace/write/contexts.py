@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from uncore_plugin.symbols.frames import Frame
 from uncore_plugin.trace.otf2.archive import Archive
-from uncore_plugin.trace.otf2.constants import FUNCTION_ROLE, INLINED_ROLE, UNDEFINED
+from uncore_plugin.trace.otf2.constants import FUNCTION_ROLE, INLINED_ROLE, OBJECT_ROLE, UNDEFINED
 
 _SAMPLING_PARADIGM = 21
 
@@ -19,6 +19,13 @@ class Region(NamedTuple):
     module: str
     role: int
     defined_in: str
+
+
+class DataObject(NamedTuple):
+    node: int | None
+    """The stack that allocated it."""
+    kind: str
+    name: str
 
 
 class Places:
@@ -70,9 +77,12 @@ class Places:
 
 
 class Contexts:
-    """A context is a function and line under its caller. An inlined call is one too."""
+    """A context is a function and line under its caller. An inlined call is one too.
 
-    def __init__(self, places: Places, nodes: Sequence[Sequence[int]]) -> None:
+    A data object is a context below the one that allocated it. Its region has its kind in place of a module.
+    """
+
+    def __init__(self, places: Places, nodes: Sequence[Sequence[int]], objects: Sequence[DataObject] = ()) -> None:
         self._places = places
         self._regions: dict[Region, int] = {}
         self._sources: dict[tuple[str, int], int] = {}
@@ -84,10 +94,16 @@ class Contexts:
             for region, source in steps[frame]:
                 context = self._numbers.setdefault((context, region, source), len(self._numbers))
             self.of_node.append(context)
+        self.of_object = list(map(self._object_context, objects))
         self.parents = array("i", (parent for parent, _, _ in self._numbers))
         self.regions = array("i", (region for _, region, _ in self._numbers))
         self._source_of = array("I", (source for _, _, source in self._numbers))
         self._region_list, self._source_list = list(self._regions), list(self._sources)
+
+    def _object_context(self, data: DataObject) -> int:
+        region = self._regions.setdefault(Region(data.name, data.kind, OBJECT_ROLE, ""), len(self._regions))
+        key = -1 if data.node is None else self.of_node[data.node], region, UNDEFINED
+        return self._numbers.setdefault(key, len(self._numbers))
 
     def region_of(self, context: int) -> Region:
         return self._region_list[self.regions[context]]

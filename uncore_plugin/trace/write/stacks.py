@@ -11,11 +11,13 @@ from typing import Any
 from uncore_plugin._errors import UncoreError
 from uncore_plugin._native.otf2_write_stacks import SampleWriter
 from uncore_plugin.trace.format import sources
+from uncore_plugin.trace.format.objects import ALLOCATIONS, PAGES
 from uncore_plugin.trace.format.samples import PROPERTY, VERSION
 from uncore_plugin.trace.otf2.archive import Archive
 from uncore_plugin.trace.otf2.constants import PROCESS_GROUP, PROPERTY_PREFIX, UNDEFINED, LocationType, ValueType
 from uncore_plugin.trace.write.branches import BranchCounts
 from uncore_plugin.trace.write.contexts import Contexts, Places
+from uncore_plugin.trace.write.objects import ObjectLocations
 from uncore_plugin.trace.write.sources import source_digests
 from uncore_plugin.trace.write.spool import Spool
 from uncore_plugin.trace.write.stack_warnings import about_callers, about_names, about_python
@@ -54,6 +56,7 @@ class SampledLocations:
         self._sampled: set[int] = set()
         self._locations: list[tuple[int, int, dict[str, int]]] = []
         self.branches = BranchCounts(self._places)
+        self.objects = ObjectLocations(archive)
         self.warnings: list[str] = []
         self.last_time = 0
 
@@ -81,14 +84,15 @@ class SampledLocations:
         self._sampled.add(thread)
         self._spool.add(thread, records)
 
-    def write_locations(self, first: int) -> None:
+    def write_locations(self, first: int, earliest: int) -> None:
         if not self._sampled:
             return
-        self._contexts = contexts = Contexts(self._places, self._nodes)
+        self._contexts = contexts = Contexts(self._places, self._nodes, self.objects.objects)
         cpus = 1 + max((cpu for cpus in self._packages.values() for cpu in cpus), default=0)
         nodes = {cpu: int(node) for node, own in self._settings.get("numa_nodes", {}).items() for cpu in own}
         node_of_cpu = array("i", (nodes.get(cpu, -1) for cpu in range(cpus)))
-        writer = SampleWriter(contexts.of_node, contexts.parents, contexts.regions, node_of_cpu, 1 + len(self._counts))
+        tree = contexts.of_node, contexts.parents, contexts.regions
+        writer = SampleWriter(*tree, node_of_cpu, 1 + len(self._counts), self.objects.number(contexts))
         for location, thread in enumerate(sorted(self._sampled), first):
             writer.begin(self._archive.open_location(location))
             for records in self._spool.read(thread):
@@ -102,6 +106,11 @@ class SampledLocations:
             self.last_time = max(self.last_time, writer.last_time)
         self._spool.close()
         self._generators = writer.used_generators
+        process_of = {thread: process for thread, (process, _) in self._threads.items()}
+        self.objects.write_locations(
+            first + len(self._locations), process_of, self._processes, len(self._generators), earliest
+        )
+        self.last_time = max(self.last_time, self.objects.last_time)
         samples = writer.samples_by_context
         self._sources = source_digests(contexts, samples)
         self.warnings = [
@@ -109,6 +118,10 @@ class SampledLocations:
             *about_python(contexts, samples),
             *about_callers(contexts, samples, self._settings),
         ]
+
+    @property
+    def _processes(self) -> list[str]:
+        return list(dict.fromkeys(self._threads[thread][0] for thread, _, _ in self._locations))
 
     def _define_property(self, location: int, name: str, text: str) -> None:
         string = self._archive.string(text)
@@ -118,8 +131,7 @@ class SampledLocations:
         if not self._locations:
             return
         define = self._archive.define
-        processes = dict.fromkeys(self._threads[thread][0] for thread, _, _ in self._locations)
-        groups = {process: group for group, process in enumerate(processes, free.group)}
+        groups = {process: group for group, process in enumerate(self._processes, free.group)}
         for process, group in groups.items():
             define("LocationGroup", group, process, PROCESS_GROUP, host_node, UNDEFINED)
         for location, (thread, events, packages) in enumerate(self._locations, free.location):
@@ -127,17 +139,23 @@ class SampledLocations:
             define("Location", location, name, LocationType.CPU_THREAD, events, groups[process])
             define_packages(self._archive, location, packages)
             about = {"format_version": VERSION, "lost": self._lost, "user_only": self._settings.get("user_only", False)}
+            about |= {"objects": self.objects.settings} if self.objects.settings else {}
             life = {"life_s": self._lives[thread] / 1e9} if thread in self._lives else {}
             self._define_property(
                 location, PROPERTY, json.dumps(about | life | {"placement": self._placements[thread]})
             )
+        for location, (process, events) in enumerate(self.objects.locations, free.location + len(self._locations)):
+            define("Location", location, "allocations", LocationType.CPU_THREAD, events, groups[process])
         if self._sources:
             self._define_property(free.location, sources.PROPERTY, self._sources)
         define("Attribute", 0, "cpu", "The thread's CPU, from this sample on", ValueType.UINT32)
+        self.objects.define_attributes()
         define("InterruptGenerator", 0, self._settings["event"], _BY_TIME, _DECIMAL, _NANO, self._settings["period_ns"])
         for number, generator in enumerate(self._generators[1:], 1):
             (name, period), share = self._counts[generator - 1], self._shares[generator - 1]
             # While the event had no counter, its thread is taken to have done the same as otherwise.
             scaled = (0, period) if share in (0, 1) else (_MILLI, min(round(1000 * period / share), 2**63))
             define("InterruptGenerator", number, name, _BY_COUNT, _DECIMAL, *scaled)
+        for number, name in enumerate((ALLOCATIONS, PAGES) if self.objects.settings else (), len(self._generators)):
+            define("InterruptGenerator", number, name, _BY_COUNT, _DECIMAL, 0, 1)
         self._contexts.define(self._archive, free.region)

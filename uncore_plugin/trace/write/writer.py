@@ -61,7 +61,11 @@ class TraceWriter:
                 self._hotspots.add(chunk.payload)
             case ChunkKind.STACK_DEFINITIONS:
                 self._stacks.add_definitions(chunk.payload)
-            case ChunkKind.STACK_SAMPLES:
+            case ChunkKind.ALLOCATIONS:
+                self._stacks.objects.add_allocations(chunk.payload)
+            case ChunkKind.OBJECT_DEFINITIONS:
+                self._stacks.objects.add_definitions(chunk.payload)
+            case ChunkKind.STACK_SAMPLES | ChunkKind.DATA_SAMPLES:
                 self._stacks.add_samples(chunk.stream, chunk.payload)
             case ChunkKind.BRANCHES:
                 self._stacks.branches.add(chunk.payload)
@@ -73,7 +77,7 @@ class TraceWriter:
             classes.finish(coverage or ())
         end = max([header.monotonic_ns, *(rows.last_time for rows in self._rows)])
         threads.close_locations(end)
-        stacks.write_locations(threads.free_ids.location)
+        stacks.write_locations(threads.free_ids.location, header.monotonic_ns)
         length = max(end, threads.last_time, stacks.last_time) - header.monotonic_ns
         archive.define("ClockProperties", 10**9, header.monotonic_ns, length, header.realtime_ns)
         self._define_places()

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from uncore_plugin._errors import UncoreError, reason
-from uncore_plugin._installed import PRELOAD_LIBRARY, installed_file
+from uncore_plugin._installed import OBJECTS_LIBRARY, PRELOAD_LIBRARY, installed_file
 from uncore_plugin.record.caller import Caller
 
-_SOCKET = "UNCORE_TRACE_MARKERS"
+_SOCKET, _OBJECTS = "UNCORE_TRACE_MARKERS", "UNCORE_TRACE_OBJECTS"
 _PRELOADED = Path(PRELOAD_LIBRARY).name
 _KOKKOS = ("KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY")  # the second is for releases before 3.7
 
@@ -24,16 +24,25 @@ class MarkerEnvironment(NamedTuple):
 
 
 def marker_environment(
-    address: str, program: str, caller: Caller | None, present: Mapping[str, str], *, preload: bool
+    address: str,
+    program: str,
+    caller: Caller | None,
+    present: Mapping[str, str],
+    *,
+    preload: bool,
+    objects_from: int | None = None,
 ) -> MarkerEnvironment:
     """`address` names the recorder's socket, and `present` is what the program would get otherwise."""
     variables, notes = {_SOCKET: address}, list[str]()
     if not preload:
         return MarkerEnvironment(variables, notes)
     try:
-        library = _library_for(program, caller)
+        library = _library_for(OBJECTS_LIBRARY if objects_from else PRELOAD_LIBRARY, program, caller)
     except UncoreError as error:
-        return MarkerEnvironment(variables, [f"LIKWID's and Kokkos's regions are left out: {error}"])
+        left_out = "Allocations" if objects_from else "LIKWID's and Kokkos's regions"
+        return MarkerEnvironment(variables, [f"{left_out} are left out: {error}"])
+    if objects_from:
+        variables[_OBJECTS] = str(objects_from)
 
     def put_first(name: str, entry: object) -> None:
         variables[name] = ":".join(filter(None, [str(entry), present.get(name)]))
@@ -50,9 +59,9 @@ def marker_environment(
     return MarkerEnvironment(variables, notes)
 
 
-def _library_for(program: str, caller: Caller | None) -> Path:
+def _library_for(name: str, program: str, caller: Caller | None) -> Path:
     """The library to preload. The dynamic loader would complain of one that does not suit, on the program's stderr."""
-    library = installed_file(PRELOAD_LIBRARY)
+    library = installed_file(name)
     if re.search("[:;]", str(library)):
         raise UncoreError(f"{library.parent} has a colon or semicolon in its path. Install uncore-trace elsewhere.")
     try:

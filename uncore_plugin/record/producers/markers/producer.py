@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from uncore_plugin._errors import UncoreError, reason
 from uncore_plugin._native.marker_clock import CycleClock
@@ -21,6 +22,9 @@ from uncore_plugin.record.producers.markers.troubles import NO_MARKERS, warnings
 from uncore_plugin.record.producers.producer import Producer
 from uncore_plugin.record.target import birth_of
 from uncore_plugin.trace.format.chunks import Chunk, ChunkKind, Status
+
+if TYPE_CHECKING:
+    from uncore_plugin.record.stacks.objects import Objects
 
 MOST_WAITING_BYTES = 256 * 2**20
 _PERIOD_S, _IDLE_PERIOD_S = 0.02, 0.25
@@ -39,11 +43,11 @@ def _exists(pid: int) -> bool:
 class _Process:
     """Its rings ask it for the numbers of what they name."""
 
-    def __init__(self, pid: int, memory: int, definitions: Definitions) -> None:
+    def __init__(self, pid: int, memory: int, definitions: Definitions, label: Callable[[str], int]) -> None:
         """`memory` is the descriptor that it has sent, which the caller closes. Raises OSError."""
         self.pid = pid
         self.name = ""
-        self.region, self.measure = definitions.region, definitions.measure
+        self.region, self.measure, self.label = definitions.region, definitions.measure, label
         self._definitions = definitions
         self._number: int | None = None
         with suppress(UncoreError):  # then opening fails, and says why
@@ -77,6 +81,12 @@ class MarkerProducer(Producer):
         """
         self.set_paused: Callable[[bool], None] = lambda paused: None
         """What a program's pause and resume do."""
+        self.label: Callable[[str], int] = lambda text: 0
+        """Numbers the names of data objects."""
+        self._object_events: list[bytes] | None = None
+        """None unless somebody takes them."""
+        self._object_bytes = 0
+        self._requests: list[Message] = []
         self._address = address
         self._users = users
         self._asked = asked
@@ -89,7 +99,7 @@ class MarkerProducer(Producer):
         self._troubles = Counter[str]()
         self._examples: dict[str, str] = {}
         self._resumed: set[int] = set()
-        self._closed = False
+        self._is_running = self._closed = False
         self._failure: Exception | None = None
 
     def open(self, cleanup: ExitStack) -> None:
@@ -108,6 +118,7 @@ class MarkerProducer(Producer):
         if self._obstacle:
             return
         self._earliest = self._clock.note()
+        self._is_running = True
         # Nobody joins it: to pause the recording it takes the lock that is held while the recording stops.
         threading.Thread(target=self._run, name="uncore-markers", daemon=True).start()
 
@@ -123,6 +134,19 @@ class MarkerProducer(Producer):
         if self._failure and not chunks:
             raise self._failure
         return chunks
+
+    def hand_objects_to(self, objects: Objects) -> None:
+        self.label, self._object_events, objects.collect = objects.label, [], self._take_object_events
+
+    def _take_object_events(self) -> list[bytes]:
+        """All up to now."""
+        with self._lock:
+            earlier, self._object_events, self._object_bytes = self._object_events or [], [], 0
+            if self._is_running and not self._closed:
+                self._take_messages()
+                self._collect()
+            events, self._object_events, self._object_bytes = earlier + self._object_events, [], 0
+        return events
 
     def amend(self, status: Status) -> Status:
         if self._obstacle:
@@ -152,7 +176,8 @@ class MarkerProducer(Producer):
             with self._lock:
                 if self._closed:
                     return
-                requests = self._take_messages()
+                self._take_messages()
+                requests, self._requests = self._requests, []
                 if time.monotonic() >= due:
                     self._collect()
                     due = time.monotonic() + _PERIOD_S
@@ -163,22 +188,20 @@ class MarkerProducer(Producer):
                     self._obey(request)
             arrivals.poll(1000 * seconds)
 
-    def _take_messages(self) -> list[Message]:
-        """Returns those that ask to pause or resume."""
-        requests = []
+    def _take_messages(self) -> None:
+        """Those that ask to pause or resume are kept for the markers' thread."""
         for message in self._listener.messages():
             if message.kind in (MessageKind.PAUSE, MessageKind.RESUME):
-                requests.append(message)
+                self._requests.append(message)
             else:
                 with closing(message):
                     self._add_process(message)
-        return requests
 
     def _add_process(self, message: Message) -> None:
         try:
             if message.kind == MessageKind.FAILURE:
                 raise OSError(message.error, "unknown cause")
-            process = _Process(message.pid, message.memory, self._definitions)
+            process = _Process(message.pid, message.memory, self._definitions, self.label)
             with ExitStack() as on_failure:
                 on_failure.callback(os.close, process.memory)
                 rings = self._rings[process] = ProcessRings(process.memory, self._clock, self._earliest, process)
@@ -197,13 +220,21 @@ class MarkerProducer(Producer):
             self._resumed = {pid for pid in self._resumed - {request.pid} if not pid or birth_of(pid)}
         self.set_paused(not self._resumed)
 
+    @property
+    def _spare_bytes(self) -> int:
+        return MOST_WAITING_BYTES - self._waiting_bytes - self._object_bytes
+
     def _collect(self) -> None:
         self._clock.note()
         for process, rings in list(self._rings.items()):
             has_ended = process.has_ended()  # first, so that all its markers are there to be read
             # At the end nothing comes later, and each process's rings give back the memory that their records take.
-            self._add(rings.drain(2 * MOST_SHARED_BYTES if self._closed else MOST_WAITING_BYTES - self._waiting_bytes))
-            if self._closed or (has_ended and self._waiting_bytes < MOST_WAITING_BYTES):
+            self._add(rings.drain(2 * MOST_SHARED_BYTES if self._closed else self._spare_bytes))
+            pieces, rings.object_pieces = rings.object_pieces, []
+            if self._object_events is not None:
+                self._object_events += pieces
+                self._object_bytes += sum(map(len, pieces))
+            if self._closed or (has_ended and self._spare_bytes > 0):
                 self._add(rings.finish(has_ended))
                 self._troubles += rings.troubles()
                 self._examples = rings.examples | self._examples
@@ -219,6 +250,7 @@ class MarkerProducer(Producer):
     def _close(self) -> None:
         with self._lock:
             self._closed = True
-            for request in self._take_messages():
+            self._take_messages()
+            for request in self._requests:
                 request.close()
             self._collect()

@@ -13,6 +13,7 @@ NO_MARKERS = (
 )
 _SLOWER = "Mark larger regions, or record to a faster disk."
 _LONGEST_EXAMPLE = 60
+_NOTABLE_WAIT_S = 0.1
 _SENTENCES = {
     "dropped_visits": (
         "Region visits that were dropped, as they came faster than they could be stored: {count}. Their time and "
@@ -75,11 +76,17 @@ _SENTENCES = {
         "Markers were refused, as they come from the library of another release. Give -m and let LD_PRELOAD reach the "
         "program, or link it against this installation."
     ),
+    "dropped_object_events": (
+        "Allocations and releases that were dropped, as the recorder did not keep up: {count}. Their samples count for "
+        "no object, or for an earlier one. Raise --objects-from."
+    ),
     "bad_messages": "Messages on the markers' socket that were unreadable, so regions may be missing: {count}.",
 }
 
 
 def warnings_about(counts: Mapping[str, int], examples: Mapping[str, str]) -> Iterator[str]:
+    if (seconds := counts.get("waited_microseconds", 0) / 1e6) >= _NOTABLE_WAIT_S:
+        yield f"Threads waited {seconds:.1f} s in all for their allocations to be recorded. Raise --objects-from."
     for trouble, sentence in _SENTENCES.items():
         if count := counts.get(trouble):
             text = examples.get(trouble, "")
