@@ -27,7 +27,8 @@ ctypedef struct Change:
 cdef class AddressSpace:
     cdef void *layers[<int>LAYERS]
     cdef uint32_t stack  # the allocation that stands for all its stacks
-    cdef bint is_watched
+    cdef bint is_unwatched  # it runs a program that has not said so far that its allocations are intercepted
+    cdef uint64_t unwatched_samples
 
 cdef class ObjectTracker:
     cdef ByteBuffer changes, samples, records

@@ -137,7 +137,8 @@ cdef class ObjectTracker:
         if data.access & POINTER and data.allocation == NONE:  # it may be no address, but a value of the program's
             data.address, data.access = 0, data.access & ~POINTER
         self.resolved += 1
-        if not space.is_watched:
+        if space.is_unwatched:
+            space.unwatched_samples += 1
             self.unwatched[sample.pid] = self.unwatched.get(sample.pid, 0) + 1
         return 0
 
@@ -167,7 +168,9 @@ cdef class ObjectTracker:
                 number = self.stack_of(space, change.pid, change.thread, change.time)
                 insert(&space.layers[<int>MAPPINGS], Block(change.address, end_of(change), 0, number, True, True))
         elif change.kind == layout.WATCHING:
-            space.is_watched = True
+            if space.unwatched_samples:  # those were the loader's
+                self.unwatched[change.pid] -= space.unwatched_samples
+            space.is_unwatched, space.unwatched_samples = False, 0
         elif change.kind == PAGE_SEEN:
             block = block_at(space, change.address, LAYERS)
             if block != NULL and block.number != NONE:
@@ -177,9 +180,11 @@ cdef class ObjectTracker:
                 tally[2] += <uint64_t>(change.bytes * (change.label / 1e6))
         else:
             del self.spaces[change.pid]
-            if change.kind == FORKED:
+            if change.kind == EXECUTED:
+                self.space_of(change.pid).is_unwatched = True
+            elif change.kind == FORKED:
                 parent, space = self.space_of(change.address), self.space_of(change.pid)
-                space.is_watched, space.stack = parent.is_watched, parent.stack
+                space.is_unwatched, space.stack = parent.is_unwatched, parent.stack
                 for layer in range(<int>LAYERS):
                     borrow_all(&space.layers[layer], parent.layers[layer])
         return 0

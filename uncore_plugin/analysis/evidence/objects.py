@@ -80,16 +80,29 @@ class Objects:
         chosen: Flags = self.accesses["access"] & int(kinds) != 0
         return chosen
 
+    def _site(self, data: DataObject, sites: Labels) -> int:
+        """The frame that allocated it, above any wrapper of malloc."""
+        frame = int(self.frames.frames_of(np.array([data.site], np.uint32))[0])
+        while _is_wrapper(sites, frame) and (caller := self.frames.parent[frame]) >= 0 and sites.codes[caller] >= 0:
+            frame = caller
+        return frame
+
     def _name(self, data: DataObject, own: OwnFrames) -> str:
         if data.site is None or data.name != UNLABELLED.get(data.kind):
             return data.name
-        frame, sites = int(self.frames.frames_of(np.array([data.site], np.uint32))[0]), own.call_site
-        while _is_wrapper(sites, frame) and (caller := self.frames.parent[frame]) >= 0 and sites.codes[caller] >= 0:
-            frame = caller
+        frame, sites = self._site(data, own.call_site), own.call_site
         line: str = own.line.names[own.line.codes[frame]]
         place = line.rpartition(LINE_SEPARATOR)[2]
         is_own_line = sites.codes[frame] >= 0 and line == sites.names[sites.codes[frame]] and _HAS_LINE.fullmatch(place)
         return place if is_own_line else line
+
+    def own_lines(self, place: int, own: tuple[str, ...]) -> list[str]:
+        """Those on the stack that allocated one of `defined`, the innermost first."""
+        sites, data, lines = self.frames.own(own).call_site, self.defined[place], dict[str, None]()
+        frame = -1 if data.site is None else self._site(data, sites)
+        while frame >= 0 and sites.codes[frame] >= 0:
+            lines[sites.names[sites.codes[frame]]], frame = None, self.frames.parent[frame]
+        return list(lines)
 
 
 def _is_wrapper(sites: Labels, frame: int) -> bool:

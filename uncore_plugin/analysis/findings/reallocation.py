@@ -40,9 +40,12 @@ def reallocation(facts: ObjectFacts, sampled_s: float) -> Iterator[Finding]:
     whole_s = sampled_s + is_user_only * sum(seconds for seconds, _ in costs.values())
     for number, (seconds, events) in sorted(costs.items(), key=lambda each: -each[1][0])[:_MOST_FINDINGS]:
         if seconds >= max(_NOTABLE * whole_s, _LEAST_S):
+            usual = int(np.bincount(facts.allocations["object"][facts.allocated == number]).argmax())
+            where = " from ".join(facts.objects.own_lines(usual, facts.own)[:2])
             text = (
-                f"The memory of {facts.names[number]} is allocated {facts.counts[number]:,} times, and faulted in "
-                f"anew in {facts.touching_line(number)}. Those {round(events):,} page faults take about "
+                f"The memory of {facts.names[number]} is allocated {facts.counts[number]:,} times"
+                f"{where and f' ({where})'}, and faulted in anew in {facts.touching_line(number)}. "
+                f"Those {round(events):,} page faults take about "
                 f"{quantity(seconds, 's')}, or {percent(min(1, seconds / whole_s))} of the threads' time. Allocate it "
                 "once, and use it again."
             )

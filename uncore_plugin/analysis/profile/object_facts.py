@@ -14,7 +14,7 @@ from uncore_plugin.analysis.evidence.objects import Objects
 from uncore_plugin.analysis.evidence.rows import Rows
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.summary.records import ObjectRow
-from uncore_plugin.trace.format.objects import Access
+from uncore_plugin.trace.format.objects import STATIC, Access
 
 _FEWEST_PAGES, _FEWEST_LOADS = 8, 10
 """Fewer samples give no share."""
@@ -111,7 +111,7 @@ class ObjectFacts:
         return found
 
     def table(self) -> Iterator[ObjectRow]:
-        """Those that were sampled, or have pages in memory."""
+        """Of the many static variables of libraries, only those that were sampled or have pages in memory."""
         threads, lines, host = self.touching_thread, self._touching_line, self.rows.threads[0].locations[0].host
         from_memory = self.that_are(Access.FROM_MEMORY)
         loads, whole, remote = (
@@ -120,7 +120,9 @@ class ObjectFacts:
             self.total(self.that_are(Access.REMOTE), True),
         )
         sampled = self.total(~self.that_are(Access.POINTER))
-        for number in (number for number in range(len(self.names)) if sampled[number] or number in self.pages):
+        for number in np.flatnonzero(self.counts + sampled).tolist():
+            if self.kinds[number] == STATIC and not sampled[number] and number not in self.pages:
+                continue
             is_touched, (nodes, huge) = threads.value[number] >= 0, self.pages.get(number, (None, None))
             yield ObjectRow(
                 object=self.names[number],

@@ -75,7 +75,7 @@ class Sampler:
         self._paused, self._is_ending = True, False
         self._switches: list[int] = []
         """When sampling began, was paused, went on, and so forth."""
-        self._longest_wait_s = _LONGEST_WAIT_S
+        self._longest_wait_s = _JIT_WAIT_S if objects else _LONGEST_WAIT_S
         self._origin = self._next_reading = 0
         self.until = 0
         """The time up to which the rings have been read."""
