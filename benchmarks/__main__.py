@@ -13,6 +13,7 @@ ALL = (
     "reporting",
     "analysing",
     "profiling",
+    "objects",
     "calibrating",
     "merging",
 )

@@ -11,7 +11,7 @@ cdef extern from "<linux/perf_event.h>":
         uint16_t misc, size
 
     enum:
-        PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_BRANCH_STACK, PERF_SAMPLE_REGS_USER, PERF_SAMPLE_STACK_USER
+        PERF_SAMPLE_ID, PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_BRANCH_STACK, PERF_SAMPLE_REGS_USER, PERF_SAMPLE_STACK_USER
         PERF_RECORD_SAMPLE, PERF_RECORD_LOST, PERF_RECORD_THROTTLE, PERF_RECORD_UNTHROTTLE
         PERF_RECORD_MISC_CPUMODE_MASK, PERF_RECORD_MISC_USER
 
@@ -25,9 +25,10 @@ cdef enum:
     TASK = 3
     TIME = 4
     ADDRESS = 5
-    CPU = 6
+    CPU = 6  # with PERF_SAMPLE_ID, this and all after it come one word later
     BASIC_WORDS = 7
     # Other records end in their task, time, CPU and event id. This is the time's place from the end.
+    # An event with PERF_SAMPLE_ID has its id there, but writes only LOST and THROTTLE records, whose times do not matter.
     TIME_FROM_END = 3
     LOST_COUNT = 2
     MOST_RECORD_WORDS = 8192

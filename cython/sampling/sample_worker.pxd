@@ -87,6 +87,7 @@ cdef class SampleWorker:
     cdef StackWalker walker
     cdef int register_count
     cdef const uint64_t *registers  # of the sample that was last followed, if that was unwound
+    cdef const uint64_t *rest  # of that sample, after its stack
     cdef ByteBuffer samples, new_stacks, hits, branches
     cdef ByteBuffer nodes  # by the worker's number of a stack, its node
     cdef Tally *tallies
@@ -100,9 +101,10 @@ cdef class SampleWorker:
     cdef bint has_stack_copy(self, const Word *basic) noexcept nogil
     cdef bint take(self, const Word *basic, const Word *record, SampleRing ring, bint is_in_ring,
                    SampleRing second) noexcept nogil
-    cdef void describe_data(self, DataRecord *data, const Word *basic, const Word *record, const Generator *generator,
+    cdef void describe_data(self, DataRecord *data, const Word *basic, uint64_t last, const Generator *generator,
                             CodeView view) noexcept nogil
-    cdef int follow(self, const Word *basic, const uint64_t *at, uint64_t contents, CodeView view) noexcept nogil
+    cdef int follow(self, const Word *basic, const uint64_t *at, const uint64_t *end, uint64_t contents,
+                    CodeView view) noexcept nogil
     cdef uint32_t stack_of(self, const Word *basic, int depth, uint32_t life, bint lacks_callers,
                            bint may_lend) noexcept nogil
     cdef uint32_t number_of(self, int depth, bint in_kernel, uint32_t life) noexcept nogil

@@ -10,8 +10,8 @@ from uncore_plugin._native.mutex cimport pthread_mutex_lock, pthread_mutex_unloc
 from uncore_plugin._native.object_records cimport FAULT, FIRST_TOUCH, IN_KERNEL, ON_STACK, POINTER, REFAULT
 from uncore_plugin._native.perf_records cimport (
     ADDRESS, BASIC_WORDS, CPU, EVENT_ID, IP, PERF_CONTEXT_MAX, PERF_RECORD_MISC_CPUMODE_MASK, PERF_RECORD_MISC_USER,
-    PERF_RECORD_SAMPLE, PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_DATA_PAGE_SIZE_BIT, PERF_SAMPLE_REGS_USER,
-    PERF_SAMPLE_STACK_USER, TASK, TIME,
+    PERF_RECORD_SAMPLE, PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_DATA_PAGE_SIZE_BIT, PERF_SAMPLE_ID,
+    PERF_SAMPLE_REGS_USER, PERF_SAMPLE_STACK_USER, TASK, TIME,
 )
 from uncore_plugin._native.sample_data cimport access_of, some_pointer
 from uncore_plugin._native.stack_record cimport StackRecord
@@ -149,12 +149,15 @@ cdef class SampleWorker:
         cdef Sample sample
         cdef Hit hit
         cdef int depth
-        cdef uint32_t node
+        cdef uint32_t node, cpu, shift
+        cdef const uint64_t *end
         if self.batch.paused:
             pass
         elif generator.use == STACKS:
-            depth = self.follow(basic, &record[BASIC_WORDS].whole, generator.contents, life.view)
-            self.describe_data(&sample.record, basic, record, generator, life.view)
+            shift = generator.contents & PERF_SAMPLE_ID != 0
+            cpu, end = record[CPU + shift].cpu, &record[basic.header.size // 8].whole
+            depth = self.follow(basic, &record[BASIC_WORDS + shift].whole, end, generator.contents, life.view)
+            self.describe_data(&sample.record, basic, self.rest[0] if self.rest < end else 0, generator, life.view)
             finish_loads()
             if is_in_ring and load64(<uint64_t *>&ring.control.data_tail) > ring.consumed:
                 return False
@@ -163,7 +166,7 @@ cdef class SampleWorker:
                 basic, depth, index, generator.lacks_callers, second is not None or not ring.was_full_just_before(time))
             if not is_kept:
                 return True
-            sample.record.sample = StackRecord(time, node, basic[CPU].cpu, number)
+            sample.record.sample = StackRecord(time, node, cpu, number)
             sample.thread, sample.pid = life.thread, basic[TASK].task.pid
             if generator.data != ACCESSES or sample.record.access:
                 append(&self.samples, &sample, sizeof(sample))
@@ -177,13 +180,12 @@ cdef class SampleWorker:
         self.tallies[number].kept += 1
         return True
 
-    cdef void describe_data(self, DataRecord *data, const Word *basic, const Word *record, const Generator *generator,
+    cdef void describe_data(self, DataRecord *data, const Word *basic, uint64_t last, const Generator *generator,
                             CodeView view) noexcept nogil:
-        """For a sample that has just been followed. Its last word is the data source or the page's size, if it has one."""
+        """For a sample that has just been followed. `last` is its data source or its page's size, if it has one."""
         data.address, data.access = 0, 0
         if generator.data == NO_DATA:
             return
-        cdef uint64_t last = record[basic.header.size // 8 - 1].whole
         if generator.data == POINTERS:
             if is_in_kernel(basic):
                 data.access = IN_KERNEL
@@ -199,10 +201,12 @@ cdef class SampleWorker:
         if data.access and self.registers and self.walker.lowest - RED_ZONE <= data.address < self.walker.highest:
             data.access |= <uint32_t>ON_STACK
 
-    cdef int follow(self, const Word *basic, const uint64_t *at, uint64_t contents, CodeView view) noexcept nogil:
+    cdef int follow(self, const Word *basic, const uint64_t *at, const uint64_t *end, uint64_t contents,
+                    CodeView view) noexcept nogil:
         """Put the sample's stack into `steps`, and return its depth. Only the innermost can be outside all code.
 
         The words `at` follow the basic ones. If they hold a copy of the stack, they may be anything by now.
+        What follows the stack is left in `rest`. The record's `end` may be later: see periods.py on shared samples.
         """
         cdef uint64_t room
         cdef const uint64_t *chain = NULL
@@ -216,13 +220,16 @@ cdef class SampleWorker:
             while count and chain[0] >= PERF_CONTEXT_MAX:  # says whose addresses follow
                 chain, count = chain + 1, count - 1
         # The registers come after their ABI, unless that is 0. The stack comes between its room and its length.
-        cdef bint has_registers = basic.header.size >= 8 * (BASIC_WORDS + 2 + self.register_count)
+        cdef bint has_registers = end - at >= 2 + self.register_count
+        self.rest = at
+        if contents & PERF_SAMPLE_REGS_USER:
+            self.rest += 1 + (self.register_count if at[0] else 0) + (contents & PERF_SAMPLE_STACK_USER != 0)
         if contents & PERF_SAMPLE_STACK_USER and has_registers and at[0]:
             stack = at + 1 + self.register_count
-            room = basic.header.size - 8 * (BASIC_WORDS + 1 + self.register_count + 1)
+            room = 8 * (end - stack - 1)
             room = min(stack[0], room - min(room, 8)) // 8 * 8
             count = min(room, stack[1 + room // 8]) if room else 0
-            self.registers = at + 1
+            self.registers, self.rest = at + 1, stack + 1 + room // 8 + (room > 0)
             return self.walker.unwind(view, at + 1, <const char *>(stack + 1), count, self.steps)
         if count:
             address, chain, count = chain[0], chain + 1, count - 1

@@ -48,6 +48,8 @@ def test_ibs_for_root_and_the_reason_for_others(tmp_path):
     script = f"{PROFILE} -o t -- ./traffic >t.json; {AS_ANY_USER} {PROFILE} -o user -- ./traffic 20"
     boot(tmp_path, script, "--cpu", "zen4", "--idle-memory")
     assert_bytes(tmp_path, "t", "memory_read_bytes")
+    touched = objects_in(report(tmp_path / "t"))["table"]
+    assert touched["first_touch_line"].startswith("main at traffic.c") and touched["first_touch_thread_share"] == 1
     found = report(tmp_path / "user", "--by", "object")
     assert {row["series"] for row in found["regions"]} == {"page-faults"}
     assert "IBS needs kernel.perf_event_paranoid=1" in str(found["warnings"])

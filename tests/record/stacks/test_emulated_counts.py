@@ -1,16 +1,20 @@
 """tests/traffic.c on the emulator's stand-in core PMU, by the program's own count of its lines."""
 
 import json
+import shutil
 import subprocess
 from runpy import run_path
 
+import numpy as np
 import pytest
 from pytest import approx
 
 from analysis_support import report
 from scenarios import summed
-from stacks_support import AS_USER, seconds
+from stacks_support import AS_USER, FAULTS, built, seconds
 from support import TESTS, xeon_vm
+from uncore_plugin.analysis.series.loading import load
+from uncore_plugin.analysis.series.selection import Part
 
 pytestmark = pytest.mark.xeon_vm
 CHIPS = run_path(str(TESTS / "xeon-vm" / "core_events.py"))["CORE_PMUS"]
@@ -100,3 +104,30 @@ def test_doctor_leads_with_what_a_user_gets_and_tests_the_cores_events(tmp_path)
     run = boot(tmp_path, script, "--cpu", "zen4", "--core-pmu", "--no-uncore")
     assert (tmp_path / "found").read_text().split()[1:4] == ["you", "can", "get"]
     assert "thread_memory_read_bytes: moved" in run.stdout and "what these events leave out" in run.stderr
+
+
+SOON_SWITCHING = """
+from uncore_plugin.cli.main import main
+from uncore_plugin.record.stacks import periods
+periods._SOFTWARE = periods._SOFTWARE._replace(allowances=(2000, 200))
+periods._SAMPLES_A_TIME_SAMPLE = 0
+main()
+"""
+
+
+@pytest.mark.long
+def test_page_faults_on_a_kernel_that_shares_a_sample_among_events(tmp_path):
+    """Linux 6.12 gives all samples of one fault the id of the first. Every period is used here."""
+    shutil.copy(built(FAULTS), tmp_path)
+    (tmp_path / "record.py").write_text(SOON_SWITCHING)
+    script = """for graph in dwarf fp; do
+        flags="-F 199 --call-graph $graph -e page-faults --command-only"
+        python record.py record $flags -o $graph -- ./faults 4 >$graph.json
+    done"""
+    xeon_vm(tmp_path, script, "--kernel", "6.12", "--no-uncore")
+    for graph in ("dwarf", "fp"):
+        truth, found = json.loads((tmp_path / f"{graph}.json").read_text()), report(tmp_path / graph)
+        stacks = load(tmp_path / graph, Part()).stacks
+        periods = np.concatenate([stacks.of_event("page-faults", each)[1] for each in stacks.threads.values()])
+        assert set(periods) == {1, 23, 509} and periods.sum() == approx(found["series"][0]["total"], abs=8 * 509)
+        assert summed(found["regions"], "estimate")["heavy"] == approx(truth["heavy"], rel=0.2)

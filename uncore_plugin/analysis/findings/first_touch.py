@@ -19,7 +19,7 @@ from uncore_plugin.trace.format.objects import Access
 _LEAST_BYTES, _PAGE_BYTES = 2 << 20, 4096
 """A smaller object stays in the cores' caches."""
 _ONE_THREAD, _FEWEST_TOUCHES = 0.9, 4
-_AWAY, _NOTABLE, _FEWEST_USES = 0.2, 0.02, 10
+_AWAY, _NOTABLE, _FEWEST_USES = 0.1, 0.02, 10
 """The uses from other nodes: their least share of the object's uses, of all objects' uses, and their least number."""
 _ON_ONE_NODE = 0.75
 """Of the pages. Unless the kernel moves them, less shows a policy such as interleaving, which overrides first touch."""

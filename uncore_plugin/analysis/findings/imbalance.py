@@ -29,6 +29,8 @@ _FEWEST_SAMPLES = 100
 """Of the busiest. With fewer, chance can make equals differ by as much."""
 _NEARLY_AS_BUSY, _HARDLY_BUSY = 0.9, 0.02
 """Of the busiest one's time. A thread with less than the second only starts the others, unless it is of their team."""
+_BESIDE_OTHERS = 0.2
+"""Of its own time. Nor does one work with them that has less than this while the busiest lives."""
 _MOST_NAMED = 4
 
 
@@ -117,8 +119,21 @@ class Workloads:
                 self._of_thread(number, _thread_name(self._rows.threads[number]), THREAD_WAIT) for number in numbers
             ]
             least_s = _HARDLY_BUSY * max(each.busy_s for each in threads)
-            pairs = zip(threads, self._times.in_team[numbers], strict=True)
-            yield [each for each, is_in_team in pairs if is_in_team or each.busy_s > least_s]
+            busiest = numbers[int(np.argmax([each.busy_s for each in threads]))]
+            yield [
+                each
+                for each, number in zip(threads, numbers, strict=True)
+                if self._times.in_team[number] or (each.busy_s > least_s and self._works_beside(number, busiest))
+            ]
+
+    def _works_beside(self, number: int, other: int) -> bool:
+        """False for a thread that prepares the data, starts the others and joins them."""
+        own, others = (self._rows.sampled.get(each) for each in (number, other))
+        if not own or not others:
+            return True
+        seconds = own.seconds * (own.row >= 0)
+        is_beside = (own.time + own.seconds > others.time[0]) & (own.time < others.time[-1])
+        return bool(seconds @ is_beside >= _BESIDE_OTHERS * seconds.sum())
 
 
 def waited_for(workloads: Sequence[Workload]) -> list[str]:

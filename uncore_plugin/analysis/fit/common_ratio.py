@@ -26,6 +26,8 @@ _CLOSE = 0.15
 _TIMING = 0.02
 """Of a window's amount. Counts that are read at slightly different moments differ by so much."""
 _DEVIATIONS = 3
+_SAME_TOTAL, _SAME_COURSE = 0.01, 0.05
+"""Of the total: how far the two totals may differ, and how far the sums up to any moment."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -62,6 +64,11 @@ class Comparison:
         """The windows to which no other program has added much, if the series is about the events times `ratio`."""
         calm: Flags = self.excess <= (1 + _CLOSE) * ratio * self.counts + self.tolerance(ratio)
         return calm
+
+    def is_same_count(self, unit: float) -> bool:
+        """Whether the two agree but for the moments at which they were read, which are uncertain on a busy node."""
+        ahead, total = np.cumsum(self.excess - unit * self.counts), float(self.windows.amount.sum())
+        return bool(abs(ahead[-1]) < _SAME_TOTAL * total and np.abs(ahead).max() < _SAME_COURSE * total)
 
     def unit_among(self, units: Sequence[float]) -> float | None:
         """What one event is worth, if the series has at least that for each, and often not much more."""

@@ -81,6 +81,9 @@ def fit_events(
     found = sorted(filter(None, (compare(each, threads, series) for each in sources)), key=lambda each: each.misfit)
     units = dict.fromkeys([float(info.scale), 1.0, *[_LINE_BYTES] * (info.unit == "B")])
     is_memory = is_ours and info.name in MEMORY_SERIES
+    counterparts = (each for each in found if is_memory and _COUNTERPARTS.get(each.events.name) == info.name)
+    if same_count := next((each for each in counterparts if each.is_same_count(_LINE_BYTES)), None):
+        return _following(same_count, same_count.overall_ratio, _LINE_BYTES, threads)
     alike = [
         (comparison, unit)
         for comparison in found
@@ -93,7 +96,7 @@ def fit_events(
     ]
     for comparison, unit in sorted(alike, key=lambda each: each[0].misfit + abs(_ratio(*each) / each[1] - 1)):
         if _has_one_ratio(comparison, unit, threads, by_time):
-            return _following(comparison, unit, threads)
+            return _following(comparison, _ratio(comparison, unit), unit, threads)
     if info.unit in NO_TRAFFIC:
         return None
     known = [each for each in found if is_memory and each.events.name in _COUNTERPARTS]
@@ -159,9 +162,9 @@ def _ratio(comparison: Comparison, unit: float) -> float:
     return min(ratio if calm.all() else max(ratio, unit), comparison.overall_ratio)
 
 
-def _following(comparison: Comparison, unit: float, threads: Floats) -> EventModel:
+def _following(comparison: Comparison, ratio: float, unit: float, threads: Floats) -> EventModel:
     events, total = comparison.events, float(comparison.windows.amount.sum())
-    ratio, counted = _ratio(comparison, unit), float(comparison.counts.sum())
+    counted = float(comparison.counts.sum())
     ratio *= counted / _all_events(events, threads)
     lost = min(total - ratio * counted, ratio * counted * events.lost / max(1 - events.lost, 1e-9))
     spread = abs(1 - unit / ratio) + _SAME_RATIO

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin._words import listing
-from uncore_plugin.events.model import Scope, Selection, SeriesRequest
+from uncore_plugin.events.model import Event, Scope, Selection, SeriesRequest
 from uncore_plugin.events.select import select, split_events
+from uncore_plugin.events.spellings.core import SOFTWARE
 from uncore_plugin.events.target import MissingError, Target
 from uncore_plugin.events.thread_events import ThreadEvents, thread_events
 from uncore_plugin.machine.access import perf_obstacle
@@ -25,7 +26,7 @@ from uncore_plugin.record.counters.tasks import about_user_mode, as_permitted, i
 from uncore_plugin.record.stacks.accesses import access_counts
 from uncore_plugin.record.stacks.events import Generator, perf_type_of
 from uncore_plugin.record.stacks.generators import try_out
-from uncore_plugin.record.stacks.settings import BY_TIME_ONLY, SamplerSettings
+from uncore_plugin.record.stacks.settings import ANY_EVENT, BY_TIME_ONLY, SamplerSettings
 
 _MOST_COUNTS = 8
 """Each count takes about as many samples as time does."""
@@ -39,7 +40,7 @@ def plan_with_samples(request: Request, settings: SamplerSettings, *, in_session
         raise UsageError(f"{BY_TIME_ONLY} turns sampling by count off, so it goes with no other event to sample on.")
     if settings.sample_on and not names:
         raise UsageError("the list of events to sample on is empty.")
-    chooser = _Chooser(machine, request, selection, no_uncore, in_session)
+    chooser = _Chooser(machine, request, selection, no_uncore, in_session, settings.addresses)
     counts = [] if lowered == [BY_TIME_ONLY] else chooser.named(names) if names else chooser.by_default()
     no_accesses = ""
     if settings.objects_from:
@@ -134,11 +135,20 @@ def what_they_leave_out(events: ThreadEvents) -> str:
 
 class _Chooser:
     def __init__(
-        self, machine: Machine, request: Request, selection: Selection, no_uncore: str, in_session: bool
+        self,
+        machine: Machine,
+        request: Request,
+        selection: Selection,
+        no_uncore: str,
+        in_session: bool,
+        addresses: str | None,
     ) -> None:
         self._machine, self._request, self._selection = machine, request, selection
         self._no_uncore, self._in_session = no_uncore, in_session
         self.no_thread_events = ""
+        is_named = addresses is not None and addresses.strip().lower() != ANY_EVENT
+        found = select(machine, (addresses,), (), event_dir=request.event_dir).series if addresses and is_named else ()
+        self._sampled = [event for series in found for event in series.events]
 
     def by_default(self) -> list[SampledCount]:
         selected: list[SampledCount] = []
@@ -214,10 +224,19 @@ class _Chooser:
         """What is sampled is not also polled, which would interrupt each CPU at each tick. A core event then follows
         the command, as a second counter on all CPUs would halve the time that each has."""
         scope, narrowed = series.events[0].scope, permitted(series, self._machine)
+        if twin := next((one for one in self._sampled for other in narrowed.events if _coincide(one, other)), None):
+            raise UsageError(f"cannot sample on both {twin.name} and {series.name}: Linux mixes their samples up.")
+        self._sampled += narrowed.events
         is_selected, follows = series in self._selection.series, scope.value in self._request.follow
         is_series = not (is_selected and (self._in_session or (self._request.per_box and not follows)))
         on_all_cpus = is_series and is_selected and scope is Scope.CPU and not follows
         return SampledCount(narrowed, is_series, on_all_cpus, is_narrowed=is_series and narrowed != series)
+
+
+def _coincide(one: Event, other: Event) -> bool:
+    """Whether they are the same software event, in modes that overlap. periods.py says why that matters."""
+    is_same = one.perf_type == other.perf_type == SOFTWARE and one.config == other.config
+    return is_same and not ((one.exclude_user and other.exclude_kernel) or (one.exclude_kernel and other.exclude_user))
 
 
 def _obstacle(series: SeriesRequest) -> str:

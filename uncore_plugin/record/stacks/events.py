@@ -19,7 +19,7 @@ _IP, _TID, _TIME, _ADDRESS, _CPU, _EVENT_ID = 1, 2, 4, 8, 1 << 7, 1 << 16
 BASIC_CONTENTS = _IP | _TID | _TIME | _ADDRESS | _CPU | _EVENT_ID
 """What every sample holds. cython/sampling/perf_records.pxd relies on it."""
 _CALLCHAIN, _BRANCH_STACK, _REGS_USER, _STACK_USER = 1 << 5, 1 << 11, 1 << 12, 1 << 13
-_DATA_SOURCE, _DATA_PAGE_SIZE = 1 << 15, 1 << 22
+_SECOND_ID, _DATA_SOURCE, _DATA_PAGE_SIZE = 1 << 6, 1 << 15, 1 << 22
 _USER_BRANCHES_WITH_TYPES = 1 | 1 << 3 | 1 << 16
 _BASIC_BYTES, _USUAL_CHAIN_BYTES, _BRANCH_BYTES = 56, 456, 1024
 _WAKE_UP_S, _LEAST_STACK_BYTES = 0.01, 256
@@ -55,6 +55,11 @@ class Generator(NamedTuple):
     precise: bool = False
     leader: Event | None = None
     """An event of the same PMU that must come before it in its group."""
+    repeats_id: bool = False
+    """Its samples have their id in a further field, for which Linux looks it up anew. See periods.py.
+
+    It must be opened before the event that shares its faults, since the kernel serves the last one first.
+    """
 
     @property
     def contents(self) -> int:
@@ -62,7 +67,7 @@ class Generator(NamedTuple):
             return BASIC_CONTENTS | _BRANCH_STACK * (self.use == Use.BRANCHES)
         stack = _STACK_USER if self.stack_bytes else _CALLCHAIN
         last_word = _DATA_SOURCE * (self.data == Data.ACCESSES) | _DATA_PAGE_SIZE * self.has_page_size
-        return BASIC_CONTENTS | stack | _REGS_USER * bool(self.registers) | last_word
+        return BASIC_CONTENTS | stack | _REGS_USER * bool(self.registers) | last_word | _SECOND_ID * self.repeats_id
 
     @property
     def sample_bytes(self) -> int:

@@ -47,6 +47,10 @@ class CountGenerators(NamedTuple):
         """The generators whose samples replace those of a step that were lost."""
         return (step == 0 and self.spares) or (self.numbers[-1] if self.periods.is_software else [])
 
+    @property
+    def enabled(self) -> list[int]:
+        return [*self.numbers[self.periods.current], *self.stand_ins(self.periods.current)]
+
 
 class Generators:
     """They are numbered from 0. Those of stacks come first: the one by time, then those by count."""
@@ -113,9 +117,12 @@ class Generators:
                     in_second_ring=periods.is_fixed or period != periods.periods[-1],
                     most_a_second=periods.most_a_second // period * (periods.is_fixed and not periods.is_software),
                 )
+                generator = generator._replace(repeats_id=periods.is_software and generator.in_second_ring)
                 self.all.append(self._with_data(generator, count) if clock.data else generator)
         spares = [
-            self.all[number]._replace(registers=0, stack_bytes=0, in_second_ring=False, without_callers=True)
+            self.all[number]._replace(
+                registers=0, stack_bytes=0, in_second_ring=False, without_callers=True, repeats_id=False
+            )
             for number in (numbers[0] if periods.is_software and clock.stack_bytes else ())
         ]
         self.all += spares
@@ -159,13 +166,7 @@ class Generators:
 
     def is_on(self, number: int) -> bool:
         """Whether the generator's events are enabled now."""
-        steps = (
-            each.periods.is_on(step)
-            for each in self.counts
-            for step, own in (*enumerate(each.numbers), (0, each.spares))
-            if number in own
-        )
-        return next(steps, True)
+        return all(number in each.enabled for each in self.counts if number in each.all_numbers)
 
     def weight(self, number: int) -> int:
         """The counts of its series that one of the generator's samples stands for."""

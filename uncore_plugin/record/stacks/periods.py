@@ -3,6 +3,10 @@
 Linux cannot change the period of the events that a program's threads have inherited, and its own frequency mode drops
 counts and favours the code that begins a burst. So a count is opened with several fixed periods, and one of them is in
 use at a time. Each sample then stands for exactly its period.
+
+A software event needs no counter, so a second one runs beside it, in the other ring, and stands in for lost samples.
+There must be no third: from Linux 6.3 on, the samples of one fault can all get the id of the first event that takes
+one. `Generator.repeats_id` saves the second from that.
 """
 
 from __future__ import annotations
@@ -46,7 +50,6 @@ class Periods:
     def __init__(self, count: SampledCount, fixed: int | None, copies: int) -> None:
         """Each event is opened `copies` times for a task, as it may run on so many CPUs."""
         self.is_software = count.series.events[0].scope is not Scope.CORE
-        """Such events need no counter, so all longer periods stay on beside the one in use."""
         ladder = _SOFTWARE if self.is_software else _MEMORY_LINES if count.series.unit == "B" else _ANY_CORE_EVENT
         ladder, fixed = _ACCESSES if count.access else ladder, None if count.is_for_objects else fixed
         most = max(2, _MOST_EVENTS_A_THREAD // (copies * len(count.series.events)))
@@ -62,9 +65,6 @@ class Periods:
     def _begin(self) -> None:
         self._allowance = self._credit = self._allowances[self.current > 0]
         self._samples = self._time_samples = 0
-
-    def is_on(self, step: int) -> bool:
-        return step >= self.current if self.is_software else step == self.current
 
     def update(self, samples: int, time_samples: int, *, has_overflowed: bool = False) -> bool:
         """Take in a batch's samples of both kinds. Return whether another period is in use now."""

@@ -68,9 +68,10 @@ class Sampler:
         for generator in generators.all:
             self.reader.add_generator(generator.use, generator.contents, generator.without_callers, generator.data)
         for each in generators.counts:
+            stand_ins = {*each.stand_ins(0), *each.stand_ins(1)}
             for number in (n for step in (*each.numbers[each.periods.current + 1 :], each.spares) for n in step):
-                self.reader.keep(number, _NEVER, _NEVER if each.periods.is_software else 0)
-            for number in each.stand_ins(0):
+                self.reader.keep(number, _NEVER, _NEVER if number in stand_ins else 0)
+            for number in stand_ins:
                 self.reader.stand_in(number, 0)
         self._paused, self._is_ending = True, False
         self._switches: list[int] = []
@@ -208,15 +209,14 @@ class Sampler:
         return samples * periods.periods[-1] / periods.periods[periods.current] if stood_in else samples
 
     def _switch(self, count: CountGenerators, before: int) -> None:
-        """A software event's new period has been on all along, so the change is exact."""
+        """If the new period has been on as a stand-in, the change is exact. Otherwise it takes a moment."""
         old, new = count.numbers[before], count.numbers[count.periods.current]
-        began = time.monotonic_ns()
-        self.subjects.switch(old, () if count.periods.is_software else new)
         if before == 0 and count.spares:
-            self.subjects.switch(count.spares)
-            for spare, successor in zip(count.spares, count.stand_ins(1), strict=True):
-                self.reader.keep(spare, None, began)
-                self.reader.stand_in(successor, began)
+            self.subjects.switch(count.spares, count.stand_ins(1))
+            for spare in count.spares:
+                self.reader.keep(spare, None, time.monotonic_ns())
+        is_on, began = new == count.stand_ins(1), time.monotonic_ns()
+        self.subjects.switch(old, () if is_on else new)
         for number, successor in zip(old, new, strict=True):
-            self.reader.keep(number, None, began if count.periods.is_software else time.monotonic_ns())
-            self.reader.keep(successor, began if count.periods.is_software else 0, _NEVER)
+            self.reader.keep(number, None, began if is_on else time.monotonic_ns())
+            self.reader.keep(successor, began if is_on else 0, _NEVER)

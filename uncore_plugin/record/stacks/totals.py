@@ -40,9 +40,10 @@ class Totals:
     def _parts(self, count: CountGenerators, reading: Reading, software: Iterator[int]) -> Iterator[int]:
         """What each of the count's events adds to it. This also sets their `shares`."""
         is_software = count.periods.is_software
-        for event, numbers in zip(count.sampled.series.events, zip(*count.numbers, strict=True), strict=True):
-            # A software event's longest period is always on.
-            own = [reading.counts[number] for number in (numbers[-1:] if is_software else numbers)]
+        for index, (event, *numbers) in enumerate(zip(count.sampled.series.events, *count.numbers, strict=True)):
+            # One of a software event's stand-ins is always on.
+            covering = {count.stand_ins(0)[index], numbers[-1]} if is_software else numbers
+            own = [reading.counts[number] for number in covering]
             share = _share(sum(each.running_ns for each in own), reading.cpu_ns)
             for number in numbers:
                 self.shares[number] = share
