@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import otf2
@@ -12,7 +13,7 @@ import pytest
 
 from engine_support import samples, simulated_rate, steady_rate, wait_for
 from markers_support import config, steps_by_process
-from support import ENVIRONMENT, UNPACKED, uncore_trace
+from support import ENVIRONMENT, TESTS, UNPACKED, uncore_trace
 
 pytestmark = [
     pytest.mark.long,
@@ -65,14 +66,19 @@ class Cluster:
         self.run(folder, f"while squeue -h -o %i | grep -qx {job}; do sleep 0.5; done")
 
 
+@contextmanager
+def started_cluster(state, settings=""):
+    apart = ["unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    command = [*apart, HERE / "slurm-cluster", UNPACKED, state, settings]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as holder:
+        assert holder.stdout.readline() == "ready\n"
+        yield Cluster(Path(f"/proc/{holder.pid}/task/{holder.pid}/children").read_text().strip(), state)
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     state = tmp_path_factory.mktemp("slurm")
-    apart = ["unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    command = [*apart, HERE / "slurm-cluster", UNPACKED, state]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as holder:
-        assert holder.stdout.readline() == "ready\n"
-        cluster = Cluster(Path(f"/proc/{holder.pid}/task/{holder.pid}/children").read_text().strip(), state)
+    with started_cluster(state) as cluster:
         cluster.run(state, f"mpicc.mpich -g {HERE}/working_rank.c {' '.join(config('--cflags', '--libs'))} -o app")
         yield cluster
 
@@ -82,6 +88,20 @@ def limited_job(cluster, tmp_path_factory):
     """Slurm's shortest limit is a minute, which passes while the other tests run."""
     folder = tmp_path_factory.mktemp("limited")
     return folder, cluster.submit(folder, f"{SRUN} {BY_NODE}", "--time 1")
+
+
+def test_the_manuals_prolog_opens_the_uncore_to_exclusive_jobs_only(tmp_path):
+    docs, level = TESTS.parent / "docs", "cat /proc/sys/kernel/perf_event_paranoid"
+    settings = f"Prolog={docs}/slurm-prolog.sh\nEpilog={docs}/slurm-epilog.sh\nPrologFlags=Alloc"
+    with started_cluster(tmp_path, settings) as cluster:
+        seen = []
+        for flag in ("", "--exclusive", "--exclusive=user", "--oversubscribe"):
+            job = cluster.run(tmp_path, f"sbatch --parsable --wait {flag} -o seen --wrap '{level}'").strip()
+            cluster.wait_until_gone(tmp_path, job)
+            seen.append(((tmp_path / "seen").read_text().strip(), cluster.run(tmp_path, level).strip()))
+    assert seen == [("2", "2"), ("0", "2"), ("2", "2"), ("2", "2")]
+    page = (docs / "permissions.md").read_text()
+    assert all((docs / f"slurm-{name}.sh").read_text() in page for name in ("prolog", "epilog"))
 
 
 def samples_in_work(trace):

@@ -4,6 +4,7 @@ import ctypes.util
 import json
 import os
 import re
+import subprocess
 import sys
 
 import pytest
@@ -13,8 +14,8 @@ from analysis_support import report
 from markers_support import KOKKOS, config
 from objects_support import PROGRAMS, assert_faults, compiled, faults_by_object, objects_in, with_objects
 from scenarios import summed
-from stacks_support import built, sample
-from support import needs, uncore_trace
+from stacks_support import OWN_FAULTS, built, sample
+from support import BIN, ENVIRONMENT, mpirun, needs, uncore_trace
 from uncore_plugin import UsageError, name_memory, read_trace
 
 NEWER_PYTHON = os.environ.get("PYTHON_WITH_TRAMPOLINES", sys.executable * (sys.version_info >= (3, 12)))
@@ -140,6 +141,26 @@ def test_huge_pages_nodes_and_a_childs_copy(tmp_path):
     assert (small["huge_page_share"], huge["huge_page_share"]) == approx((0, in_huge_pages), abs=0.1)
     assert sum(small["pages_by_node"].values()) == approx(1, abs=0.001) and small["size_bytes"] == 32 << 20
     assert summed(found["regions"], "estimate")["placed.c:14"] == approx(1.25 * 8192, rel=0.02)
+
+
+@needs("mpirun")
+@pytest.mark.long
+def test_each_rank_has_its_own_objects(tmp_path):
+    record = [
+        BIN / "uncore-trace",
+        "record",
+        *OWN_FAULTS,
+        "--objects",
+        "-o",
+        tmp_path,
+        "--",
+        built(PROGRAMS / "arrays.c"),
+    ]
+    subprocess.run(mpirun("-n", 2, *record), env=ENVIRONMENT, check=True)
+    found = summed(report(tmp_path, "--by", "rank,object")["regions"], "estimate")
+    assert [found[f"rank {rank} / arrays.c:38"] for rank in (0, 1)] == approx([9000, 9000], rel=0.02)
+    sizes = [objects_in(report(tmp_path, *words))["table"]["size_bytes"] for words in ([], ["--rank", "1"])]
+    assert sizes == [2 * 3000 * 4096, 3000 * 4096]
 
 
 def test_what_cannot_be_answered_is_refused(arrays, tmp_path):

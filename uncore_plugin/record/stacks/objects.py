@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from uncore_plugin._installed import OBJECTS_LIBRARY
 from uncore_plugin._native.object_events import ObjectEvents
 from uncore_plugin._native.object_tracker import ObjectTracker, ProcessChange
 from uncore_plugin._words import counted, listing
@@ -66,7 +67,7 @@ class Objects:
 
     def loaded(self, moment: int, pid: int, thread: int, module: Module, bias: int) -> None:
         """`bias` is added to the linker's addresses."""
-        if (module, bias) in self._loaded.setdefault(pid, set()):
+        if (module, bias) in self._loaded.setdefault(pid, set()) or module.path.endswith(OBJECTS_LIBRARY):
             return
         self._loaded[pid].add((module, bias))
         if module not in self._variables:

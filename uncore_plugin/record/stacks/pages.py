@@ -17,16 +17,13 @@ from uncore_plugin._native.object_tracker import ObjectTracker
 from uncore_plugin._native.page_nodes import sample_pages
 from uncore_plugin.record.address_space import live_task
 
-_PAGES_A_LOOK, _PAGES_A_MAPPING = 2048, 32
-_REST, _REST_OF_AGE = 100, 0.5
-"""A process is looked at again after so many times as long as that took. A young one is after this share of its age."""
+_PAGES_A_LOOK, _PAGES_A_MAPPING = 2048, 16
+_REST = 200
+"""A process is looked at again after so many times as long as that took. A young one is when its age has doubled."""
 _CPUS_A_SHARE = 16
-"""With more processes the rests grow, so that all looks together take a hundredth of one CPU in so many."""
-_MAPPING = re.compile(
-    rb"^(\w+)-(\w+) ..-.*?\nRss: +(\d+).*?\nAnonHugePages: +(\d+) kB\n(.*?Private_Hugetlb: +\d+)",
-    re.MULTILINE | re.DOTALL,
-)
-_HUGE = re.compile(rb"(PmdMapped|Hugetlb): +([1-9]\d*)")
+"""With more processes the rests grow, so that all looks together take no more than that share of one CPU in so many."""
+_MAPPING = re.compile(rb"\n([0-9a-f]+)-([0-9a-f]+) ..-")
+_SIZES = re.compile(rb"\n(Rss|AnonHugePages|\w+PmdMapped|\w+_Hugetlb): +([1-9]\d*)")
 
 
 class _Mapping(NamedTuple):
@@ -36,13 +33,15 @@ class _Mapping(NamedTuple):
     huge: int
 
 
-def mappings_of(smaps: bytes) -> Iterator[_Mapping]:
-    """Those without code. `Rss` leaves out the pages of hugetlbfs."""
-    for start, end, resident, huge, rest in _MAPPING.findall(smaps):
-        others = _HUGE.findall(rest)
-        reserved = sum(int(size) for kind, size in others if kind == b"Hugetlb")
-        huge_kib = int(huge) + sum(int(size) for _, size in others)
-        yield _Mapping(int(start, 16), int(end, 16), 1024 * (int(resident) + reserved), 1024 * huge_kib)
+def mappings_of(smaps: bytes, least_bytes: int) -> Iterator[_Mapping]:
+    """Those without code that have so much in memory. `Rss` leaves out the pages of hugetlbfs."""
+    for text in (b"\n" + smaps).split(b"\nVmFlags:"):
+        found = _MAPPING.search(text, 0, 200)
+        if found and int(found[2], 16) - int(found[1], 16) >= least_bytes:
+            sizes = {name: 1024 * int(kib) for name, kib in _SIZES.findall(text)}
+            resident = sizes.pop(b"Rss", 0) + sum(size for name, size in sizes.items() if name.endswith(b"Hugetlb"))
+            if resident >= least_bytes:
+                yield _Mapping(int(found[1], 16), int(found[2], 16), resident, sum(sizes.values()))
 
 
 class _Looks(NamedTuple):
@@ -82,15 +81,14 @@ class Pages:
                 first, latest, due = self._looks.get(pid) or _Looks(began - 0.02, began - 0.02, began)
                 if due <= began and not self._is_ending:
                     self._look(pid, began - latest)
-                    rest = min(_REST * crowding * (time.thread_time() - used), _REST_OF_AGE * (began - first))
+                    rest = min(_REST * crowding * (time.thread_time() - used), began - first)
                     self._looks[pid] = _Looks(first, began, time.monotonic() + rest)
 
     def _look(self, pid: int, seconds: float) -> None:
         """The look stands for so many seconds."""
         try:
             task = live_task(pid)
-            found = mappings_of(Path(f"/proc/{task}/smaps").read_bytes())
-            mappings = [each for each in found if each.resident >= self._least_bytes]
+            mappings = list(mappings_of(Path(f"/proc/{task}/smaps").read_bytes(), self._least_bytes))
             pages_a_byte = _PAGES_A_LOOK / (sum(each.resident for each in mappings) or 1)
             asked = [
                 (start, end, _PAGES_A_MAPPING + round(resident * pages_a_byte), min(1.0, huge / resident))
