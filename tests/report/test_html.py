@@ -32,13 +32,13 @@ def report_file(tmp_path_factory):
 
 @pytest.fixture
 def page(visit, report_file):
-    return visit(report_file)
+    return visit(report_file, "Timeline")
 
 
 def test_names_stay_text(page):
     assert sorted(column(page, 1)) == sorted(AWKWARD)
     assert page.title() == "<b>trace - uncore-trace" and page.locator("img").count() == 0
-    assert AWKWARD[1] in page.locator(".tables").inner_text() and "Simulated" in page.locator("header").inner_text()
+    assert AWKWARD[1] in page.locator(".tables").text_content() and "Simulated" in page.locator("header").inner_text()
 
 
 def test_sorting_goes_by_value(page):
@@ -93,13 +93,13 @@ def test_each_node_has_a_view(visit, tmp_path):
     assert "sum of all nodes: 3 B/s" in page.inner_text("#tip")
     page.select_option("#view", "n2")
     point(page, page.locator("#charts canvas"), 0.6)
-    assert "package 0: 2 B/s" in page.inner_text("#tip") and "imbalance 33.3%" in page.inner_text(".tables")
+    assert "package 0: 2 B/s" in page.inner_text("#tip") and "imbalance 33.3%" in page.text_content(".tables")
 
 
 def test_the_flame_graph_of_a_profile(visit, tmp_path):
     """The function with the awkward name takes 0.3 s, and `in_parent` 0.2 s."""
     done = uncore_trace("profile", *OWN_FAULTS, "-o", tmp_path, "--", built(LIVES), "awkward")
-    page = visit(tmp_path / "report.html")
+    page = visit(tmp_path / "report.html", "Call-stacks")
     page.select_option("#measure", label="time")
     name = "<script>alert(1)</script>"
     frames = {each: page.locator("#flame").get_by_role("button", name=each, exact=True) for each in (name, "in_parent")}
@@ -111,5 +111,6 @@ def test_the_flame_graph_of_a_profile(visit, tmp_path):
     line = LIVES.read_text().splitlines().index("BUSY(awkward)") + 1
     assert name in page.inner_text("#lines-title") and f"lives.c:{line}" in page.inner_text("#line-table")
     assert frames["in_parent"].count() == 0 and name in done.stderr
+    page.get_by_role("link", name="Timeline").click()
     page.locator("#region-table tbody tr", has_text=name).click()
     assert page.inner_text("#marked-name") == name and page.inner_text("#marked-note") == ""

@@ -95,7 +95,7 @@ def test_the_channel_with_the_most_traffic_is_the_hottest(visit, tmp_path):
 
 
 def test_menus_agree_with_the_data_after_back(visit, cluster):
-    page = visit(page_of(cluster))
+    page = visit(page_of(cluster), "Timeline")
     page.select_option("#view", "n2")
     page.select_option("#ranking", label="Regions by wall time, summed over threads")
     page.get_by_label("Search names").fill("rare")
@@ -109,7 +109,7 @@ def test_menus_agree_with_the_data_after_back(visit, cluster):
 
 
 def test_the_tooltip_follows_panning_and_scrolling(visit, phases):
-    page = visit(phases, height=600)
+    page = visit(phases, "Timeline", height=600)
     tip = page.locator("#tip")
     page.click("#zoom-in")
     point(page, first_chart(page), 0.1, down=0.5)
@@ -124,7 +124,7 @@ def test_the_tooltip_follows_panning_and_scrolling(visit, phases):
 
 
 def test_the_keyboard_alone(visit, phases):
-    page = visit(phases)
+    page = visit(phases, "Timeline")
 
     def press(*keys):
         for key in keys:
@@ -145,7 +145,7 @@ def test_the_keyboard_alone(visit, phases):
     press("Enter")
     assert page.inner_text("#marked-name") == "load"
     press("0", *["ArrowRight"] * 20)
-    assert page.inner_text("#tip").split("\n") == ["9.000 s", "package 0: 30 B/s", "in store"]
+    assert page.inner_text("#tip").split("\n") == ["9.000 s", "moved", "package 0: 30 B/s", "in store"]
     tab_to("region")
     press("Enter", "Enter")
     assert (focused(page), column(page, 1)[:2]) == ("region", ["store", "solve"])
@@ -156,7 +156,7 @@ def test_the_keyboard_alone(visit, phases):
 
 @pytest.mark.parametrize("by", ["region", "path"])
 def test_a_row_marks_its_calls_on_all_nodes_and_in_threads_that_are_not_drawn(visit, cluster, by):
-    page = visit(page_of(cluster, by=by))
+    page = visit(page_of(cluster, by=by), "Timeline")
     strip = page.locator("#pinned canvas").nth(1)
     assert marked_shares(strip, 0.5) == marked_shares(first_chart(page), 0.075) == []
     page.locator("#region-table tbody tr", has_text="rare").click()
@@ -182,7 +182,7 @@ def test_a_peak_of_all_is_no_lower_than_one_ranks(visit, tmp_path):
 
 
 def test_long_names_leave_the_figures_in_view(visit, crowded):
-    page = visit(crowded, permissions=["clipboard-read", "clipboard-write"])
+    page = visit(crowded, "Timeline", permissions=["clipboard-read", "clipboard-write"])
     row = page.locator("#region-table tbody tr", has_text="_its_end_")
     row.click()
     overflowing = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).length"
@@ -197,7 +197,7 @@ def test_long_names_leave_the_figures_in_view(visit, crowded):
 
 
 def test_any_of_many_regions_can_be_found(visit, crowded):
-    page = visit(crowded)
+    page = visit(crowded, "Timeline")
     page.click("#all-rows")
     assert set(column(page, 1)) >= {f"kernel_{n}" for n in range(1200)}
     page.get_by_label("Search names").fill("KERNEL 1199")
@@ -209,7 +209,7 @@ def test_any_of_many_regions_can_be_found(visit, crowded):
 
 
 def test_every_table_sorts_by_value(visit, phases):
-    page = visit(phases)
+    page = visit(phases, "Tables")
     total = page.locator(".tables").get_by_role("button", name="total")
     total.click()
     assert column(page, 3, ".tables") == ["20.00 MB", "300.0 kB", "9.000 kB", "8.460 kB"]
@@ -217,7 +217,7 @@ def test_every_table_sorts_by_value(visit, phases):
     assert column(page, 1, ".tables") == ["moved", "small", "middle", "large"]
     page.locator(".tables").get_by_role("button", name="series").click()
     assert column(page, 1, ".tables") == ["large", "middle", "moved", "small"]
-    assert page.locator("th:not(:has(button))").count() == 0 and "Record with --per-box" in page.inner_text("#note")
+    assert page.locator("th:not(:has(button))").count() == 0 and "Record with --per-box" in page.text_content("#note")
 
 
 def test_many_series_have_a_filter_and_units(visit, tmp_path):
@@ -239,16 +239,18 @@ def test_many_series_have_a_filter_and_units(visit, tmp_path):
         page.get_by_label("Filter series").fill(words)
         point(page, page.locator("#charts canvas"), 0.5)
         assert page.inner_text("#tip").split("\n")[-1] == told
+    page.get_by_role("link", name="Tables").click()
     page.get_by_label("Search rows").fill("power")
     assert column(page, 2, ".tables") == ["125.0 W", "250.0 W", "375.0 W", "500.0 W"]
-    assert "no unit for 8 series" in page.inner_text(".warnings")
+    assert "no unit for 8 series" in page.text_content(".warnings")
 
 
 @pytest.mark.shared_data
 def test_the_units_of_the_mi300_trace(visit, tmp_path):
     """Three sensors measure the power of device 0, and agree on about 311 W."""
     page = visit(page_of(SHARED_DATA / "otf2" / "simple-mi300-example-run", tmp_path / "report.html"))
-    assert page.locator("#charts canvas").count() == 8 and not re.search("#|--per-box|%/s", page.inner_text("main"))
+    assert page.locator("#charts canvas").count() == 8 and not re.search("#|--per-box|%/s", page.text_content("main"))
+    page.get_by_role("link", name="Tables").click()
     for name in ("energy_count:device=0", "current_socket_power:device=0", "hwmon2:power1_input"):
         assert re.search(r"\b31[01]\.\d W", page.locator(".tables tr", has_text=name).inner_text())
 
@@ -265,7 +267,7 @@ def test_a_page_of_a_part_says_so(visit, phases, tmp_path):
 
 
 def test_touch_in_a_narrow_window(visit, phases):
-    page = visit(phases, **PHONE)
+    page = visit(phases, "Timeline", **PHONE)
     assert fits_the_window(page) and page.is_visible("#touch-help")
     first_chart(page).scroll_into_view_if_needed()
     box, session = first_chart(page).bounding_box(), page.context.new_cdp_session(page)
@@ -302,7 +304,7 @@ def test_a_page_of_1000_regions_and_480_series_is_small(visit, tmp_path, naming)
             samples = [(tick / 100, 10**6 * tick + chance.randrange(10**6)) for tick in range(1001)]
             maker.series(naming.format(*divmod(number, 24)), samples, about=ours())
     file = page_of(tmp_path)
-    page = visit(file)
+    page = visit(file, "Timeline")
     page.get_by_label("Search names").fill("kernel_999<")
     assert file.stat().st_size < 5e6 and len(column(page, 1)) == 1
 
@@ -319,7 +321,7 @@ def test_a_function_is_marked_in_a_trace_that_also_has_regions(visit, tmp_path):
     flags = uncore_trace("config", "--cflags", "--libs").stdout.split()
     subprocess.run(["gcc", "-O1", "-g", source, "-o", tmp_path / "both", *flags], check=True)
     uncore_trace("profile", *OWN_FAULTS, "-o", tmp_path / "trace", "--", tmp_path / "both")
-    page = visit(tmp_path / "trace" / "report.html")
+    page = visit(tmp_path / "trace" / "report.html", "Timeline")
     ends = []
     for kind, name in (("Regions by wall", "second"), ("Own functions by CPU", "late")):
         page.select_option("#ranking", label=f"{kind} time, summed over threads")

@@ -82,6 +82,10 @@ def query_from(arguments: argparse.Namespace, has_branches: bool = False) -> Que
     return query
 
 
+def add_source(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--source", action="store_true", help="put the source of your hottest functions into the page")
+
+
 def add_force(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="overwrite the output if it exists")
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from uncore_plugin._units import count, is_nothing, quantity, rate_unit
 from uncore_plugin._words import counted, listing
 from uncore_plugin.analysis.compare.difference import Change, Difference
 from uncore_plugin.analysis.compare.repeats import Figure, Runs
+from uncore_plugin.analysis.compare.verdict import BETTER, FAILED, ONE_SIDED, WORSE, larger_side, outcome
 from uncore_plugin.report.breakdown_tables import shown_as, table_title
 from uncore_plugin.report.tables import Table, more_rows
 
@@ -34,44 +36,95 @@ def _rate(rate: float | None, amount: float | None, unit: str) -> str:
     return quantity(shown_as(amount, unit, rate), rate_unit(unit), "")
 
 
-def _row(label: str, each: Change, with_inclusive: bool) -> tuple[str, ...]:
-    inclusive = each.before_inclusive, each.after_inclusive
-    is_idle = is_nothing(max(each.before or 0, each.after or 0), each.unit) and bool(each.before or each.after)
-    return (
-        label,
-        _figure(each.before, each.before_spread, each.unit),
-        _figure(each.after, each.after_spread, each.unit),
-        "-" if each.change is None or is_idle or abs(each.change) >= 1000 else f"{each.change:+.1%}",
-        *(count(amount, each.unit, "") * with_inclusive for amount in inclusive),
-        *map(_rate, (each.before_rate, each.after_rate), inclusive, [each.unit] * 2),
-        _remark(each),
+def _is_idle(change: Change, with_inclusive: bool) -> bool:
+    """Whether its row would hold only zeros and dashes."""
+    inclusive = (change.before_inclusive, change.after_inclusive) if with_inclusive else ()
+    return all(is_nothing(each or 0, change.unit) for each in (change.before, change.after, *inclusive))
+
+
+def relative_change(change: Change) -> str:
+    is_noise = _is_idle(change, False) and bool(change.before or change.after)
+    return "-" if change.change is None or is_noise or abs(change.change) >= 1000 else f"{change.change:+.1%}"
+
+
+def _cells(each: Change, with_inclusive: bool, with_margin: bool) -> list[tuple[str, float | None]]:
+    """Each figure as text, and as the number to sort by."""
+    unit, inclusive = each.unit, (each.before_inclusive, each.after_inclusive)
+    growth = (each.after or 0) - (each.before or 0)
+    sign = "" if is_nothing(abs(growth), unit) else "+" if growth > 0 else "-"
+    rates = zip((each.before_rate, each.after_rate), inclusive, strict=True)
+    return [
+        (_figure(each.before, each.before_spread, unit), each.before),
+        (_figure(each.after, each.after_spread, unit), each.after),
+        (relative_change(each), each.change),
+        ((sign + count(abs(growth), unit)) * with_margin, growth),
+        (count(each.margin or None, unit, "") * with_margin, each.margin),
+        *((count(amount, unit, "") * with_inclusive, amount) for amount in inclusive),
+        *((_rate(rate, amount, unit), rate) for rate, amount in rates),
+    ]
+
+
+def _table(
+    title: str, headers: tuple[str, str], rows: Sequence[tuple[str, Change, str]], with_inclusive: bool, judged: bool
+) -> Table:
+    """`headers` are those of the labels and of the rates. A row is a label, a change and a remark."""
+    first, rate = headers
+    named = ("before", "after", "change", "difference", "margin", "inclusive before", "inclusive after")
+    figures = [_cells(change, with_inclusive, judged) for _, change, _ in rows]
+    pairs = list(zip(rows, figures, strict=True))
+    return Table(
+        title,
+        (first, *(f">{name}" for name in (*named, f"{rate} before", f"{rate} after")), "outcome" * judged),
+        [(label, *(text for text, _ in cells), remark) for (label, _, remark), cells in pairs],
+        keys=[(label, *(key for _, key in cells), remark) for (label, _, remark), cells in pairs],
     )
 
 
-def _headers(first: str, rate: str) -> tuple[str, ...]:
-    figures = ("before", "after", "change", "inclusive before", "inclusive after", f"{rate} before", f"{rate} after")
-    return first, *(f">{name}" for name in figures), ""
+def _judged_remark(change: Change, total: float, difference: Difference) -> str:
+    found = outcome(change, total)
+    if found == ONE_SIDED:
+        return _remark(change)
+    return {BETTER: "less", WORSE: "more", FAILED: "more"}.get(found, found) if difference.obstacles else found
 
 
-def _region_table(difference: Difference, what: str, changes: Sequence[Change], top: int) -> Table:
-    kind, query = difference.rows, difference.query
-    shown = [each for place, each in enumerate(changes) if place < top or each.failed]
-    rows = [_row(kind.unnamed if e.region is None else e.region, e, query.sort == "inclusive") for e in shown]
-    title = table_title(kind, query, f"the change in {what}")
-    return Table(title, _headers(kind.heading, "inclusive rate"), rows, more_rows(len(changes), len(shown)))
+def _region_table(
+    difference: Difference, what: str, changes: Sequence[Change], total: float, top: int, judged: bool
+) -> Table:
+    kind, with_inclusive = difference.rows, difference.query.sort == "inclusive"
+    busy = [each for each in changes if each.failed or not _is_idle(each, with_inclusive)]
+    rows = [
+        (
+            kind.unnamed if e.region is None else e.region,
+            e,
+            _judged_remark(e, total, difference) if judged else _remark(e),
+        )
+        for place, e in enumerate(busy)
+        if place < top or e.failed
+    ]
+    title = table_title(kind, difference.query, f"the change in {what}")
+    idle = len(changes) - len(busy)
+    notes = more_rows(len(busy), len(rows)), f"and {idle:,} with nothing of their own in either run" * bool(idle)
+    table = _table(title, (kind.heading, "inclusive rate"), rows, with_inclusive, judged)
+    return replace(table, footnote=", ".join(filter(None, notes)))
 
 
-def difference_tables(difference: Difference, top: int) -> Iterator[Table]:
+def difference_tables(difference: Difference, top: int, judged: bool = False) -> Iterator[Table]:
+    """If `judged`, each row also has its difference, its margin and, as its last cell, its outcome."""
     means = "means of {} and {} runs".format(*difference.runs) * (difference.runs != (1, 1))
     is_whole = not difference.extent and not any(run and (run.cut or run.delayed) for run in difference.descriptions)
     title = ", ".join(filter(None, ["The whole run" if is_whole else "Totals of the part", means]))
-    yield Table(title, _headers("series", "rate"), [_row(each.series, each, False) for each in difference.totals])
-    by_series = defaultdict(list)
+    rows = [
+        (each.series, each, _judged_remark(each, larger_side(each), difference) if judged else _remark(each))
+        for each in difference.totals
+    ]
+    yield _table(title, ("series", "rate"), rows, False, judged)
+    by_series, totals = defaultdict(list), {each.series: larger_side(each) for each in difference.totals[1:]}
     for each in difference.regions:
         by_series[each.series].append(each)
     for name, changes in by_series.items():
-        yield _region_table(difference, name, changes, top)
-    yield _region_table(difference, f"{difference.rows.clock} time, summed over threads", difference.times, top)
+        yield _region_table(difference, name, changes, totals[name], top, judged)
+    what = f"{difference.rows.clock} time, summed over threads"
+    yield _region_table(difference, what, difference.times, sum(map(larger_side, difference.times)), top, judged)
 
 
 def preamble(difference: Difference) -> list[str]:

@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from uncore_plugin._units import percent, quantity
-from uncore_plugin.analysis.findings.roofline import Roof, attainable, roof_of
+from uncore_plugin._words import listing
+from uncore_plugin.analysis.findings.roofline import Roof, attainable, bound_by, roof_of
+from uncore_plugin.analysis.summary.ranking import total_times
 from uncore_plugin.analysis.summary.records import RooflinePoint
 from uncore_plugin.analysis.summary.summary import Summary
-from uncore_plugin.report.tables import Table
+from uncore_plugin.report.tables import Table, more_rows
 
 X_LABEL = "arithmetic intensity, flop/B"
+MOST_POINTS = 24
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ def _decades(values: Sequence[float]) -> tuple[int, int]:
 
 def chart_of(summary: Summary) -> Chart:
     """For a summary that has points."""
-    points, roof = summary.roofline, roof_of(summary)
+    points, roof = summary.roofline[:MOST_POINTS], roof_of(summary)
     ridge = [roof.flops / roof.bandwidth] if roof.flops and roof.bandwidth else []
     x_decades = _decades([*(point.intensity for point in points), *ridge])
     corners = [(x, y) for x in (10.0 ** x_decades[0], *ridge, 10.0 ** x_decades[1]) if (y := attainable(roof, x))]
@@ -49,7 +52,17 @@ def _label(roof: Roof) -> str:
     return ", ".join(filter(None, [bandwidth, quantity(roof.flops, "flop/s", "")]))
 
 
-def roofline_table(summary: Summary) -> Table:
+def not_drawn(summary: Summary) -> str:
+    """Which rows the chart lacks, and why. Empty if it has all."""
+    points = [each.region for each in summary.roofline]
+    known = set(points)
+    pointless = [each.region for each in total_times(summary.main.times) if each.region not in known]
+    sentences = [f"The {MOST_POINTS} with the most time are drawn, of {len(points):,}."] * (len(points) > MOST_POINTS)
+    sentences += [f"Not drawn, for want of flops or counted bytes: {listing(pointless, 5)}."] * bool(pointless)
+    return " ".join(sentences)
+
+
+def roofline_table(summary: Summary, top: int = MOST_POINTS) -> Table:
     roof = roof_of(summary)
 
     def of_roof(point: RooflinePoint) -> str:
@@ -63,9 +76,9 @@ def roofline_table(summary: Summary) -> Table:
             quantity(point.flop_rate, "flop/s"),
             f"{'>' * (not point.bytes)}{point.intensity:.3g} flop/B",
             of_roof(point),
+            bound_by(roof, point),
         )
-        for point in summary.roofline
+        for point in summary.roofline[:top]
     ]
-    return Table(
-        f"{summary.main.plural} under the roofline", (summary.main.heading, ">rate", ">intensity", ">of the roof"), rows
-    )
+    headers = (summary.main.heading, ">rate", ">intensity", ">of the roof", "bound by")
+    return Table(f"{summary.main.plural} under the roofline", headers, rows, more_rows(len(summary.roofline), top))

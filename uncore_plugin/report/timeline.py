@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from uncore_plugin._units import quantity
 from uncore_plugin.analysis.hosts.results import Results
+from uncore_plugin.analysis.series.limits import NEAR
 from uncore_plugin.analysis.series.metrics import Binding, addable
-from uncore_plugin.analysis.series.series_data import Floats, SeriesData
+from uncore_plugin.analysis.series.series_data import SeriesData
 from uncore_plugin.analysis.series.trace_data import natural
-from uncore_plugin.report.activity import Activity, Calls
+from uncore_plugin.report.activity import Activity
 from uncore_plugin.report.curves import (
     Curve,
     curve_of,
@@ -25,6 +26,7 @@ from uncore_plugin.report.curves import (
     metrics_over_time,
     shown_unit,
 )
+from uncore_plugin.report.tracks import MOST_DEPTHS, Track, track_of
 from uncore_plugin.trace.read.series_info import place_label
 
 LINE_COLOURS = ("#1f6feb", "#e8710a", "#1a9e6e", "#c03fa6", "#7c5ce0", "#b58900", "#d93a3a", "#0e9aa7")
@@ -38,8 +40,8 @@ OTHER_REGIONS = "#c9ced6"
 MOST_LINES = len(LINE_COLOURS)
 _MOST_THREADS = 32
 _FEW_THREADS = 4
-_MOST_DEPTHS = 5
-_DEEPEST_DRAWN = 64
+_ENTRIES_A_POINT = 1.25
+"""The tracks' room, beside that of the curves."""
 _MOST_DERIVED_STEPS = 2000
 _PLAIN_UNITS = ("events", "#", "")
 _DEVICE = re.compile(r"(?<=:)(device=|hwmon)\d+")
@@ -54,19 +56,8 @@ class Panel:
     lines: dict[str, Curve]
     family: str = ""
     """Panels of one family share a scale, so that sockets can be compared by eye."""
-
-
-@dataclass(frozen=True)
-class Track:
-    """A thread's calls, the shallow ones first. Where `calls` is more than 1, a block stands for short ones."""
-
-    label: str
-    rows: int
-    start: Floats
-    end: Floats
-    region: NDArray[np.int32]
-    depth: NDArray[np.int32]
-    calls: NDArray[np.int64]
+    levels: Sequence[tuple[float, str]] = ()
+    """Horizontal lines with their labels, the highest first."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +119,32 @@ def _panels(series: Sequence[SeriesData], steps: int) -> Iterator[Panel]:
             yield Panel(name, unit, lines(named, _place if few else lambda each: "all together"))
 
 
+def _limit_panels(results: Results, host: str, steps: int) -> Iterator[Panel]:
+    """Each package's reads plus writes, under its limit and the rate from which findings take it to be near that."""
+    limits = (each for each in results.limits if each.host == host)
+    for (bandwidth, source), alike in grouped(limits, lambda each: (each.bandwidth, each.source)).items():
+        parts = {each.package: [results.data.series[at] for at in results.memory[host, each.package]] for each in alike}
+        whole = [(package, found) for package, found in parts.items() if all(each.counted for each in found)]
+        near = NEAR[source] * bandwidth
+        levels = [
+            (bandwidth, f"{source} limit, {quantity(bandwidth, 'B/s')}"),
+            (near, f"{NEAR[source]:.0%} of it, {quantity(near, 'B/s')}"),
+        ]
+        for first in range(0, len(whole), MOST_LINES):
+            some = whole[first : first + MOST_LINES]
+            names = {each.info.name for _, found in some for each in found}
+            lines = {f"package {package}": curve_of(found).thinned(steps) for package, found in some}
+            yield Panel(names.pop() if len(names) == 1 else "memory reads plus writes", "B/s", lines, "limit", levels)
+
+
+def _series_panels(results: Results, host: str, series: Sequence[SeriesData], steps: int) -> list[Panel]:
+    """A panel with a limit comes first, and replaces one that has only the same lines."""
+    limited = list(_limit_panels(results, host, steps))
+    drawn = {(panel.title, label) for panel in limited for label in panel.lines}
+    others = (each for each in _panels(series, steps) if not drawn >= {(each.title, label) for label in each.lines})
+    return [*limited, *others]
+
+
 def _metric_panels(results: Results, bindings: Sequence[Binding], steps: int) -> Iterator[Panel]:
     """A line for each place, on as many panels as that takes."""
     several_hosts = len({binding.host for binding in bindings}) > 1
@@ -171,23 +188,6 @@ def _heat_maps(series: Sequence[SeriesData], steps: int) -> Iterator[Panel]:
         yield Panel(name, shown_unit(found[0]), rows)
 
 
-def track_of(label: str, found: Calls, span: float, blocks: int, rows: int) -> Track:
-    region, start, end, depth = found
-    levels = min(int(depth.max()) + 1, _DEEPEST_DRAWN)
-    width = span * min(levels, _MOST_DEPTHS) / blocks if len(start) > blocks else 0.0
-    parts = []
-    for level in range(levels):
-        at = np.flatnonzero(depth == level)
-        first, last, length = start[at], end[at], end[at] - start[at]
-        alone, bucket = length >= width, np.floor(first / width) if width else first
-        heads = np.flatnonzero(np.append(True, alone[1:] | alone[:-1] | (bucket[1:] != bucket[:-1])))
-        calls = np.diff(heads, append=len(at))
-        longest = np.flatnonzero(length == np.repeat(np.maximum.reduceat(length, heads), calls))
-        regions = region[at[longest[np.searchsorted(longest, heads)]]]
-        parts.append((first[heads], last[heads + calls - 1], regions, np.full(len(heads), level, np.int32), calls))
-    return Track(label, min(levels, rows), *(np.concatenate(column) for column in zip(*parts, strict=True)))
-
-
 def _all_hosts(series: Sequence[SeriesData], hosts: int, steps: int) -> Iterator[Panel]:
     for name, found in grouped(series, lambda each: each.info.name).items():
         whole = "mean of all nodes" if found[0].info.averaged or found[0].kind == "gauge" else "sum of all nodes"
@@ -215,9 +215,11 @@ def views_of(
         return max(50, min(most_steps, points // max(1, count)))
 
     lines = len({(each.info.host, each.info.name, _place(each)) for each in counted}) + len(metrics)
+    lines += len(results.limits)
     steps = each_of(lines * (2 if 1 < len(series) < MOST_LINES else 1))
     cells, derived_steps = each_of(sum(bool(each.info.box) for each in counted)), min(steps, _MOST_DERIVED_STEPS)
-    blocks = each_of(2 * sum(min(len(found), _MOST_THREADS) for found in threads.values()))
+    tracks = sum(min(len(found), _MOST_THREADS) for found in threads.values())
+    entries = each_of(round(tracks / _ENTRIES_A_POINT))
     span = results.data.span[1] - results.data.span[0]
 
     if len(series) > 1:
@@ -231,14 +233,15 @@ def views_of(
     for done, host in enumerate(hosts):
         results.progress("Drawing", done / len(hosts))
         own, found = [] if only_metrics else series.get(host, []), threads.get(host, [])
+        panels = _series_panels(results, host, own, steps) if own else []
         derived = bindings.get(host, []) if only_metrics else list(_ratios(results, bindings.get(host, [])))
-        rows = _MOST_DEPTHS if len(found) <= _FEW_THREADS else 1
+        rows = MOST_DEPTHS if len(found) <= _FEW_THREADS else 1
         yield View(
             host,
             [host],
-            [*_panels(own, steps), *_metric_panels(results, derived, derived_steps)],
+            [*panels, *_metric_panels(results, derived, derived_steps)],
             list(_heat_maps(own, cells)),
-            [track_of(each.label, drawn[each].drawn(), span, blocks, rows) for each in found[:_MOST_THREADS]],
+            [track_of(each.label, drawn[each].drawn(), span, entries, rows) for each in found[:_MOST_THREADS]],
             len(found),
             f"The first {_MOST_THREADS} of {len(found)} threads are drawn." if len(found) > _MOST_THREADS else "",
         )

@@ -20,7 +20,7 @@ from uncore_plugin.trace.format.run import Run
 _SIDES = ("before", "after")
 _SPREADS = 2
 _BY_CHANCE = 0.005
-_NEGLIGIBLE = 0.002
+NEGLIGIBLE = 0.002
 """Of a series' total. Less growth than this fails no region, and a smaller fall of the total is none."""
 
 
@@ -148,7 +148,7 @@ def _refuse_unrelated(before: Runs, after: Runs, names: Sequence[str], is_gate: 
 
 def _has_fallen(total: Change) -> bool:
     assert total.before is not None and total.after is not None
-    return total.before - total.after > max(total.margin or 0, _NEGLIGIBLE * total.before)
+    return total.before - total.after > max(total.margin or 0, NEGLIGIBLE * total.before)
 
 
 def _time_change(region: str, before: Runs, after: Runs, least_s: float) -> Change:
@@ -176,7 +176,7 @@ def compare(before: Runs, after: Runs, fail_above: float | None) -> Difference:
             before.regions.get((region, name), nothing if region is None else None),
             after.regions.get((region, name), nothing if region is None else None),
             limit=limits[name],
-            least=_NEGLIGIBLE * scale[name],
+            least=NEGLIGIBLE * scale[name],
         )
         for region, name in {**before.regions, **after.regions}
         if by_region and name in scale
@@ -223,7 +223,7 @@ def _undecided(regions: Sequence[Change], scale: dict[str, float], limits: dict[
     grown = [
         each.region
         for each in regions
-        if each.region is not None and not each.failed and _size(each) > 10 * _NEGLIGIBLE * scale[each.series]
+        if each.region is not None and not each.failed and _size(each) > 10 * NEGLIGIBLE * scale[each.series]
         if (limit := limits[each.series]) is not None and (each.after or 0) > (1 + limit) * (each.before or 0)
     ]
     if grown:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uncore_plugin._units import quantity
+from uncore_plugin._units import percent, quantity
 from uncore_plugin.analysis.profile.grouping import Grouping
 from uncore_plugin.analysis.profile.profile import Profile
 from uncore_plugin.analysis.series.limits import NEAR, Place
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.analysis.series.windows import Windows, sum_of
-from uncore_plugin.analysis.summary.ranking import Ranking
+from uncore_plugin.analysis.summary.ranking import Ranked, Ranking
 from uncore_plugin.analysis.summary.records import Finding, Limit
 
 _MUCH = 0.5
@@ -38,6 +38,8 @@ class NearLimit:
     times: Windows
     share: float
     """Of its bytes."""
+    packages: Sequence[Limit]
+    """The limits of all packages of its host. Empty unless each has one."""
 
 
 def times_near_limit(data: TraceData, limits: Sequence[Limit], memory: Mapping[Place, list[int]]) -> list[NearLimit]:
@@ -47,7 +49,9 @@ def times_near_limit(data: TraceData, limits: Sequence[Limit], memory: Mapping[P
         if whole := sum_of(data.series[index] for index in indices):
             whole = whole.joined(_SHORTEST_WINDOW_S)
             if near := whole.where(whole.amount >= NEAR[limit.source] * limit.bandwidth * whole.length):
-                found.append(NearLimit(limit, indices, near, float(near.amount.sum() / whole.amount.sum())))
+                packages = [each for each in limits if each.host == limit.host]
+                packages *= len(packages) == sum(host == limit.host for host, _ in memory)
+                found.append(NearLimit(limit, indices, near, float(near.amount.sum() / whole.amount.sum()), packages))
     return found
 
 
@@ -55,14 +59,31 @@ def _above(limit: Limit) -> str:
     return f"above {NEAR[limit.source]:.0%} of the {limit.source} limit of {quantity(limit.bandwidth, 'B/s')}"
 
 
+def _evidence(near: NearLimit) -> str:
+    rate = near.times.mean_rate
+    return (
+        f"for {quantity(float(near.times.length.sum()), 's')}, at a mean of {quantity(rate, 'B/s')} "
+        f"({percent(rate / near.limit.bandwidth)})"
+    )
+
+
+def _own_rate(row: Ranked, near: NearLimit) -> str:
+    """The tables show this share, which would seem to contradict the finding if it is lower than the threshold."""
+    whole = sum(each.bandwidth for each in near.packages)
+    if not (row.rate and whole) or row.rate >= NEAR[near.limit.source] * whole:
+        return ""
+    limit = f"the limit of all {len(near.packages)} packages" if near.packages[1:] else "the limit"
+    return f" Its own traffic, over all its time, is {percent(row.rate / whole)} of {limit}."
+
+
 def _moved_near_limit(profile: Profile, grouping: Grouping, near: Sequence[NearLimit]) -> dict[str, Floats]:
-    """By row: its bytes while its package ran near the limit, and its equal share of the bytes in that time."""
-    moved = np.zeros((2, len(grouping)))
-    for each in near:
+    """By row, with a column for each of `near`: its bytes in that time, and its equal share of the bytes then."""
+    moved = np.zeros((len(grouping), 2, len(near)))
+    for column, each in enumerate(near):
         for index in each.series:
             if found := profile.moved_within(index, each.times):
-                moved += [grouping.exclusive(by_row) for by_row in found]
-    return {name: pair for name, pair in zip(grouping.names, moved.T, strict=False) if pair[1]}
+                moved[:, :, column] += np.transpose([grouping.exclusive(by_row) for by_row in found])
+    return {name: table for name, table in zip(grouping.names, moved, strict=False) if table[1].any()}
 
 
 def bound_regions(
@@ -72,12 +93,14 @@ def bound_regions(
     for row in ranking.rows:
         if row.region is None or row.region not in moved or not row.exclusive or not row.low:
             continue
-        own, equal = moved[row.region]
+        own, equal = moved[row.region].sum(axis=1)
         at_least = own * row.low / row.exclusive
         if own >= _MUCH * row.exclusive and row.low >= _NOTABLE * ranking.total and at_least >= _OWN_PART * equal:
+            main = near[int(moved[row.region][0].argmax())]
             text = (
                 f"{row.region} is bound by memory bandwidth: it moved {own / row.exclusive:.0%} of its "
-                f"{quantity(row.exclusive, 'B')} while its package ran {_above(near[0].limit)}. {_ADVICE}"
+                f"{quantity(row.exclusive, 'B')} while its package ran {_above(main.limit)}. "
+                f"Package {main.limit.package} did so {_evidence(main)}.{_own_rate(row, main)} {_ADVICE}"
             )
             yield Finding("bandwidth_bound", row.region, text)
 
@@ -89,6 +112,7 @@ def bound_run(near: Sequence[NearLimit], has_regions: bool) -> Iterator[Finding]
         which = "The data cannot tell which region is the cause" if has_regions else "`profile` names the functions"
         text = (
             f"The run is bound by memory bandwidth: package {worst.limit.package} of {worst.limit.host} moved "
-            f"{worst.share:.0%} of its bytes {_above(worst.limit)}. {_ADVICE} {which}."
+            f"{worst.share:.0%} of its bytes {_above(worst.limit)}. It ran so {_evidence(worst)}. "
+            f"{_ADVICE} {which}."
         )
         yield Finding("bandwidth_bound", None, text)

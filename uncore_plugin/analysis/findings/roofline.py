@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from uncore_plugin.analysis.series.limits import memory_ranking, memory_series
+from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.analysis.summary.ranking import Ranking, total_times
 from uncore_plugin.analysis.summary.records import RegionTime, RegionWork, RooflinePoint
 from uncore_plugin.analysis.summary.summary import Summary
 
 _FLOPS = re.compile(r"\s*([kmgt]?)flops?\s*", re.IGNORECASE)
-_MOST_POINTS = 12
+_NEAR_THE_ROOF = 0.7
+"""The share of the roof from which a region counts as bound by it."""
 
 
 class Roof(NamedTuple):
@@ -28,7 +30,7 @@ class Roof(NamedTuple):
 def roofline_of(
     rankings: Sequence[Ranking], times: Sequence[RegionTime], work: Sequence[RegionWork]
 ) -> list[RooflinePoint]:
-    """The regions with the most time. The flops that a region declares go before the counter's."""
+    """The regions with the most time come first. The flops that a region declares go before the counter's."""
     memory = memory_ranking(rankings)
     if memory is None:
         return []
@@ -54,7 +56,7 @@ def roofline_of(
                 flop_rate=flops / (span.active_s * row.coverage),
             )
             points.append(point)
-    return points[:_MOST_POINTS]
+    return points
 
 
 def roof_of(summary: Summary) -> Roof:
@@ -69,17 +71,52 @@ def attainable(roof: Roof, intensity: float) -> float | None:
     return min(roof.bandwidth * intensity, roof.flops or math.inf) if roof.bandwidth else None
 
 
-def what_is_needed(summary: Summary) -> str:
+def bound_by(roof: Roof, point: RooflinePoint) -> str:
+    """The limit that the point is near, in words. Empty without a roof."""
+    if not roof.bandwidth:
+        return ""
+    of_flops = point.flop_rate / roof.flops if roof.flops else 0.0
+    least, most = (
+        point.flop_rate / intensity / roof.bandwidth
+        for intensity in (point.intensity_high or math.inf, point.intensity_low)
+    )
+    if near := ["memory bandwidth"] * (least >= _NEAR_THE_ROOF) + ["flop rate"] * (of_flops >= _NEAR_THE_ROOF):
+        return " and ".join(near)
+    if most >= _NEAR_THE_ROOF:
+        return "perhaps memory bandwidth"
+    return "neither limit" if roof.flops else "not memory bandwidth"
+
+
+def _for_points(summary: Summary, data: TraceData) -> str:
+    """Names only a step that the trace shows to be still open."""
+    chosen = "choose it with --series too, if the trace has it, or " * bool(data.part.patterns)
+    memory = [summary.series[at] for each in memory_series(summary.series, summary.unaddable).values() for at in each]
+    counters = [each for each in summary.series if each.name == "flops"]
+    is_declared = any(_FLOPS.fullmatch(str(info.details.get("unit"))) for info in data.work)
+    if not memory:
+        return f"memory traffic: {chosen}record with -M memory."
+    if not any(each.total for each in memory):
+        return "memory traffic, and none was counted."
+    if is_declared and (summary.query.by not in ((), ("region",)) or summary.query.selection):
+        return "each region's flops. Those that the program declares are for whole regions: leave out --by and filters."
+    if (counters or is_declared) and not summary.main.times:
+        return "regions or functions: record with -g, or mark regions."
+    if is_declared or any(each.total for each in counters):
+        return "a region that has both flops and counted memory traffic, and none has."
+    declare = 'declare them with uncore_region_work(name, amount, "flops", 0).'
+    if counters:
+        return f"each region's flops, and the counter has none: {declare}"
+    return f"each region's flops: {chosen}{'record with -M memory,flops, or ' * (not summary.simulated)}{declare}"
+
+
+def what_is_needed(summary: Summary, data: TraceData) -> str:
     """For the points, or else for the roof. Empty if nothing is."""
-    if not memory_series(summary.series, summary.unaddable):
-        return "A roofline needs memory traffic: record with -M memory."
     if not summary.roofline:
-        return (
-            "A roofline needs each region's flops: record with -M memory,flops, "
-            'or declare them with uncore_region_work(name, amount, "flops", 0).'
-        )
+        return f"A roofline needs {_for_points(summary, data)}"
     roof = roof_of(summary)
-    if not (roof.bandwidth and roof.flops):
-        lacking = "The peak flop rate is" if roof.bandwidth else "The machine's limits are"
-        return f"{lacking} unknown. Run `uncore-trace calibrate` before recording."
-    return ""
+    if roof.bandwidth and roof.flops:
+        return ""
+    lacking = "The peak flop rate is" if roof.bandwidth else "The machine's limits are"
+    if summary.simulated:
+        return f"{lacking} unknown, as the machine is simulated." + " --peak gives the slope." * (not roof.bandwidth)
+    return f"{lacking} unknown. Run `uncore-trace calibrate` before recording."

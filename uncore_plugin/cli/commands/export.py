@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
@@ -34,6 +33,7 @@ _DEFAULT_OUTPUTS = {
     "folded": "-",
     "parquet": "uncore-trace-{DATE}.parquet",
     "perfetto": "uncore-trace-{DATE}.json",
+    "pprof": "uncore-trace-{DATE}.pb.gz",
 }
 _FORMATS = {
     ".csv": "csv",
@@ -42,8 +42,11 @@ _FORMATS = {
     ".parq": "parquet",
     ".pq": "parquet",
     ".json": "perfetto",
+    ".pb.gz": "pprof",
+    ".pprof": "pprof",
 }
-_WITHOUT_STACKS = "The call-stack samples are left out of this format. --format folded has them."
+_OF_STACKS = ("folded", "pprof")
+_WITHOUT_STACKS = "The call-stack samples are left out of this format. --format folded and pprof have them."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from uncore_plugin._units import printable
 
-    by_ending = _FORMATS.get(os.path.splitext(arguments.output or "")[1].lower())
+    by_ending = next((kind for end, kind in _FORMATS.items() if (arguments.output or "").lower().endswith(end)), None)
     kind = arguments.format or by_ending or "csv"
     if arguments.by_time and kind != "folded":
         raise UsageError("--by-time has no effect without --format folded.")
@@ -75,8 +78,8 @@ def run(arguments: argparse.Namespace) -> int:
     output = _DEFAULT_OUTPUTS[kind] if arguments.output is None else arguments.output
     path = None if output == "-" else output_path(output, arguments.force)
     with progress_bar(quiet=path is None and sys.stdout.isatty()) as progress:
-        if kind == "folded":
-            messages = _fold(arguments, part, query, path, progress)
+        if kind in _OF_STACKS:
+            messages = _stacks(kind, arguments, part, query, path, progress)
         elif query.by:
             messages = _tabulate(kind, arguments.trace, part, query, path, progress)
         elif arguments.metrics:
@@ -91,15 +94,15 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _refuse_idle_flags(kind: str, arguments: argparse.Namespace, query: Query) -> None:
-    if kind == "folded":
+    if kind in _OF_STACKS:
         if query.by not in ((), ("path",)) or query.sort != Query().sort:
-            raise UsageError("--by and --sort have no effect on the format folded, whose rows are call paths.")
+            raise UsageError(f"--by and --sort have no effect on the format {kind}, whose rows are call paths.")
     elif query.by and (kind == "perfetto" or arguments.rates or arguments.metrics):
         raise UsageError(
             "--by writes a table of estimates as csv or parquet, so it does not go with samples over time."
         )
     elif not query.by and query != Query():
-        raise UsageError("--rank, --thread, --within, --sort and --attribution need --by, or --format folded.")
+        raise UsageError("--rank, --thread, --within, --sort and --attribution need --by, or --format folded or pprof.")
 
 
 def _tabulate(kind: str, trace: Path, part: Part, query: Query, path: Path | None, progress: Progress) -> list[str]:
@@ -163,7 +166,9 @@ def _derive(kind: str, trace: Path, part: Part, path: Path | None, progress: Pro
     return [*([SIMULATED] if data.simulated else []), *data.notes]
 
 
-def _fold(arguments: argparse.Namespace, part: Part, query: Query, path: Path | None, progress: Progress) -> list[str]:
+def _stacks(
+    kind: str, arguments: argparse.Namespace, part: Part, query: Query, path: Path | None, progress: Progress
+) -> list[str]:
     from uncore_plugin._units import SIMULATED
     from uncore_plugin.analysis.hosts.results import Results
     from uncore_plugin.analysis.hosts.series_results import Settings
@@ -171,7 +176,12 @@ def _fold(arguments: argparse.Namespace, part: Part, query: Query, path: Path | 
     from uncore_plugin.report.export.folded import write_folded
 
     data = load(arguments.trace, part, progress)
+    settings = Settings(query=replace(query, by=(), fitted=query.fitted and not arguments.by_time))
+    results = Results(data, progress, settings)
     with writing(path) as out:
-        settings = Settings(query=replace(query, by=(), fitted=query.fitted and not arguments.by_time))
-        messages = write_folded(Results(data, progress, settings), out, arguments.by_time)
+        if kind == "pprof":
+            from uncore_plugin.report.export.pprof import write_pprof
+
+            return write_pprof(results, out)
+        messages = write_folded(results, out, arguments.by_time)
     return [*([SIMULATED] if data.simulated else []), *messages]

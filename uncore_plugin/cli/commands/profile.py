@@ -11,7 +11,7 @@ from pathlib import Path
 from uncore_plugin._errors import UncoreError, UsageError
 from uncore_plugin.analysis.summary.query import Query, query_of
 from uncore_plugin.cli.measuring import add_run_arguments
-from uncore_plugin.cli.reading import add_own, check_output, output_path
+from uncore_plugin.cli.reading import add_own, add_source, check_output, output_path
 from uncore_plugin.cli.streams import tell
 from uncore_plugin.cli.tracing import Tracing, add_tracing_arguments, tracing_from
 from uncore_plugin.trace.format.page import PAGE, SIGNATURE
@@ -20,6 +20,7 @@ from uncore_plugin.trace.format.page import PAGE, SIGNATURE
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_tracing_arguments(parser, interval="1ms", call_graph="dwarf")
     parser.add_argument("--html", metavar="FILE", help=f"the page (default: {PAGE} in the trace's folder)")
+    add_source(parser)
     parser.add_argument("--top", type=int, metavar="N", help="functions in the table (default: one screen)")
     add_own(parser.add_argument)
     add_run_arguments(parser)
@@ -76,7 +77,7 @@ def _report(tracing: Tracing, folder: Path, page: Path | None, query: Query, arg
         summary = results.summary
     show(render_report(summary, str(results.data.path), arguments.top), sys.stderr if tracing.job.words else sys.stdout)
     content = io.BytesIO()
-    write_html(results, content)
+    write_html(results, content, with_source=arguments.source)
     page = page or folder / PAGE
     if tracing.job.caller:
         tracing.job.caller.write_files()

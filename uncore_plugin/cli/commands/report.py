@@ -17,6 +17,7 @@ from uncore_plugin.cli.reading import (
     add_force,
     add_peak,
     add_query,
+    add_source,
     add_trace,
     output_path,
     part_from,
@@ -39,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_trace(parser)
     parser.add_argument("--json", action="store_true", help="print every figure as JSON")
     parser.add_argument("--html", metavar="FILE", help="also write one offline page with timelines")
+    add_source(parser)
     parser.add_argument("--top", type=int, metavar="N", help="rows in each table (default: one screen, or else 10)")
     parser.add_argument("--all", action="store_true", help="print every table, and not just one screen")
     about_one = parser.add_mutually_exclusive_group().add_argument
@@ -53,6 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.top is not None and arguments.top < 1:
         raise UsageError(f"--top needs a number of at least 1, not {arguments.top}.")
+    if arguments.source and arguments.html is None:
+        raise UsageError("--source has no effect without --html. --annotate NAME prints a function's source.")
     if not arguments.mpi:
         return _report(arguments, None)
     if arguments.html is not None:
@@ -128,5 +132,5 @@ def _with_page(
             merge([arguments.trace], trace, progress=progress)
         results = Results(load(trace, part, progress), progress, settings)
     with writing(page) as out:
-        write_html(results, out)
+        write_html(results, out, with_source=arguments.source)
     return results.ask(replace(settings.query, lead="function")) if arguments.json else results.summary, page

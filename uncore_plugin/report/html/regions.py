@@ -11,6 +11,7 @@ from uncore_plugin.analysis.summary.ranking import Ranking, rank
 from uncore_plugin.analysis.summary.summary import Breakdown, Summary
 from uncore_plugin.report import tables, timeline
 from uncore_plugin.report.activity import Activity
+from uncore_plugin.report.basis import with_basis
 from uncore_plugin.report.breakdown_tables import region_table, time_table
 from uncore_plugin.report.html.markup import sort_key
 from uncore_plugin.trace.read.series_info import place_label
@@ -33,7 +34,7 @@ def _rankings(summary: Summary, breakdown: Breakdown) -> Iterator[Ranking]:
 
 
 def _tables(summary: Summary) -> Iterator[tuple[int, tables.Table, bool]]:
-    """Each with the number of its breakdown, and whether it has all its rows."""
+    """Each with the number of its breakdown, and whether it has all its rows. Its last note is its basis."""
     for number, each in enumerate(summary.breakdowns):
         breakdown = replace(each, paths=())  # the page sorts its rows, which would tear a tree apart
         rankings, found = list(_rankings(summary, breakdown)), []
@@ -41,8 +42,10 @@ def _tables(summary: Summary) -> Iterator[tuple[int, tables.Table, bool]]:
         for at, ranking in enumerate(rankings):
             top = max(_FEWEST_ROWS, _SHARED_ROWS // (len(rankings) - 1)) if at else len(ranking.rows)
             top = top if at < overall else min(top, _ROWS_OF_A_PLACE)
-            found.append((region_table(ranking, top, breakdown, summary.query), len(ranking.rows) <= top))
-        found.append((time_table(breakdown, len(breakdown.times), summary.query), True))
+            table = region_table(ranking, top, breakdown, summary.query)
+            found.append((with_basis(table, breakdown, ranking, summary.query), len(ranking.rows) <= top))
+        table = time_table(breakdown, len(breakdown.times), summary.query)
+        found.append((with_basis(table, breakdown, None, summary.query), True))
         yield from ((number, table, whole) for table, whole in found if table.rows)
 
 
@@ -75,6 +78,8 @@ def region_data(summary: Summary, activities: Sequence[Activity]) -> dict[str, A
             "headers": table.headers,
             "rows": [row(table, at, breakdown) for at in range(len(table.rows))],
             "footnote": table.footnote,
+            "basis": table.notes[-1],
+            "breakdown": breakdown,
             "whole": whole,
         }
         for breakdown, table, whole in _tables(summary)

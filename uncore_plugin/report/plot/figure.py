@@ -19,6 +19,8 @@ from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.report import timeline
 from uncore_plugin.report.activity import Activity, activities_of
 from uncore_plugin.report.extent import extent
+from uncore_plugin.report.labels import distinct_labels
+from uncore_plugin.report.tracks import OTHERS
 
 MOST_PANELS = 16
 DOTS_PER_INCH = 150
@@ -26,7 +28,9 @@ _WIDTH_INCHES, _PANEL_INCHES, _ROW_INCHES = 11.0, 1.55, 0.2
 _NARROW_INCHES, _MARGIN_INCHES, _LEAST_PANEL_INCHES = 8.0, 1.3, 0.85
 _TITLE_LETTERS_PER_INCH = 12
 _STEPS = 1500
-_LONGEST_LABEL = 60
+_BAR = 0.92
+"""Of a row's height."""
+LONGEST_LABEL = 60
 _STYLE = {
     "font.size": 9,
     "text.parse_math": False,
@@ -47,41 +51,46 @@ _STYLE = {
 
 def short_label(text: str) -> str:
     text = printable(text)
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 3] + "..."
+    return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 3] + "..."
 
 
 def _peak(panels: Sequence[timeline.Panel]) -> float:
-    return max(float(np.fmax.reduce(line.high, initial=0)) for panel in panels for line in panel.lines.values())
+    peaks = [float(np.fmax.reduce(line.high, initial=0)) for panel in panels for line in panel.lines.values()]
+    return max([*peaks, *(level for panel in panels for level, _ in panel.levels)])
 
 
 def _legend(axes: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
     if any(labels):
-        axes.legend(handles, [short_label(label) for label in labels], loc="upper left", bbox_to_anchor=(1, 1.04))
+        axes.legend(handles, distinct_labels(labels, LONGEST_LABEL), loc="upper left", bbox_to_anchor=(1, 1.04))
 
 
 def _draw_tracks(axes: Any, view: timeline.View, activities: Sequence[Activity], squeeze: float) -> None:
     """`squeeze` is the share of their usual height that the rows have."""
     names, colours = activities[0].names, timeline.region_colours(activities)
-    top, middles = 0.0, []
+    top, middles, polygons = 0.0, [], need("matplotlib.collections", "plot").PolyCollection
     for track in view.tracks:
-        for depth in np.unique(track.depth):
-            at = track.depth == depth
-            bars = np.column_stack([track.start[at], track.end[at] - track.start[at]])
-            fill = [colours.get(names[region], timeline.OTHER_REGIONS) for region in track.region[at]]
-            axes.broken_barh(bars, (top + min(depth, track.rows - 1), 0.92), facecolors=fill, linewidth=0)
+        found = track.entries
+        upper = top + np.minimum(found.depth, track.rows - 1) + _BAR * found.offset
+        lower = upper + _BAR * found.share
+        corners = np.array([[found.start, upper], [found.end, upper], [found.end, lower], [found.start, lower]])
+        fill = [colours.get(names[each] if each != OTHERS else "", timeline.OTHER_REGIONS) for each in found.region]
+        axes.add_collection(polygons(corners.transpose(2, 0, 1), facecolors=fill, linewidth=0))
         middles.append(top + track.rows / 2)
         top += track.rows + 0.15
     labels = [short_label(track.label.removesuffix(": Master thread")) for track in view.tracks]
     every = math.ceil(0.7 / squeeze / view.tracks[0].rows)
     axes.set_yticks(middles[::every], labels[::every], fontsize=8)
     axes.set_ylim(top, 0)
-    axes.set_title(f"regions. {view.note}" if view.note else "regions")
+    mixes = "Short calls are stacked by their share of the time." * any(e.entries.is_mixed.any() for e in view.tracks)
+    axes.set_title(". ".join(filter(None, ["regions", f"{view.note} {mixes}".strip()])))
     axes.spines["left"].set_visible(False)
     axes.tick_params(axis="y", length=0)
     patch = need("matplotlib.patches", "plot").Patch
     handles = [patch(color=colour) for colour in colours.values()]
     columns = max(1, int((5 if max(map(len, colours)) < 24 else 2) * axes.figure.get_figwidth() / _WIDTH_INCHES))
-    axes.figure.legend(handles, [short_label(name) for name in colours], loc="outside lower center", ncols=columns)
+    axes.figure.legend(
+        handles, distinct_labels(list(colours), LONGEST_LABEL), loc="outside lower center", ncols=columns
+    )
 
 
 def _draw_panel(axes: Any, panel: timeline.Panel, peak: float) -> None:
@@ -93,12 +102,14 @@ def _draw_panel(axes: Any, panel: timeline.Panel, peak: float) -> None:
         if curve.has_band:
             axes.fill_between(x, low, high, color=colour, alpha=0.45, linewidth=0.4)
         handles += axes.plot(x, mean, color=colour, linewidth=1.1)
+    for (level, _), style in zip(panel.levels, ("-", "--"), strict=False):
+        handles.append(axes.axhline(level / factor, color="#1b2430", linewidth=0.8, linestyle=style))
     lowest = min(float(np.fmin.reduce(curve.low, initial=0)) for curve in panel.lines.values())
     axes.set_ylim(lowest / factor * 1.06, (peak / factor or 1) * 1.06)
     axes.set_ylabel(short_label(unit))
     axes.set_title(short_label(panel.title))
     axes.grid(axis="y")
-    _legend(axes, handles, list(panel.lines))
+    _legend(axes, handles, [*panel.lines, *(label for _, label in panel.levels)])
 
 
 def _draw_heat_map(axes: Any, panel: timeline.Panel, squeeze: float) -> None:

@@ -8,12 +8,13 @@ from uncore_plugin._errors import UncoreError
 from uncore_plugin._units import prefixed
 from uncore_plugin.analysis.findings.roofline import what_is_needed
 from uncore_plugin.analysis.hosts.results import Results
-from uncore_plugin.report.plot.figure import drawing, new_figure, save, short_label
-from uncore_plugin.report.roofline import X_LABEL, Chart, chart_of
+from uncore_plugin.report.labels import distinct_labels
+from uncore_plugin.report.plot.figure import LONGEST_LABEL, drawing, new_figure, save, short_label
+from uncore_plugin.report.roofline import X_LABEL, Chart, chart_of, not_drawn
 from uncore_plugin.report.timeline import LINE_COLOURS
 
 _SIZE = 9.0, 5.0
-_MARKERS = "os"
+_MARKERS = "os^"
 
 
 def _rate(value: float, position: int) -> str:
@@ -33,17 +34,18 @@ def _draw(axes: Any, chart: Chart) -> None:
         shape, colour = divmod(number, len(LINE_COLOURS))
         axes.plot(chart.bar(point), [point.flop_rate] * 2, color=LINE_COLOURS[colour], linewidth=1)
         handles += axes.plot(point.intensity, point.flop_rate, _MARKERS[shape], color=LINE_COLOURS[colour])
-    labels = [*[chart.roof_label] * bool(chart.roof), *(short_label(point.region) for point in chart.points)]
+    names = [point.region for point in chart.points]
+    labels = [*[chart.roof_label] * bool(chart.roof), *distinct_labels(names, LONGEST_LABEL)]
     axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def write_roofline(results: Results, out: BinaryIO, kind: str, size: tuple[float, float] | None) -> str:
-    """Says what the roof lacks, if anything."""
+    """Says which regions are missing and what the roof lacks, if anything."""
     summary = results.summary
     if not summary.roofline:
-        raise UncoreError(f"cannot draw {results.data.path}. {what_is_needed(summary)}")
+        raise UncoreError(f"cannot draw {results.data.path}. {what_is_needed(summary, results.data)}")
     with drawing():
         figure = new_figure(size or _SIZE)
         _draw(figure.subplots(), chart_of(summary))
         save(figure, short_label(f"Roofline of {results.data.path.resolve().parent.name}"), results.data, out, kind)
-    return what_is_needed(summary)
+    return " ".join(filter(None, [not_drawn(summary), what_is_needed(summary, results.data)]))

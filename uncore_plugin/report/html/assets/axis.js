@@ -9,7 +9,7 @@ const xOf = (time) => axis.gutter + ((time - axis.from) / (axis.to - axis.from))
 const timeOf = (x) => axis.from + ((x - axis.gutter) / axis.width) * (axis.to - axis.from);
 const clampX = (x) => Math.max(axis.gutter, Math.min(axis.gutter + axis.width, x));
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
-const theme = { faint: "", rule: "", accent: "" };
+const theme = { text: "", faint: "", rule: "", accent: "" };
 
 function gutterLabel(context, text, y) {
   text = text.slice(-40);

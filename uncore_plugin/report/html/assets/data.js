@@ -2,6 +2,7 @@
 
 const data = JSON.parse(byId("data").textContent);
 const regionColour = (region) => data.colours[region] ?? data.otherColour;
+const regionName = (region) => data.names[region] ?? "other regions";
 
 function unpack(text, Type) {
   const characters = atob(text), bytes = new Uint8Array(characters.length);
@@ -22,8 +23,46 @@ function curveOf(line, index) {
   return { label, colour: data.lineColours[index % data.lineColours.length], edges, mean, low, high };
 }
 
+// Reads what `varints` in packing.py has written. Bit operators would cut the numbers to 32 bits.
+function unpackVarints(text) {
+  const numbers = [];
+  let value = 0, factor = 1;
+  for (const byte of unpack(text, Uint8Array)) {
+    value += (byte & 127) * factor;
+    factor *= 128;
+    if (byte > 127) continue;
+    numbers.push(value % 2 ? -(value + 1) / 2 : value / 2);
+    [value, factor] = [0, 1];
+  }
+  return numbers;
+}
+
+// A track's `levels` hold, for each depth, blocks in order of time. A block is one call, {start, end, region}, or a
+// mix of short calls, {start, end, parts}. A part is {region, share, calls}, and the largest comes first.
 function trackOf(track) {
-  return unpacked(unpacked(track, Float64Array, "start", "end"), Int32Array, "region", "depth", "calls");
+  if (track.levels) return track;
+  const [gap, length, region, share, calls] = ["gap", "length", "region", "share", "calls"].map((name) => unpackVarints(track[name]));
+  let i = 0, mixed = 0, clock = 0;
+  track.levels = track.sizes.map((size) => {
+    const blocks = [];
+    for (const last = i + size; i < last; i++) {
+      const start = data.span[0] + (clock += gap[i]) / 1e9, end = data.span[0] + (clock += length[i]) / 1e9;
+      if (!share[i]) {
+        blocks.push({ start, end, region: region[i] });
+        continue;
+      }
+      if (!blocks.at(-1)?.parts || blocks.at(-1).start !== start) blocks.push({ start, end, parts: [] });
+      blocks.at(-1).parts.push({ region: region[i], share: (share[i] - 1) / 1000, calls: calls[mixed++] });
+    }
+    return blocks;
+  });
+  return track;
+}
+
+// The length of the ticks that `stretchesOf` is rounded outwards to.
+function stretchTick(region, hosts) {
+  const own = data.presences.filter((each) => hosts.includes(each.host) && unpacked(each, Int32Array, "regions").regions.includes(region));
+  return Math.max(0, ...own.map((each) => (data.span[1] - data.span[0]) / each.ticks));
 }
 
 // The stretches of time in which any thread on these hosts was in the region.
@@ -37,12 +76,12 @@ function stretchesOf(region, hosts) {
   return found.sort((a, b) => a[0] - b[0]);
 }
 
-// The index of the first item that is greater than `value`.
-function after(sorted, value) {
+// The index of the first item whose key is greater than `value`.
+function after(sorted, value, keyOf = (item) => item) {
   let low = 0, high = sorted.length;
   while (low < high) {
     const middle = (low + high) >> 1;
-    if (sorted[middle] <= value) low = middle + 1; else high = middle;
+    if (keyOf(sorted[middle]) <= value) low = middle + 1; else high = middle;
   }
   return low;
 }

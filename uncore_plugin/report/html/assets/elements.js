@@ -28,8 +28,25 @@ function searchBox(label, oninput) {
   return element("input", { type: "search", placeholder: label, ariaLabel: label, autocomplete: "off", spellcheck: false, oninput });
 }
 
-// A test of whether a text holds every word in the box, in any case.
+function numberCell(text, key) {
+  const cell = element("td", { className: "number" }, text);
+  if (Number.isFinite(key)) cell.dataset.key = key;
+  return cell;
+}
+
+// Gives a cell a bar, as wide as a share of it.
+function showShare(cell, share) {
+  cell.classList.add("share");
+  cell.style.setProperty("--share", `${100 * share}%`);
+}
+
+// A test of whether a text holds every word in the box, in any case. A number matches only as a whole, and belongs to
+// the word before it: "package 1" matches "package 1, imc0", but neither "package 10" nor "package 0, imc1".
 function matcher(box) {
-  const words = box.value.toLowerCase().split(/\s+/).filter(Boolean);
-  return (text) => words.every((word) => text.toLowerCase().includes(word));
+  const terms = box.value.trim().split(/\s+(?!\d+(?:[\s,]|$))/).filter(Boolean).map((term) => {
+    const words = term.split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+    const before = /^\d/.test(term) ? "(?<!\\d)" : "", after = /\d$/.test(term) ? "(?!\\d)" : "";
+    return new RegExp(before + words.join("[^a-z\\d]*") + after, "i");
+  });
+  return (text) => terms.every((term) => term.test(text));
 }

@@ -42,6 +42,7 @@ function heatChart(panel, curves) {
       if (!steps) return [];
       const cell = steps.find((step) => step.left <= x && x <= step.right);
       return [
+        [null, panel.title],
         [null, `${curves[index].label}: ${quantity(cell?.mean, panel.unit)}`],
         [null, `its mean in view: ${quantity(sumOf(steps, "sum") / sumOf(steps, "weight"), panel.unit)}`],
       ];

@@ -8,13 +8,14 @@ function extremes(charts) {
     low = Math.min(low, step.low);
     high = Math.max(high, step.high);
   }
+  for (const [level] of charts.flatMap((chart) => chart.levels)) high = Math.max(high, level);
   return [low, high > low ? high : 1];
 }
 
 function valueAt(curve, time, unit) {
   const i = Math.min(after(curve.edges, time), time > curve.edges.at(-1) ? Infinity : curve.mean.length) - 1;
   const [mean, low, high] = [curve.mean, curve.low, curve.high].map((values) => quantity(values[i], unit));
-  return low === high ? mean : `${mean} (${low} to ${high})`;
+  return low === high ? mean : `${mean}, the mean of ${quantity(curve.edges[i + 1] - curve.edges[i], "s")} (${low} to ${high})`;
 }
 
 function drawCurve(context, steps, yOf) {
@@ -34,13 +35,29 @@ function drawCurve(context, steps, yOf) {
   context.stroke();
 }
 
+// The first level is a limit, and a dashed one below it a threshold.
+function drawLevels(context, levels, yOf) {
+  context.strokeStyle = theme.text;
+  context.lineWidth = 1;
+  context.lineCap = "butt";
+  levels.forEach(([level], index) => {
+    context.setLineDash(index ? [5, 4] : []);
+    context.beginPath();
+    context.moveTo(axis.gutter, Math.round(yOf(level)) + 0.5);
+    context.lineTo(axis.gutter + axis.width, Math.round(yOf(level)) + 0.5);
+    context.stroke();
+  });
+}
+
 function panelChart(panel, curves) {
   const top = 7, bottom = PANEL_HEIGHT - 7, axisUnit = panel.unit === "events/s" ? "/s" : panel.unit;
   const legend = curves.filter((curve) => curve.label).map((curve) => element("span", {}, swatch(curve.colour), curve.label));
+  panel.levels.forEach(([, label], index) => legend.push(element("span", {}, swatch("", `swatch level ${index ? "dashed" : ""}`), label)));
   const chart = {
     height: PANEL_HEIGHT,
     stops: [PANEL_HEIGHT / 2],
     family: panel.family,
+    levels: panel.levels,
     caption: [element("b", {}, panel.title), ...legend],
     curves,
     stepPixels: 1,
@@ -60,8 +77,12 @@ function panelChart(panel, curves) {
         context.fillStyle = context.strokeStyle = curve.colour;
         drawCurve(context, chart.steps[index], yOf);
       });
+      drawLevels(context, panel.levels, yOf);
     },
-    tell: (time) => curves.map((curve) => [curve.colour, `${curve.label || panel.title}: ${valueAt(curve, time, panel.unit)}`]),
+    tell: (time) => [
+      ...(curves.some((curve) => curve.label) ? [[null, panel.title]] : []),
+      ...curves.map((curve) => [curve.colour, `${curve.label || panel.title}: ${valueAt(curve, time, panel.unit)}`]),
+    ],
   };
   return chart;
 }

@@ -27,6 +27,11 @@ function countRange(low, high, unit) {
   return `${lower} to ${quantity(Math.ceil(high / step) * step, unit, high)}`;
 }
 
+// Only all is 100%, and only nothing is 0%.
+function percent(share) {
+  return share > 0 && share < 0.005 ? "<1%" : share >= 0.995 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`;
+}
+
 function roundStep(rough) {
   const power = 10 ** Math.floor(Math.log10(rough));
   return power * [1, 2, 5, 10].find((factor) => factor * power >= rough);

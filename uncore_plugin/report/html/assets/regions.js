@@ -2,10 +2,10 @@
 
 const ROWS_AT_FIRST = 300;
 const MEANINGS = {
-  estimate: "What it moved itself, by the fit",
+  estimate: "What it moved itself",
   bounds: "Where the truth lies, as far as the data tells",
   rate: "Its inclusive estimate over the time in which any thread was in it",
-  "of limit": "Its rate as a share of the limit of the memory's bandwidth",
+  "of limit": "Its inclusive rate as a share of the bandwidth limits of all packages together",
   exclusive: "Booked while the region was innermost",
   "of total": "Its own part of the total",
   inclusive: "Booked while the region was open at all",
@@ -16,22 +16,46 @@ const MEANINGS = {
 const ranking = { table: null, rows: [], columns: [], sort: null, chosen: null, search: searchBox("Search names", () => showRows()) };
 const regionBody = () => byId("region-table").tBodies[0];
 
-function chooseRow(row) {
-  const again = ranking.chosen === row.name && marked.region === row.region;
-  ranking.chosen = again ? null : row.name;
-  byId("chosen").hidden = again;
-  byId("chosen-name").textContent = row.name;
+// `row` is {name, region, breakdown}, or null for none.
+function showChosen(row) {
+  ranking.chosen = row;
+  byId("chosen").hidden = !row;
+  byId("chosen-name").textContent = row?.name ?? "";
   byId("copy").textContent = "Copy name";
+  showByRank(row);
+}
+
+const isChosen = (row) => ranking.chosen?.name === row.name && ranking.chosen.breakdown === row.breakdown;
+
+function chooseRow(row) {
   const top = () => regionBody().getBoundingClientRect().top, before = top();
-  markRegion(again ? -1 : row.region);
+  showChosen(isChosen(row) ? null : row);
+  markRegion(ranking.chosen?.region ?? -1);
   scrollBy(0, top() - before); // the timeline above gains or loses a line, and the row must stay under the pointer
 }
 
-function showMarkedRows() {
-  for (const node of regionBody().rows) {
-    const { name, region } = node.row;
-    node.ariaSelected = region === marked.region && (region >= 0 || name === ranking.chosen);
-  }
+// A region can also be marked in the timeline, whose calls are those of the first breakdown.
+function followMark() {
+  if (!ranking.table) return;
+  const { region } = marked;
+  if (region !== (ranking.chosen?.region ?? -1)) showChosen(region < 0 ? null : { name: data.names[region], region, breakdown: 0 });
+  for (const node of regionBody().rows) node.ariaSelected = isChosen(node.row) || (region >= 0 && node.row.region === region);
+}
+
+// The number of the first table that has the row, or -1. `heading` says what kind of row it is, if that is known.
+function tableWith(name, heading) {
+  return data.regionTables.findIndex((table) => (heading ?? table.headers[0]) === table.headers[0] && table.rows.some(([at]) => data.names[at] === name));
+}
+
+// Chooses a row from elsewhere on the page.
+function revealRow(name, heading) {
+  const number = tableWith(name, heading);
+  if (number < 0) return;
+  ranking.search.value = "";
+  byId("ranking").selectedIndex = number;
+  showRanking(data.regionTables[number]);
+  showChosen(ranking.rows.find((row) => row.name === name));
+  markRegion(ranking.chosen.region);
 }
 
 // One row at a time is a stop for Tab. The arrow keys go to the others.
@@ -51,8 +75,7 @@ function rowNode(row, at) {
     } else if (row.cells[index] === "short") {
       cell.title = "Its calls are short beside the sampling interval";
     } else if (name === "of total") {
-      cell.classList.add("share");
-      cell.style.setProperty("--share", `${100 * (row.keys[index] ?? 0)}%`);
+      showShare(cell, row.keys[index] ?? 0);
     }
     return cell;
   });
@@ -71,18 +94,19 @@ function showRows(most = ROWS_AT_FIRST) {
   const count = search.value ? `${found.length} of ${ranking.rows.length} rows match.` : "";
   const cut = table.whole ? "" : `This table has its ${table.rows.length} largest rows. The table by time has every name, and a page made with --series has more of this one.`;
   byId("region-note").textContent = [count, table.footnote && `${table.footnote}.`, cut].filter(Boolean).join(" ");
-  showMarkedRows();
+  followMark();
 }
 
 function showRanking(table) {
   const rows = table.rows.map(([at, region, cells, keys]) => {
     const name = data.names[at];
-    return { name, region, cells: [name, ...cells], keys: [name, ...keys] };
+    return { name, region, breakdown: table.breakdown, cells: [name, ...cells], keys: [name, ...keys] };
   });
   const all = table.headers.map((header, index) => ({ index, name: header.replace(">", ""), className: header.startsWith(">") ? "number" : "" }));
   const columns = all.filter(({ index }) => rows.some((row) => row.cells[index]));
   if (!columns.some(({ name }) => name === ranking.sort?.name)) ranking.sort = { name: all[2].name, descending: true };
   Object.assign(ranking, { table, rows, columns });
+  byId("basis").textContent = table.basis;
   byId("marking-help").hidden = rows.every((row) => row.region < 0);
   const heads = columns.map(({ name, className }) => {
     const ariaSort = name !== ranking.sort.name ? null : ranking.sort.descending ? "descending" : "ascending";
@@ -99,7 +123,7 @@ function showRanking(table) {
 async function copyName() {
   getSelection().selectAllChildren(byId("chosen-name"));
   try {
-    await navigator.clipboard.writeText(ranking.chosen);
+    await navigator.clipboard.writeText(ranking.chosen.name);
     byId("copy").textContent = "Copied";
   } catch {
     byId("copy").textContent = "Selected: press Ctrl+C";

@@ -34,6 +34,12 @@ function makeSortable(table) {
   });
 }
 
+// Gives a sortable table new rows, in their own order.
+function fillTable(table, rows) {
+  for (const head of table.tHead.rows[0].cells) head.ariaSort = null;
+  table.tBodies[0].replaceChildren(...rows);
+}
+
 function makeSearchable(table) {
   const count = element("output", { className: "hint" }), rows = [...table.tBodies[0].rows];
   const words = (row) => [...row.cells].filter((cell) => !cell.classList.contains("number")).map((cell) => cell.textContent);

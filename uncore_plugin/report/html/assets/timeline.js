@@ -4,6 +4,7 @@ const FEW_CURVES = 4, TALLEST_PINNED = 240;
 const timeline = { view: null, charts: [], filter: searchBox("Filter series", () => showView(timeline.view)) };
 
 function draw() {
+  if (!timeline.view || !byId("stage").clientWidth) return;
   const style = getComputedStyle(byId("stage"));
   for (const name in theme) theme[name] = style.getPropertyValue(`--${name}`);
   axis.gutter = parseFloat(style.getPropertyValue("--gutter"));
@@ -20,6 +21,9 @@ function draw() {
   }
   const step = (axis.to - axis.from) / 100;
   byId("window").value = `${moment(axis.from, step)} to ${moment(axis.to, step)}`;
+  const isCoarse = marked.tick > (axis.to - axis.from) / axis.width;
+  const rounding = isCoarse ? `The strip and the shading are rounded outwards to ${quantity(marked.tick, "s")}.` : "";
+  byId("marked-note").textContent = marked.stretches.length ? rounding : `It has no calls on ${timeline.view.name}.`;
   showTip();
 }
 
@@ -33,13 +37,12 @@ function setWindow(from, to) {
 // -1 marks none.
 function markRegion(region) {
   marked.region = region;
-  byId("marked").hidden = region < 0;
-  showMarkedRows();
+  followMark();
   if (!timeline.view) return;
+  byId("marked").hidden = region < 0;
   marked.stretches = stretchesOf(region, timeline.view.hosts);
-  const absent = marked.stretches.length ? "" : `It has no calls on ${timeline.view.name}.`;
+  marked.tick = stretchTick(region, timeline.view.hosts);
   byId("marked-name").textContent = byId("marked-name").title = data.names[region] ?? "";
-  byId("marked-note").textContent = absent;
   draw();
 }
 
@@ -81,6 +84,6 @@ function setUpTimeline() {
     byId("stage").focus({ preventScroll: true });
     markRegion(-1);
   };
-  onresize = darkScheme.onchange = draw;
+  darkScheme.onchange = draw;
   fillSelect("view", data.views, (view) => view.name, showView);
 }

@@ -19,24 +19,23 @@ function readingPlace() {
   return visible ? { ...stop, x: axis.gutter + reading.key.share * axis.width, top } : null;
 }
 
-// The innermost regions of the view's threads, as [region, threads] with the most threads first, and the threads asked.
+// The innermost regions of the view's threads, as [region, threads] with the most threads first. Also the number of
+// threads that are in a mix of calls, and that of all that were asked.
 function regionsAt(time) {
   const views = data.views.filter((view) => timeline.view.hosts.includes(view.name)), counts = new Map();
-  const tracks = views.flatMap((view) => view.tracks.map(trackOf));
-  for (const track of tracks) {
-    const region = track.region[callAt(track, time)];
-    if (region !== undefined) counts.set(region, (counts.get(region) ?? 0) + 1);
-  }
-  return { found: [...counts].sort((a, b) => b[1] - a[1]), asked: tracks.length };
+  const blocks = views.flatMap((view) => view.tracks.map((track) => blockAt(trackOf(track), time)));
+  for (const block of blocks) if (block && !block.parts) counts.set(block.region, (counts.get(block.region) ?? 0) + 1);
+  return { found: [...counts].sort((a, b) => b[1] - a[1]), mixed: blocks.filter((block) => block?.parts).length, asked: blocks.length };
 }
 
 function tellRegions(time) {
-  const { found, asked } = regionsAt(time);
+  const { found, mixed, asked } = regionsAt(time);
   if (!asked) return [];
   const threads = (count) => (asked > 1 ? `, ${count} of ${asked} threads` : "");
   const lines = found.slice(0, MOST_REGIONS_TOLD).map(([region, count]) => [regionColour(region), `in ${data.names[region]}${threads(count)}`]);
   if (found.length > lines.length) lines.push([null, `and ${found.length - lines.length} more regions`]);
-  if (!found.length) lines.push([null, "in no region"]);
+  if (mixed) lines.push([null, `in a mix of short calls${threads(mixed)}`]);
+  if (!lines.length) lines.push([null, data.sampled ? "no sample" : "in no region"]);
   if (asked < timeline.view.threads) lines.push([null, `without the ${timeline.view.threads - asked} threads that are not drawn`]);
   return lines;
 }

@@ -1,53 +1,102 @@
 // Draws the threads' calls, and those of the marked region.
 
-const REGION_ROW = 19, THIN_ROW = 13;
+const REGION_ROW = 19, THIN_ROW = 13, NARROWEST_BAR = 2, JOINED_PIXELS = 4;
+const ON_A_REGION = "#1b2430"; // the regions' colours are light in both schemes
 const MARKED_COLOUR = "#6ea8ff"; // for a region without a colour of its own
-const marked = { region: -1, stretches: [] };
+const marked = { region: -1, stretches: [], tick: 0 };
 const markedColour = () => data.colours[marked.region] ?? MARKED_COLOUR;
 
-function eachVisibleCall(track, visit) {
-  for (let i = 0; i < track.start.length; i++) {
-    if (track.end[i] < axis.from || track.start[i] > axis.to) continue;
-    const left = clampX(xOf(track.start[i]));
-    visit(i, left, Math.max(0.5, clampX(xOf(track.end[i])) - left));
+const partsOf = (block) => block.parts ?? [{ region: block.region, share: 1 }];
+const startOf = (block) => block.start;
+
+function visibleBlocks(blocks) {
+  return blocks.slice(Math.max(0, after(blocks, axis.from, startOf) - 1), after(blocks, axis.to, startOf)).filter((block) => block.end >= axis.from);
+}
+
+// The innermost block at that time, down to `depth`.
+function blockAt(track, time, depth = Infinity) {
+  const found = track.levels.slice(0, depth + 1).map((blocks) => blocks[after(blocks, time, startOf) - 1]);
+  return found.findLast((block) => block && time <= block.end);
+}
+
+// What to draw of one depth, as {left, width, parts, block}. Blocks too narrow to see are joined with those in the
+// same few pixels, or the last one drawn would pass for all. They come first, and have no `block`.
+function barsOf(blocks) {
+  const cells = new Map(), wide = [];
+  for (const block of visibleBlocks(blocks)) {
+    const left = clampX(xOf(block.start)), right = clampX(xOf(block.end)), key = Math.floor(left / JOINED_PIXELS);
+    if (right - left >= NARROWEST_BAR) {
+      wide.push({ left, width: right - left, parts: partsOf(block), block });
+      continue;
+    }
+    if (!cells.has(key)) cells.set(key, { left, right, pixels: new Map() });
+    const cell = cells.get(key);
+    cell.right = right;
+    for (const { region, share } of partsOf(block)) cell.pixels.set(region, (cell.pixels.get(region) ?? 0) + share * (right - left));
+  }
+  const joined = [...cells.values()].map(({ left, right, pixels }) => {
+    const parts = [...pixels].map(([region, own]) => ({ region, share: right > left ? own / (right - left) : 1 / pixels.size }));
+    return { left: Math.round(left), width: Math.max(1, Math.round(right) - Math.round(left)), parts };
+  });
+  return [...joined, ...wide];
+}
+
+// A bar's parts are stacked, each as high as its share of the time. Only those that are `wanted` are painted.
+function paintBar(context, { left, width, parts }, top, height, wanted) {
+  for (const { region, share } of parts[1] ? [...parts].sort((a, b) => a.region - b.region) : parts) {
+    context.fillStyle = region >= 0 && region === marked.region ? markedColour() : regionColour(region);
+    if (wanted(region)) context.fillRect(left, top, width > 4 ? width - 1 : width, share * height);
+    top += share * height;
   }
 }
 
-// The index of the innermost call at that time, down to `depth`, or -1.
-function callAt(track, time, depth = Infinity) {
-  return track.start.findLastIndex((start, i) => start <= time && time <= track.end[i] && track.depth[i] <= depth);
+function labelBar(context, { left, width, block }, middle) {
+  const name = block.parts ? "mix of short calls" : data.names[block.region];
+  if (width < 30 || context.measureText(name).width > width - 8) return;
+  context.fillStyle = marked.region < 0 || block.region === marked.region ? ON_A_REGION : theme.text;
+  context.fillText(name, left + 4, middle);
+}
+
+function tellBlock(block) {
+  const length = quantity(block.end - block.start, "s");
+  if (!block.parts) return [[regionColour(block.region), `${data.names[block.region]}: ${data.sampled ? `${length}, by samples` : length}`]];
+  const calls = (count) => (data.sampled ? "" : `, ${count.toLocaleString("en")} ${count === 1 ? "call" : "calls"}`);
+  return [
+    [null, `A mix of short calls in ${length}. The page does not hold their order; one made with --start and --end does.`],
+    ...block.parts.map((part) => [regionColour(part.region), `${regionName(part.region)}: ${percent(part.share)} of the time${calls(part.calls)}`]),
+  ];
 }
 
 function trackChart(track, name, row) {
   const depthAt = (y) => (y / row >= track.rows - 1 ? Infinity : Math.floor(y / row));
+  const topOf = (depth) => Math.min(depth, track.rows - 1) * row;
   return {
     height: track.rows * row + 2,
     stops: Array.from({ length: track.rows }, (_, depth) => (depth + 0.5) * row),
     draw(context) {
       gutterLabel(context, name, row / 2);
       context.textAlign = "left";
-      const paint = (i, left, width) => {
-        const name = data.names[track.region[i]], top = Math.min(track.depth[i], track.rows - 1) * row;
-        context.fillStyle = track.region[i] === marked.region ? markedColour() : regionColour(track.region[i]);
-        if (track.depth[i] >= track.rows && width > 1) context.clearRect(left, top, width, row - 1);
-        context.fillRect(left, top, width > 4 ? width - 1 : width, row - 1);
-        if (width > 30 && context.measureText(name).width < width - 8) {
-          context.fillStyle = "#1b2430";
-          context.fillText(name, left + 4, top + row / 2);
+      const levels = track.levels.map(barsOf);
+      const paint = (alpha, wanted) => levels.forEach((bars, depth) => {
+        for (const bar of bars.filter(({ parts }) => parts.some((part) => wanted(part.region)))) {
+          const isCall = bar.block && !bar.block.parts;
+          if (isCall) context.clearRect(bar.left, topOf(depth), bar.width, row - 1);
+          context.globalAlpha = alpha;
+          paintBar(context, bar, topOf(depth), row - 1, wanted);
+          context.globalAlpha = 1;
+          if (bar.block && (isCall || alpha < 1 || marked.region < 0)) labelBar(context, bar, topOf(depth) + row / 2);
         }
-      };
-      context.globalAlpha = marked.region < 0 ? 1 : 0.3;
-      eachVisibleCall(track, paint);
-      context.globalAlpha = 1;
-      if (marked.region >= 0) eachVisibleCall(track, (i, left, width) => track.region[i] === marked.region && paint(i, left, width));
+      });
+      paint(marked.region < 0 ? 1 : 0.3, () => true);
+      if (marked.region >= 0) paint(1, (region) => region === marked.region);
     },
-    regionAt: (time, y) => track.region[callAt(track, time, depthAt(y))] ?? -1,
+    regionAt(time, y) {
+      const block = blockAt(track, time, depthAt(y));
+      return block ? partsOf(block)[0].region : -1;
+    },
     tell(time, y) {
-      const i = callAt(track, time, depthAt(y));
-      if (i < 0) return [[null, track.label], [null, "in no region"]];
-      const name = data.names[track.region[i]], length = quantity(track.end[i] - track.start[i], "s");
-      const text = track.calls[i] > 1 ? `${track.calls[i]} short calls in ${length}; the longest is ${name}` : `${name}: ${length}`;
-      return [[null, track.label], [regionColour(track.region[i]), text]];
+      const block = blockAt(track, time, depthAt(y));
+      return [[null, track.label], ...(block ? tellBlock(block) : [[null, data.sampled ? "no sample" : "in no region"]])];
     },
   };
 }
@@ -93,12 +142,11 @@ function shadeRegions(context, top, height) {
   } else if (timeline.view.tracks.length === 1) {
     const [track] = timeline.view.tracks;
     context.globalAlpha = 0.17;
-    eachVisibleCall(track, (i, left, width) => {
-      if (width < 3) return;
+    for (const { left, width, block } of track.levels.flatMap(barsOf).filter((bar) => bar.width >= 3)) {
       context.clearRect(left, top, width, height);
-      context.fillStyle = regionColour(track.region[i]);
-      context.fillRect(left, top, width, height);
-    });
+      context.fillStyle = regionColour(block?.region);
+      if (block && !block.parts) context.fillRect(left, top, width, height);
+    }
   }
   context.globalAlpha = 1;
 }
