@@ -87,6 +87,6 @@ def test_other_verdicts(diff_page, runs):
     single = verdict(after[:1], before[:1])
     assert single.startswith("Worse, in this pair of runs") and "record -r 5 measures" in single
     assert verdict(before, before).startswith("No total changed")
-    assert "Failed: bytes +100.0% in shrinks" in verdict(after, before, 0.8)
+    assert "Failed\n\nOver --fail-above: bytes +100.0% in shrinks" in verdict(after, before, 0.8)
     page = diff_page(before, [replace(each, simulated=True) for each in after])
     assert page.inner_text("#verdict h2") == "No verdict" and page.locator(".better, .worse").count() == 0

@@ -295,11 +295,13 @@ def test_touch_in_a_narrow_window(visit, phases):
     assert window(page) == approx([2.375, 4.875], abs=0.05)
 
 
-@pytest.mark.parametrize("naming", ["event_{0} [package 0, imc{1}]", "event_{0}_{1} [package 0]"])
-def test_a_page_of_1000_regions_and_480_series_is_small(visit, tmp_path, naming):
+@pytest.mark.parametrize(("naming", "ranks"), [("event_{0} [package 0, imc{1}]", 32), ("event_{0}_{1} [package 0]", 1)])
+def test_a_page_of_1000_regions_and_480_series_is_small(visit, tmp_path, naming, ranks):
     chance = random.Random(1)
     with making(tmp_path) as maker:
-        maker.thread(*[(f"solver::kernel_{n}<double>(int, char const*)", n / 100, (n + 1) / 100) for n in range(1000)])
+        names = [f"solver::kernel_{n}<double>(int, char const*)" for n in range(1000)]
+        for rank in range(ranks):
+            maker.thread(*[(names[(n + rank) % 1000], n / 100, (n + 1) / 100) for n in range(1000)])
         for number in range(480):
             samples = [(tick / 100, 10**6 * tick + chance.randrange(10**6)) for tick in range(1001)]
             maker.series(naming.format(*divmod(number, 24)), samples, about=ours())

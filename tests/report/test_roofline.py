@@ -109,9 +109,11 @@ def test_each_of_14_labels_stands_at_its_point(visit, tmp_path, width):
     assert len(points) == 14 and max(map(gap, labels, circles)) < 40
     assert min(gap(*pair) for pair in combinations(labels, 2)) > -1
     texts = [each.locator("text").text_content().partition(" ")[2] for each in points]
-    assert len(set(filter(None, texts))) == len(list(filter(None, texts))) >= (10 if width > 400 else 4)
+    assert len(set(filter(None, texts))) == len(list(filter(None, texts))) >= (8 if width > 400 else 4)
     table = {name.partition(" ")[2]: row["bound by"] for name, row in rows(page.locator("table:visible")).items()}
-    assert [table[name] for name in names] == ["memory bandwidth"] * 6 + ["neither limit"] * 7 + ["flop rate"]
+    assert [table[name].removeprefix("probably ") for name in names] == ["memory bandwidth"] * 6 + [
+        "neither limit"
+    ] * 7 + ["flop rate"]
     assert "for want of flops or counted bytes: no_flops" in page.inner_text("#roofline")
 
 

@@ -72,19 +72,18 @@ def attainable(roof: Roof, intensity: float) -> float | None:
 
 
 def bound_by(roof: Roof, point: RooflinePoint) -> str:
-    """The limit that the point is near, in words. Empty without a roof."""
+    """The limit that the point is near, with any doubt that the bounds of its bytes leave. Empty without a roof."""
     if not roof.bandwidth:
         return ""
-    of_flops = point.flop_rate / roof.flops if roof.flops else 0.0
-    least, most = (
-        point.flop_rate / intensity / roof.bandwidth
-        for intensity in (point.intensity_high or math.inf, point.intensity_low)
-    )
-    if near := ["memory bandwidth"] * (least >= _NEAR_THE_ROOF) + ["flop rate"] * (of_flops >= _NEAR_THE_ROOF):
-        return " and ".join(near)
-    if most >= _NEAR_THE_ROOF:
-        return "perhaps memory bandwidth"
-    return "neither limit" if roof.flops else "not memory bandwidth"
+    near_intensity = point.flop_rate / (_NEAR_THE_ROOF * roof.bandwidth)
+    intensities = {
+        "memory bandwidth": point.intensity_high or math.inf,
+        "probably memory bandwidth": point.intensity if point.bytes else math.inf,
+        "perhaps memory bandwidth": point.intensity_low,
+    }
+    limits = ["flop rate"] if roof.flops and point.flop_rate >= _NEAR_THE_ROOF * roof.flops else []
+    limits += [words for words, intensity in intensities.items() if intensity <= near_intensity][:1]
+    return " and ".join(limits) or ("neither limit" if roof.flops else "not memory bandwidth")
 
 
 def _for_points(summary: Summary, data: TraceData) -> str:

@@ -21,6 +21,7 @@ _HEADLINES = {
     verdict.UNCHANGED: "No total changed beyond its margin",
     verdict.NO_VERDICT: "No verdict",
 }
+_LISTS = {verdict.FAILED: "Over --fail-above", verdict.WORSE: "More", verdict.BETTER: "Less"}
 _CLASSES = {verdict.BETTER: "better", verdict.WORSE: "worse", verdict.FAILED: "worse"}
 _CLASSES |= dict.fromkeys((verdict.WITHIN_MARGIN, verdict.TOO_SMALL), "same")
 _MARGIN = (
@@ -44,11 +45,11 @@ def _verdict(difference: Difference) -> str:
     """With the totals that it rests on, and the regions that failed."""
     found, lines = verdict.verdict(difference), []
     outcomes = [(verdict.outcome(each, verdict.larger_side(each)), each) for each in difference.totals]
-    for kind in (verdict.FAILED, verdict.WORSE, verdict.BETTER) if found != verdict.NO_VERDICT else ():
+    for kind, words in _LISTS.items() if found != verdict.NO_VERDICT else ():
         names = [_amount(each) for outcome, each in outcomes if outcome == kind]
         failed = (each for each in difference.regions if each.failed and kind == verdict.FAILED)
         names += [f"{_amount(each)} in {each.region or difference.rows.unnamed}" for each in failed]
-        lines += [f"{_HEADLINES[kind]}: {listing(names, _MOST_NAMED)}."] * bool(names)
+        lines += [f"{words}: {listing(names, _MOST_NAMED)}."] * bool(names)
     lines += [f"These runs cannot be compared. {each}" for each in difference.obstacles]
     is_single = min(difference.runs) == 1
     headline = _HEADLINES[found] + ", in this pair of runs" * (max(difference.runs) == 1 and not difference.obstacles)

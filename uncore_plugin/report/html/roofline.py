@@ -57,12 +57,12 @@ def _shapes(summary: Summary, size: _Size) -> Iterator[str]:
         yield f'<path class=grid d="M{_LEFT} {y_of(value)}H{right}"/>'
         yield _text(_LEFT - 6, y_of(value) + 4, f"{value / factor:g} {unit}", "end")
     yield _text((_LEFT + right) / 2, size.height - 8, X_LABEL, "middle")
-    if chart.roof:
-        yield f'<polyline class=roof points="{" ".join(f"{x_of(x)},{y_of(y)}" for x, y in chart.roof)}"/>'
+    if corners := [(x_of(x), y_of(y)) for x, y in chart.roof]:
+        yield f'<polyline class=roof points="{" ".join(f"{x},{y}" for x, y in corners)}"/>'
     names = distinct_labels([point.region for point in chart.points], size.longest_label)
     centres = [(x_of(point.intensity), y_of(point.flop_rate)) for point in chart.points]
-    choices = [(f"{number} {name}", str(number)) for number, name in enumerate(names, 1)]
-    labels = place_labels(centres, choices, Box(_LEFT, 0, size.width, bottom))
+    choices = [(f"{number}. {name}", str(number)) for number, name in enumerate(names, 1)]
+    labels = place_labels(centres, choices, Box(_LEFT, 0, size.width, bottom), corners)
     for point, (x, y), (words, box) in zip(chart.points, centres, labels, strict=True):
         (low, high), (to_x, to_y), bound = map(x_of, chart.bar(point)), box.nearest(x, y), bound_by(roof, point)
         title = f"{point.region}: {quantity(point.flop_rate, 'flop/s')} at {point.intensity:.3g} flop/B"
@@ -86,7 +86,7 @@ def roofline_html(results: Results) -> str:
         for size in _SIZES
     )
     table = roofline_table(summary, _MOST_ROWS)
-    table = replace(table, rows=[(f"{number} {name}", *cells) for number, (name, *cells) in enumerate(table.rows, 1)])
+    table = replace(table, rows=[(f"{number}. {name}", *cells) for number, (name, *cells) in enumerate(table.rows, 1)])
     return (
         f"<section id=roofline><h2>Roofline</h2><p class=hint>{text(' '.join(filter(None, notes)))}</p>{charts}"
         f"<p class=hint>{text(not_drawn(summary))}</p><p class=hint>{prose(what_is_needed(summary, results.data))}</p>"

@@ -44,9 +44,10 @@ function showByRank(row) {
   table.hidden = at < 0;
   if (at < 0) return;
   const ranks = figuresByRank(found, at), columns = rankColumns(found, ranks);
+  const process = `${found.ranks[0].split(": ")[0]}: `, prefix = found.ranks.every((name) => name.startsWith(process)) ? process.length : 0;
   const heads = columns.map(([heading]) => element("th", { className: "number" }, heading));
   table.tHead.replaceChildren(element("tr", {}, element("th", {}, found.dimension), ...heads));
-  fillTable(table, ranks.map((each) => element("tr", {}, element("td", {}, each.rank), ...columns.map(([, cell]) => cell(each)))));
+  fillTable(table, ranks.map((each) => element("tr", {}, element("td", {}, each.rank.slice(prefix)), ...columns.map(([, cell]) => cell(each)))));
   makeSortable(table);
 }
 

@@ -72,7 +72,8 @@ function showView(view) {
   byId("charts").replaceChildren(...others.flatMap(nodesOf));
   const count = view.panels.length + view.heatMaps.length;
   const filtered = others.length < count ? `The filter leaves ${others.length} of ${count} charts.` : "";
-  byId("note").textContent = [filtered, view.note, data.advice].filter(Boolean).join(" ");
+  const stacked = view.tracks.length ? "Calls too short to draw are stacked, each as high as its share of the time." : "";
+  byId("note").textContent = [filtered, stacked, view.note, data.advice].filter(Boolean).join(" ");
   markRegion(marked.region);
 }
 
