@@ -6,7 +6,8 @@ from pytest import approx
 from analysis_support import making
 from browser_support import rows
 from sampled_support import add_samples
-from support import uncore_trace
+from stacks_support import OWN_FAULTS, built
+from support import TESTS, uncore_trace
 
 FORCE = "LAMMPS_NS::PairLJCut<double>::compute(int, int)"
 SECRET = "secret<i>[n] = 1;"
@@ -54,7 +55,7 @@ def test_the_page_opens_on_the_answer_with_own_code_first(visit, trace):
     assert rows(own)["kernel"]["CPU time"] == "1.200 s" and "Basis: a fit of the count" in own.inner_text()
     assert own.bounding_box()["y"] + own.bounding_box()["height"] < 900 and page.is_hidden("#stage")
     page.get_by_role("link", name="Call stacks").click()
-    assert page.is_visible("#flame") and own.locator("#flame").count() == 1
+    assert page.is_visible("#flame") and page.locator(".top-rows:visible").count() == 0
     page.go_back()
     page.wait_for_selector(".top-rows")
 
@@ -68,6 +69,16 @@ def test_the_source_is_there_only_when_it_is_asked_for(visit, trace, tmp_path):
     assert (line[""], line["CPU time"]) == (SECRET, "1.200 s") and "has no digest" in page.inner_text(
         ".warnings:visible"
     )
+
+
+@pytest.mark.long
+def test_profile_lists_only_the_programs_own_functions(visit, tmp_path):
+    program = built(TESTS.parent / "docs" / "tutorial.c")
+    uncore_trace("profile", *OWN_FAULTS, "--source", "-o", tmp_path, "--", program)
+    page = visit(tmp_path / "report.html", "Source")
+    titles = page.locator("h2:visible").all_inner_texts()
+    assert titles and all(title.endswith("tutorial.c") for title in titles)
+    assert "list[i] = i;" in page.locator("tr.hot", has_text="k events").first.inner_text()
 
 
 @pytest.mark.long

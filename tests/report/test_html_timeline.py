@@ -75,6 +75,15 @@ def test_short_calls_are_drawn_and_described_as_a_mix(visit, tmp_path, rounds):
     assert tip(page)[-1] == "in a mix of short calls"
 
 
+def test_a_mix_inside_a_long_call_says_where_the_rest_went(visit, tmp_path):
+    with making(tmp_path) as maker:
+        maker.thread(("outer", 0, 45, *(("inner", n / 1000, (n + 0.25) / 1000) for n in range(45_000))))
+    page = visit(page_of(tmp_path), "Timeline")
+    point(page, track(page, 0), 0.5, down=0.7)
+    inner, outer = (re.fullmatch(r"(.*): (\d+)%.*", line).groups() for line in tip(page)[-2:])
+    assert (inner[0], outer[0], int(inner[1]) + int(outer[1])) == ("inner", "in outer itself", 100)
+
+
 @pytest.fixture(scope="module")
 def sockets(tmp_path_factory):
     """One thread on package 0 runs `triad` from 1 s to 4 s of 10 s, at 36 GB/s. Package 1 moves 1 GB/s.

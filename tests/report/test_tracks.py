@@ -20,7 +20,7 @@ def test_a_mix_keeps_all_calls_and_all_time_and_a_long_call_stays_itself():
     by_region = {each: seconds[found.region == each].sum() for each in found.region.tolist()}
     assert by_region == approx({6: 500, 5: 60, 4: 50, 3: 40, 2: 30, OTHERS: 30})
     assert len(seconds) <= 75 and found.calls.sum() == 6001 and found.region[~found.is_mixed].tolist() == [6]
-    assert found.offset[:5] == approx([0, 0.06, 0.11, 0.15, 0.18], rel=0.01)
+    assert found.offset[:5] == approx([0, 0.03, 0.06, 0.1, 0.15], rel=0.01)
 
 
 def test_short_labels_differ_where_the_names_do():

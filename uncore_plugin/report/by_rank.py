@@ -10,6 +10,7 @@ import numpy as np
 
 from uncore_plugin._units import percent, quantity
 from uncore_plugin.analysis.evidence.own_frames import activity_of_region
+from uncore_plugin.analysis.evidence.threads import Thread
 from uncore_plugin.analysis.fit.parallel import one_blas_thread
 from uncore_plugin.analysis.hosts.host_results import HostResults
 from uncore_plugin.analysis.hosts.results import Results
@@ -30,6 +31,8 @@ FIGURES = ("calls", "time", "inclusive time", "estimate", "inclusive", "low", "h
 _OF_SERIES = slice(FIGURES.index("estimate"), None)
 _WHOLE = 0.995
 """A row with less coverage may have ranks whose calls were not counted at all."""
+_MOST_BOUNDED = 12_000
+"""Of a host's pairs of a rank and a row. Bounds take memory for each pair and each column of the fit."""
 
 
 class RankFigures(NamedTuple):
@@ -47,9 +50,23 @@ def rank_dimension(results: Results) -> str | None:
     return "thread" if threads[1:] else None
 
 
+def _name(thread: Thread, dimension: str) -> str:
+    return thread.process if dimension == "rank" else thread.label
+
+
 def _label(results: Results, host: HostResults, name: str) -> str:
     """Only a rank's name tells it from those on other hosts."""
     return f"{host.profile.data.hosts[0]}: {name}" if results.hosts[1:] and rank_number(name) is None else name
+
+
+def _estimates(estimator: Estimator, index: int) -> list[Floats]:
+    """The exclusive and the inclusive amounts of one series, and their bounds."""
+    grouping, division = estimator.grouping, estimator.division(index)
+    unknown = np.full(len(grouping), np.nan)
+    exclusive = estimator.exclusive(division.amount, division.rest)
+    bounds = estimator.bounds(index, division, exclusive, division.total) if len(grouping) <= _MOST_BOUNDED else None
+    tree = grouping.calling if division.seconds is None else grouping.timing
+    return [exclusive, tree.inclusive(division.amount), *(bounds or (unknown, unknown))]
 
 
 def _figures(host: HostResults, grouping: Grouping, ranking: Ranking | None, fitted: bool) -> Floats:
@@ -63,8 +80,7 @@ def _figures(host: HostResults, grouping: Grouping, ranking: Ranking | None, fit
     estimator = Estimator(host.profile, grouping, fitted)
     with one_blas_thread():
         for index in indices:
-            found = estimator.estimates(index, estimator.division(index))
-            values[_OF_SERIES] += [*found.amount, *(found.bounds or np.full((2, len(grouping)), np.nan))]
+            values[_OF_SERIES] += _estimates(estimator, index)
     if any(row.region and row.coverage is not None and row.coverage < _WHOLE for row in ranking.rows):
         active = presence.while_active({index: host.profile.data.series[index] for index in indices})
         is_seen = sum(each.covered for _, each in active) + values[FIGURES.index("inclusive")] > 0
@@ -77,6 +93,8 @@ def rank_figures(
 ) -> RankFigures:
     """Of the first `rows`, as far as there is `room` for their pairs with the ranks. `ranking` names the series."""
     query, cells = results.settings.query, dict[tuple[str, str], Floats]()
+    count = sum(len({_name(each, dimension) for each in host.design.rows.threads}) for host in results.hosts)
+    rows = rows[: room // count]
     absent, wanted = dict[str, Floats](), set(rows)
     for host in results.hosts:
         for whole in (each for each in host.groupings(query) if each.by == breakdown.by):
@@ -89,7 +107,6 @@ def rank_figures(
                 if (row := KEY_SEPARATOR.join(key_text(key, keys[key]) for key in whole.by)) in wanted:
                     cells[row, rank] = cells.get((row, rank), 0) + column
     ranks = sorted(absent, key=lambda name: (rank_number(name) is None, natural(name)))
-    rows = rows[: room // max(1, len(ranks))]
     return RankFigures(
         ranks, rows, np.array([[cells.get((row, each), absent[each]) for each in ranks] for row in rows])
     )
@@ -105,8 +122,7 @@ def activity_table(results: Results, dimension: str, top: int) -> Table:
             times = thread_times(rows, query.own, selection.rows)
             off_cpu_s = times.off_cpu_s * (not selection.is_within)
             for number in np.flatnonzero(times.works & selection.threads).tolist():
-                thread = rows.threads[number]
-                name = _label(results, host, thread.process if dimension == "rank" else thread.label)
+                name = _label(results, host, _name(rows.threads[number], dimension))
                 seconds[name] += np.append(times.seconds[number], off_cpu_s[number])
     names = sorted((name for name in seconds if seconds[name].any()), key=natural)
     occurs = np.any(list(seconds.values()), axis=0).tolist() if names else []

@@ -17,13 +17,15 @@ OTHERS = -1
 """Stands for the regions of a mix that are not among its largest."""
 _DEEPEST_DRAWN = 64
 _NAMED_PARTS = 4
+_COST_OF_A_PART = 2
+"""A part of a mix takes about the room of so many calls."""
 
 
 class Entries(NamedTuple):
     """An entry is one call, or one region's part of a mix.
 
-    A mix stands for the short calls of one depth in a stretch of time. Its parts follow each other, the largest
-    first, and all have the stretch's start and end.
+    A mix stands for the short calls of one depth in a stretch of time. Its parts follow each other, in the
+    order of their regions, and all have the stretch's start and end.
     """
 
     start: Floats
@@ -67,6 +69,8 @@ def _mixed(start: Floats, end: Floats, region: Indices, depth: int, width: float
     parts = np.flatnonzero(place <= _NAMED_PARTS)  # a block's last part takes in all that follow it
     seconds, calls = (np.add.reduceat(each[order], parts) for each in (seconds, calls))
     block, named = block[parts], np.where(place[parts] < _NAMED_PARTS, named[parts], OTHERS).astype(np.int32)
+    order = np.lexsort((named, block))
+    seconds, calls, named = seconds[order], calls[order], named[order]
     first, last = start[heads][block], end[heads + sizes - 1][block]
     share = np.divide(seconds, last - first, out=calls / sizes[block], where=last > first)
     before = np.cumsum(share) - share
@@ -87,7 +91,7 @@ def track_of(label: str, found: Calls, span: float, room: int, rows: int) -> Tra
             entries[level] = _single(start, end, region, level)
         else:
             parts = min(_NAMED_PARTS + 1, int(np.count_nonzero(np.bincount(region))))
-            entries[level] = _mixed(start, end, region, level, (span or 1) * parts / share)
+            entries[level] = _mixed(start, end, region, level, (span or 1) * parts * _COST_OF_A_PART / share)
         room -= len(entries[level].start)
     columns: list[Any] = [np.concatenate(each) for each in zip(*map(entries.__getitem__, range(levels)), strict=True)]
     return Track(label, min(levels, rows), Entries(*columns))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
@@ -158,9 +159,12 @@ def write_pprof(results: Results, out: BinaryIO) -> list[str]:
     writer.module(summary.run.program if summary.run else "")  # pprof takes the first for the program
     bases = [_add_host(writer, results, host, counters, clocks) for host in results.hosts]
     notes = [f"the values are {', '.join(f'{name} ({unit})' for name, unit in types)}."]
+    by_basis = defaultdict(list)
     for counter, found in zip(counters, zip(*bases, strict=True), strict=True):
-        basis = basis_sentence(set().union(*found), summary.query.fitted)
-        notes += [f"{counter.name} is an estimate, and pprof shows no bounds. {basis}"] * bool(basis)
+        by_basis[basis_sentence(set().union(*found), summary.query.fitted)].append(counter.name)
+    notes += [
+        f"Estimates, without their bounds: {listing(names)}. {basis}" for basis, names in by_basis.items() if basis
+    ]
     notes += [f"Left out: {listing(left_out, 5)}. Choose counters with --series."] * bool(left_out)
     scope = [summary.run.sentences() if summary.run else "", extent(data.part)]
     scope += [f"Only {summary.query.selection}."] * bool(summary.query.selection)

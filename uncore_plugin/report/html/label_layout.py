@@ -38,7 +38,7 @@ class Box(NamedTuple):
 
 
 def _around(x: float, y: float, label: str, rings: int) -> Iterator[tuple[str, Box]]:
-    width = len(label) * _LETTER_WIDTH
+    width = (len(label) + 0.5) * _LETTER_WIDTH
     for distance in range(_GAP, _GAP + rings * _STEP, _STEP):
         for across, down in _DIRECTIONS:
             reach = distance * (0.7 if across and down else 1)

@@ -33,6 +33,7 @@ def _of_breakdown(results: Results, breakdown: Breakdown, dimension: str | None)
         "unit": plain_unit(top.ranking.unit) if top.ranking else "",
         "ranks": list(map(printable, found.ranks)),
         "rows": list(map(printable, found.rows)),
+        "whole": len(found.rows) == len(rows),
         "figures": FIGURES,
         "values": packed(found.values, "<f4"),
     }

@@ -9,7 +9,7 @@ const xOf = (time) => axis.gutter + ((time - axis.from) / (axis.to - axis.from))
 const timeOf = (x) => axis.from + ((x - axis.gutter) / axis.width) * (axis.to - axis.from);
 const clampX = (x) => Math.max(axis.gutter, Math.min(axis.gutter + axis.width, x));
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
-const theme = { text: "", faint: "", rule: "", accent: "" };
+const theme = { card: "", text: "", faint: "", rule: "", accent: "" };
 
 function gutterLabel(context, text, y) {
   text = text.slice(-40);
@@ -24,7 +24,7 @@ function axisChart() {
     height: 20,
     stops: [],
     draw(context) {
-      const step = roundStep((axis.to - axis.from) / Math.max(3, axis.width / 110));
+      const step = roundStep((axis.to - axis.from) / Math.max(4, axis.width / 110));
       context.textAlign = "center";
       context.fillStyle = theme.faint;
       for (let i = Math.ceil(axis.from / step); i * step <= axis.to; i++) {

@@ -38,7 +38,7 @@ function unpackVarints(text) {
 }
 
 // A track's `levels` hold, for each depth, blocks in order of time. A block is one call, {start, end, region}, or a
-// mix of short calls, {start, end, parts}. A part is {region, share, calls}, and the largest comes first.
+// mix of short calls, {start, end, parts}. A part is {region, share, calls}.
 function trackOf(track) {
   if (track.levels) return track;
   const [gap, length, region, share, calls] = ["gap", "length", "region", "share", "calls"].map((name) => unpackVarints(track[name]));

@@ -28,7 +28,7 @@ function frame(nodes, isNarrow, left, width, depth, pixels) {
   box.classList.toggle("narrow", isNarrow);
   box.classList.toggle("found", nodes.some((each) => (isNarrow ? each.holdsFound : each.found)));
   const backgroundColor = (!isNarrow && flame.colours.get(name)) || "";
-  Object.assign(box.style, { left: `${100 * left}%`, width: `max(2px, ${100 * width}%)`, top: `${FLAME_ROW * depth}px`, backgroundColor });
+  Object.assign(box.style, { left: `min(${100 * left}%, 100% - 2px)`, width: `max(2px, ${100 * width}%)`, top: `${FLAME_ROW * depth}px`, backgroundColor });
   return box;
 }
 

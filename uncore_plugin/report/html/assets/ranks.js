@@ -35,15 +35,16 @@ function rankColumns({ series, unit, clock }, ranks) {
 
 function showByRank(row) {
   const found = data.ranks[row?.breakdown], table = byId("rank-table");
-  byId("by-rank").hidden = !found;
-  if (!found) return;
-  const at = found.rows.indexOf(row.name);
+  const at = found?.rows.indexOf(row.name), isShown = Boolean(found) && (at >= 0 || !found.whole);
+  byId("by-rank").hidden = !isShown;
+  if (!isShown) return;
   byId("by-rank-title").textContent = `${shortened(row.name)} by ${found.dimension}`;
-  const absent = `The page does not have this row by ${found.dimension}. See report --by ${found.by}.`;
-  byId("by-rank-note").textContent = at < 0 ? absent : found.series && `The estimates are of ${found.series}.`;
+  byId("by-rank-note").textContent = `The page does not have this row by ${found.dimension}. See report --by ${found.by}.`;
   table.hidden = at < 0;
   if (at < 0) return;
   const ranks = figuresByRank(found, at), columns = rankColumns(found, ranks);
+  const lacksBounds = ranks.some((each) => each.estimate && Number.isNaN(each.high)) ? ` The page has no bounds for them. Those of a fit are in report --by ${found.by}.` : "";
+  byId("by-rank-note").textContent = found.series && `The estimates are of ${found.series}.${lacksBounds}`;
   const process = `${found.ranks[0].split(": ")[0]}: `, prefix = found.ranks.every((name) => name.startsWith(process)) ? process.length : 0;
   const heads = columns.map(([heading]) => element("th", { className: "number" }, heading));
   table.tHead.replaceChildren(element("tr", {}, element("th", {}, found.dimension), ...heads));

@@ -23,7 +23,7 @@ function readingPlace() {
 // threads that are in a mix of calls, and that of all that were asked.
 function regionsAt(time) {
   const views = data.views.filter((view) => timeline.view.hosts.includes(view.name)), counts = new Map();
-  const blocks = views.flatMap((view) => view.tracks.map((track) => blockAt(trackOf(track), time)));
+  const blocks = views.flatMap((view) => view.tracks.map((track) => blocksAt(trackOf(track), time).at(-1)));
   for (const block of blocks) if (block && !block.parts) counts.set(block.region, (counts.get(block.region) ?? 0) + 1);
   return { found: [...counts].sort((a, b) => b[1] - a[1]), mixed: blocks.filter((block) => block?.parts).length, asked: blocks.length };
 }
@@ -35,7 +35,7 @@ function tellRegions(time) {
   const lines = found.slice(0, MOST_REGIONS_TOLD).map(([region, count]) => [regionColour(region), `in ${data.names[region]}${threads(count)}`]);
   if (found.length > lines.length) lines.push([null, `and ${found.length - lines.length} more regions`]);
   if (mixed) lines.push([null, `in a mix of short calls${threads(mixed)}`]);
-  if (!lines.length) lines.push([null, data.sampled ? "no sample" : "in no region"]);
+  if (!lines.length) lines.push([null, nowhere()]);
   if (asked < timeline.view.threads) lines.push([null, `without the ${timeline.view.threads - asked} threads that are not drawn`]);
   return lines;
 }

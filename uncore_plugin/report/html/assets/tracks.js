@@ -1,22 +1,25 @@
 // Draws the threads' calls, and those of the marked region.
 
-const REGION_ROW = 19, THIN_ROW = 13, NARROWEST_BAR = 2, JOINED_PIXELS = 4;
+const REGION_ROW = 19, THIN_ROW = 13, NARROWEST_BAR = 2, JOINED_PIXELS = 4, MOSTLY = 0.5;
 const ON_A_REGION = "#1b2430"; // the regions' colours are light in both schemes
 const MARKED_COLOUR = "#6ea8ff"; // for a region without a colour of its own
 const marked = { region: -1, stretches: [], tick: 0 };
 const markedColour = () => data.colours[marked.region] ?? MARKED_COLOUR;
 
 const partsOf = (block) => block.parts ?? [{ region: block.region, share: 1 }];
+const largestFirst = (block) => [...partsOf(block)].sort((a, b) => (a.region < 0) - (b.region < 0) || b.share - a.share);
+const shareOf = (block) => partsOf(block).reduce((sum, part) => sum + part.share, 0);
+const nowhere = () => (data.sampled ? "no sample" : "in no region");
 const startOf = (block) => block.start;
 
 function visibleBlocks(blocks) {
   return blocks.slice(Math.max(0, after(blocks, axis.from, startOf) - 1), after(blocks, axis.to, startOf)).filter((block) => block.end >= axis.from);
 }
 
-// The innermost block at that time, down to `depth`.
-function blockAt(track, time, depth = Infinity) {
+// The blocks at that time, down to `depth`, the innermost last.
+function blocksAt(track, time, depth = Infinity) {
   const found = track.levels.slice(0, depth + 1).map((blocks) => blocks[after(blocks, time, startOf) - 1]);
-  return found.findLast((block) => block && time <= block.end);
+  return found.filter((block) => block && time <= block.end);
 }
 
 // What to draw of one depth, as {left, width, parts, block}. Blocks too narrow to see are joined with those in the
@@ -50,21 +53,34 @@ function paintBar(context, { left, width, parts }, top, height, wanted) {
   }
 }
 
-function labelBar(context, { left, width, block }, middle) {
-  const name = block.parts ? "mix of short calls" : data.names[block.region];
-  if (width < 30 || context.measureText(name).width > width - 8) return;
-  context.fillStyle = marked.region < 0 || block.region === marked.region ? ON_A_REGION : theme.text;
+// `above` are the bars that are painted over it.
+function labelBar(context, { left, width, block }, middle, above) {
+  const name = block.parts ? "mix of short calls" : data.names[block.region], room = context.measureText(name).width + 8;
+  if (room > width || above.some((other) => other.left < left + room && left < other.left + other.width)) return;
+  context.fillStyle = theme.card;
+  if (block.parts) context.fillRect(left + 1, middle - 5, room - 2, 10); // a mix has no one colour to write on
+  context.fillStyle = block.parts || (marked.region >= 0 && block.region !== marked.region) ? theme.text : ON_A_REGION;
   context.fillText(name, left + 4, middle);
 }
 
-function tellBlock(block) {
-  const length = quantity(block.end - block.start, "s");
-  if (!block.parts) return [[regionColour(block.region), `${data.names[block.region]}: ${data.sampled ? `${length}, by samples` : length}`]];
+// Of nested mixes, the innermost that fills most of its time tells most. Its parts' shares include what they call.
+function tellMix(blocks) {
+  const mixes = blocks.slice(blocks.findLastIndex((block) => !block.parts) + 1);
+  const mix = mixes.findLast((block) => shareOf(block) > MOSTLY) ?? mixes[0], caller = blocks[blocks.indexOf(mix) - 1];
   const calls = (count) => (data.sampled ? "" : `, ${count.toLocaleString("en")} ${count === 1 ? "call" : "calls"}`);
+  const outside = caller?.parts ? "outside these calls" : caller ? `in ${data.names[caller.region]} itself` : nowhere();
   return [
-    [null, `A mix of short calls in ${length}. The page does not hold their order; one made with --start and --end does.`],
-    ...block.parts.map((part) => [regionColour(part.region), `${regionName(part.region)}: ${percent(part.share)} of the time${calls(part.calls)}`]),
+    [null, `A mix of short calls in ${quantity(mix.end - mix.start, "s")}. A page of less time, made with --start and --end, has their order.`],
+    ...largestFirst(mix).map((part) => [regionColour(part.region), `${regionName(part.region)}: ${percent(part.share)} of the time${calls(part.calls)}`]),
+    ...(shareOf(mix) < 0.99 ? [[null, `${outside}: ${percent(1 - shareOf(mix))}`]] : []),
   ];
+}
+
+function tellBlocks(blocks) {
+  const block = blocks.at(-1);
+  if (!block) return [[null, nowhere()]];
+  if (block.parts) return tellMix(blocks);
+  return [[regionColour(block.region), `${data.names[block.region]}: ${quantity(block.end - block.start, "s")}${data.sampled ? ", by samples" : ""}`]];
 }
 
 function trackChart(track, name, row) {
@@ -74,30 +90,33 @@ function trackChart(track, name, row) {
     height: track.rows * row + 2,
     stops: Array.from({ length: track.rows }, (_, depth) => (depth + 0.5) * row),
     draw(context) {
-      gutterLabel(context, name, row / 2);
+      gutterLabel(context, axis.gutter < 100 ? name.replace(/^rank (\d+): .* (\d+)$/, "$1: $2") : name, row / 2);
       context.textAlign = "left";
       const levels = track.levels.map(barsOf);
       const paint = (alpha, wanted) => levels.forEach((bars, depth) => {
+        context.globalAlpha = alpha;
         for (const bar of bars.filter(({ parts }) => parts.some((part) => wanted(part.region)))) {
-          const isCall = bar.block && !bar.block.parts;
-          if (isCall) context.clearRect(bar.left, topOf(depth), bar.width, row - 1);
-          context.globalAlpha = alpha;
+          if (bar.block && !bar.block.parts) context.clearRect(bar.left, topOf(depth), bar.width, row - 1);
           paintBar(context, bar, topOf(depth), row - 1, wanted);
-          context.globalAlpha = 1;
-          if (bar.block && (isCall || alpha < 1 || marked.region < 0)) labelBar(context, bar, topOf(depth) + row / 2);
         }
       });
+      const isMarked = (region) => region >= 0 && region === marked.region;
       paint(marked.region < 0 ? 1 : 0.3, () => true);
-      if (marked.region >= 0) paint(1, (region) => region === marked.region);
+      paint(1, isMarked);
+      const isMarkedCall = (bar) => isMarked(bar.block?.region);
+      levels.forEach((bars, depth) => {
+        const labelled = bars.filter(({ block, width }) => block && width > 30);
+        if (!labelled.length) return;
+        const sharingTheRow = (from) => levels.filter((_, at) => at >= from && at !== depth && topOf(at) === topOf(depth)).flat();
+        const onTop = sharingTheRow(0).filter(isMarkedCall), above = [...onTop, ...sharingTheRow(depth)];
+        for (const bar of labelled) labelBar(context, bar, topOf(depth) + row / 2, isMarkedCall(bar) ? [] : above);
+      });
     },
     regionAt(time, y) {
-      const block = blockAt(track, time, depthAt(y));
-      return block ? partsOf(block)[0].region : -1;
+      const block = blocksAt(track, time, depthAt(y)).at(-1);
+      return block ? largestFirst(block)[0].region : -1;
     },
-    tell(time, y) {
-      const block = blockAt(track, time, depthAt(y));
-      return [[null, track.label], ...(block ? tellBlock(block) : [[null, data.sampled ? "no sample" : "in no region"]])];
-    },
+    tell: (time, y) => [[null, track.label], ...tellBlocks(blocksAt(track, time, depthAt(y)))],
   };
 }
 
