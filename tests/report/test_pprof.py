@@ -81,6 +81,15 @@ def test_regions_of_two_hosts_keep_fractions_of_events(tmp_path):
     assert top(file, "count")["outer"] == (0, 60) and top(file, "count", "-tagfocus=host=n2")["outer"] == (0, 30)
 
 
+@pytest.mark.long
+def test_a_host_without_threads_keeps_its_count(tmp_path):
+    with making(tmp_path) as maker:
+        add_samples(maker, maker.thread(), [WORK] * 1000)
+        for host in ("n1", "n2"):
+            maker.series("moved", [(tick / 100, 10 * tick) for tick in range(101)], host=host)
+    assert top(exported(tmp_path, tmp_path), "B", "-tagfocus=host=n2") == {"(unattributed)": (1000, 1000)}
+
+
 def test_the_file_and_what_is_refused(trace, tmp_path):
     done = uncore_trace("export", trace, "--format", "pprof", "-o", tmp_path / "a.pprof")
     assert "moved (bytes), cpu (nanoseconds), wall (nanoseconds)" in done.stderr and "Simulated" in done.stderr

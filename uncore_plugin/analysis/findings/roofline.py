@@ -6,13 +6,15 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from uncore_plugin.analysis.series.limits import memory_ranking, memory_series
-from uncore_plugin.analysis.series.trace_data import TraceData
 from uncore_plugin.analysis.summary.ranking import Ranking, total_times
 from uncore_plugin.analysis.summary.records import RegionTime, RegionWork, RooflinePoint
 from uncore_plugin.analysis.summary.summary import Summary
+
+if TYPE_CHECKING:
+    from uncore_plugin.analysis.series.trace_data import TraceData
 
 _FLOPS = re.compile(r"\s*([kmgt]?)flops?\s*", re.IGNORECASE)
 _NEAR_THE_ROOF = 0.7

@@ -76,13 +76,13 @@ def _limit_table(results: Results) -> Table:
     several_hosts, rows = len({each.host for each in limits}) > 1, []
     for each in sorted(limits, key=lambda each: -(each.share or 0))[:MOST_PLACES]:
         times = near.get(each)
-        seconds, rate = (float(times.length.sum()), times.mean_rate) if times else (each.mean_rate and 0, None)
+        seconds, rate = (float(times.length.sum()), times.mean_rate) if times else (0.0, None)
         rows.append(
             (
                 ", ".join(filter(None, [each.host * several_hosts, f"package {each.package}"])),
                 f"{quantity(each.bandwidth, 'B/s')} ({each.source})",
                 f"{quantity(NEAR[each.source] * each.bandwidth, 'B/s')} ({NEAR[each.source]:.0%})",
-                quantity(seconds, "s", "-"),
+                "-" if each.mean_rate is None else quantity(seconds, "s"),
                 "-" if rate is None else f"{quantity(rate, 'B/s')} ({percent(rate / each.bandwidth)})",
                 quantity(each.mean_rate, "B/s") + f" ({percent(each.share)})" * (each.share is not None),
             )

@@ -5,6 +5,7 @@ const ON_A_REGION = "#1b2430"; // the regions' colours are light in both schemes
 const MARKED_COLOUR = "#6ea8ff"; // for a region without a colour of its own
 const marked = { region: -1, stretches: [], tick: 0 };
 const markedColour = () => data.colours[marked.region] ?? MARKED_COLOUR;
+const isMarked = (region) => region >= 0 && region === marked.region;
 
 const partsOf = (block) => block.parts ?? [{ region: block.region, share: 1 }];
 const largestFirst = (block) => [...partsOf(block)].sort((a, b) => (a.region < 0) - (b.region < 0) || b.share - a.share);
@@ -19,7 +20,8 @@ function visibleBlocks(blocks) {
 // The blocks at that time, down to `depth`, the innermost last.
 function blocksAt(track, time, depth = Infinity) {
   const found = track.levels.slice(0, depth + 1).map((blocks) => blocks[after(blocks, time, startOf) - 1]);
-  return found.filter((block) => block && time <= block.end);
+  const missing = found.findIndex((block) => !block || time > block.end); // a mix can reach over a gap between its callers
+  return missing < 0 ? found : found.slice(0, missing);
 }
 
 // What to draw of one depth, as {left, width, parts, block}. Blocks too narrow to see are joined with those in the
@@ -47,7 +49,7 @@ function barsOf(blocks) {
 // A bar's parts are stacked, each as high as its share of the time. Only those that are `wanted` are painted.
 function paintBar(context, { left, width, parts }, top, height, wanted) {
   for (const { region, share } of parts[1] ? [...parts].sort((a, b) => a.region - b.region) : parts) {
-    context.fillStyle = region >= 0 && region === marked.region ? markedColour() : regionColour(region);
+    context.fillStyle = isMarked(region) ? markedColour() : regionColour(region);
     if (wanted(region)) context.fillRect(left, top, width > 4 ? width - 1 : width, share * height);
     top += share * height;
   }
@@ -68,7 +70,8 @@ function tellMix(blocks) {
   const mixes = blocks.slice(blocks.findLastIndex((block) => !block.parts) + 1);
   const mix = mixes.findLast((block) => shareOf(block) > MOSTLY) ?? mixes[0], caller = blocks[blocks.indexOf(mix) - 1];
   const calls = (count) => (data.sampled ? "" : `, ${count.toLocaleString("en")} ${count === 1 ? "call" : "calls"}`);
-  const outside = caller?.parts ? "outside these calls" : caller ? `in ${data.names[caller.region]} itself` : nowhere();
+  const isInOneCall = caller && !caller.parts && caller.start <= mix.start && mix.end <= caller.end;
+  const outside = isInOneCall ? `in ${data.names[caller.region]} itself` : caller ? "outside these calls" : nowhere();
   return [
     [null, `A mix of short calls in ${quantity(mix.end - mix.start, "s")}. A page of less time, made with --start and --end, has their order.`],
     ...largestFirst(mix).map((part) => [regionColour(part.region), `${regionName(part.region)}: ${percent(part.share)} of the time${calls(part.calls)}`]),
@@ -100,7 +103,6 @@ function trackChart(track, name, row) {
           paintBar(context, bar, topOf(depth), row - 1, wanted);
         }
       });
-      const isMarked = (region) => region >= 0 && region === marked.region;
       paint(marked.region < 0 ? 1 : 0.3, () => true);
       paint(1, isMarked);
       const isMarkedCall = (bar) => isMarked(bar.block?.region);
