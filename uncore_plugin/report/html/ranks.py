@@ -25,6 +25,8 @@ def _of_breakdown(results: Results, breakdown: Breakdown, dimension: str | None)
     top, room = TopRows(breakdown, results.summary.query), _PAIRS // len(results.summary.breakdowns)
     rows = [name for name in top.by_importance() if name is not None]
     found = rank_figures(results, dimension, breakdown, top.ranking, rows, room)
+    if not found.ranks:
+        return None
     return {
         "dimension": dimension,
         "by": ",".join([dimension, *breakdown.by[-1:]]),
