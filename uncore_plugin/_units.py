@@ -10,6 +10,7 @@ _ALIASES = {"bytes": "B", "Bytes": "B", "Byte": "B", "byte": "B", "Joules": "J",
 _TAKES_PREFIX = {"B", "B/s", "flop", "flop/s", "J", "W", "Hz", "s"}
 _TAKES_SMALL_PREFIX = {"J", "W", "s"}
 _WHOLE_UNITS = {"B", "events", "cycles", "flop"}
+_SINGULARS = {"events": "event", "cycles": "cycle"}
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3}
 _HAS_PREFIX = re.compile(
     r"(?:[kKMGTPmun\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]i?|(?i:kilo|mega|giga|milli|micro|nano))"
@@ -54,7 +55,7 @@ def quantity(value: float | None, unit: str, absent: str = NOT_COUNTED) -> str:
     number = value / factor
     whole = value == int(value) and (not value or label not in _TAKES_SMALL_PREFIX)
     if factor == 1 and (whole or abs(value) >= 999.95) and abs(value) < 1e9:
-        return f"{value:.0f} {label}".rstrip()
+        return f"{value:.0f} {_SINGULARS.get(label, label) if value == 1 else label}".rstrip()
     return f"{number:#.4g} {label}".rstrip()
 
 

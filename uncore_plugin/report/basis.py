@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from uncore_plugin.analysis.summary.query import Query
 from uncore_plugin.analysis.summary.ranking import Ranking
-from uncore_plugin.analysis.summary.records import EVENTS, EXACT, TIME, WALL
+from uncore_plugin.analysis.summary.records import ACCESSES, EVENTS, EXACT, TIME, WALL
 from uncore_plugin.analysis.summary.summary import Breakdown
 from uncore_plugin.report.breakdown_tables import total_text
 from uncore_plugin.report.tables import Table
@@ -16,6 +16,7 @@ _BASES = {
     EXACT: "each thread's own counter, read at entries and exits",
     EVENTS: "the threads' own events, in proportion to which the count is divided",
     TIME: "a fit of the count to the time that the threads spent in each row",
+    ACCESSES: "each function's count, divided among the objects in proportion to its sampled loads or stores",
 }
 _EQUAL = "an equal split among the threads, whatever they did"
 

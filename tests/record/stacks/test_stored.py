@@ -54,6 +54,16 @@ def test_placement(stored, tmp_path):
     assert thread["moves"] in (19, 20)
 
 
+def test_objects(stored, tmp_path):
+    """Of `arrays`, whose faults follow from the sizes in its source."""
+    found = report(opened("objects", stored, tmp_path), "--by", "object")
+    faults = summed(found["regions"], "estimate")
+    truth = {"table": 3000, "[stack]": 1000, "arrays.c:38": 9000, "arrays.c:40": 2000, "arrays.c:48": 600}
+    assert {name: faults[name] for name in truth} == pytest.approx(truth, rel=0.02)
+    first = next(row for row in found["objects"] if row["object"] == "arrays.c:38")
+    assert (first["size_bytes"], first["first_touch_line"]) == (9000 * 4096, "touch at arrays.c:15")
+
+
 def test_branches(stored, tmp_path):
     """Of the records in test_branches.py. The counts are `perf script`'s."""
     rows = report(opened("branches", stored, tmp_path), "--by", "branch")["branches"]["branches"]

@@ -162,7 +162,7 @@ def compare(before: Runs, after: Runs, fail_above: float | None) -> Difference:
     before, edited = with_moved_lines(before, after)
     names = [name for name, unit in before.units.items() if after.units.get(name) == unit]
     _refuse_unrelated(before, after, names, is_gate=fail_above is not None)
-    by_region = bool(before.times and after.times)
+    by_region = before.has_rows and after.has_rows
     totals = {
         name: _change((None, name, before.units[name]), before.totals[name], after.totals[name], fail_above)
         for name in names
@@ -215,7 +215,7 @@ def _cautions(before: Runs, after: Runs, names: Sequence[str]) -> Iterator[str]:
         yield "The runs are of different programs: {} and {}.".format(*programs)
     if lone := [name for name in (*before.units, *after.units) if name not in names]:
         yield f"Left out, as only one of the runs has counted them in that unit: {listing(lone)}."
-    if bool(before.times) != bool(after.times):
+    if before.has_rows != after.has_rows:
         yield "Only one of the runs has regions, so the totals alone are compared."
 
 

@@ -72,6 +72,11 @@ class Runs:
     """How the runs that failed did, as sentences. These are among the runs only if no other is."""
     sources: Mapping[str, SourceFile]
 
+    @property
+    def has_rows(self) -> bool:
+        """Data objects have no times."""
+        return bool(self.times or self.regions)
+
 
 def _mean(values: Sequence[float | None]) -> float | None:
     known = [value for value in values if value is not None]

@@ -15,11 +15,12 @@ from uncore_plugin.report import timeline
 from uncore_plugin.report.basis import with_basis
 from uncore_plugin.report.curves import peak_of
 from uncore_plugin.report.html.markup import prose, table_html, text
+from uncore_plugin.report.objects import top_objects
 from uncore_plugin.report.overview import own_code_table
 from uncore_plugin.report.tables import MOST_PLACES, Table, more_rows
 from uncore_plugin.report.top_rows import TopRows
 
-_MOST_CARDS, _TOP_ROWS = 4, 14
+_MOST_CARDS, _TOP_ROWS, _TOP_OBJECTS = 4, 14, 5
 
 
 def _cards(results: Results) -> Iterator[str]:
@@ -68,6 +69,7 @@ def _top_rows(summary: Summary) -> Iterator[str]:
         classes = ["line" * (is_own and row[0].startswith(" ")) for row in table.rows]
         table = with_basis(_with_whole_labels(table) if is_own else table, each, leading_ranking(each.rankings), query)
         yield table_html(table, "sortable top-rows", classes)
+    yield table_html(top_objects(summary, _TOP_OBJECTS))
 
 
 def _limit_table(results: Results) -> Table:

@@ -19,15 +19,17 @@ from uncore_plugin.report.extent import extent
 from uncore_plugin.report.html.answer import answer_html
 from uncore_plugin.report.html.charts import chart_data
 from uncore_plugin.report.html.flame import flame_data
-from uncore_plugin.report.html.markup import TABLE_SCRIPTS, assets, script_hash, text, warnings_html
+from uncore_plugin.report.html.markup import TABLE_SCRIPTS, assets, script_hash, tables_html, text, warnings_html
 from uncore_plugin.report.html.ranks import rank_data, ranks_html
 from uncore_plugin.report.html.regions import region_data
 from uncore_plugin.report.html.roofline import roofline_html
 from uncore_plugin.report.html.series import series_html
 from uncore_plugin.report.html.source import source_html
 from uncore_plugin.report.implied_units import with_implied_units
+from uncore_plugin.report.objects import object_tables
 from uncore_plugin.trace.format.page import SIGNATURE
 
+_MOST_OBJECTS = 200
 _SCRIPTS = (
     *TABLE_SCRIPTS,
     *("data.js", "numbers.js", "axis.js", "tracks.js", "lines.js", "heat.js", "timeline.js", "tooltip.js"),
@@ -65,6 +67,7 @@ def _tabs(results: Results, data: Mapping[str, Any], warnings: str, with_source:
         "Timeline": regions and timeline + regions,
         "Call stacks": assets("flame.html") * bool(data["flame"]),
         "Threads" if rank_dimension(results) == "thread" else "Ranks": ranks_html(results),
+        "Objects": tables_html(object_tables(results.summary, _MOST_OBJECTS)),
         "Roofline": roofline_html(results),
         "Source": source_html(results) if with_source else "",
         "Tables": series_html(results),
