@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from analysis_support import report
+from objects_support import objects_in
 from scenarios import summed
 from stacks_support import seconds
 from support import TESTS, uncore_trace
@@ -60,8 +61,9 @@ def test_objects(stored, tmp_path):
     faults = summed(found["regions"], "estimate")
     truth = {"table": 3000, "[stack]": 1000, "arrays.c:38": 9000, "arrays.c:40": 2000, "arrays.c:48": 600}
     assert {name: faults[name] for name in truth} == pytest.approx(truth, rel=0.02)
-    first = next(row for row in found["objects"] if row["object"] == "arrays.c:38")
+    first = objects_in(found)["arrays.c:38"]
     assert (first["size_bytes"], first["first_touch_line"]) == (9000 * 4096, "touch at arrays.c:15")
+    assert objects_in(found)["table"]["pages_by_node"] == {"0": 1}
 
 
 def test_branches(stored, tmp_path):
