@@ -64,7 +64,7 @@ class BoxType:
     constraints: Mapping[int, tuple[int, ...]]
     """The counters that can count an event code, for the codes that cannot use all."""
 
-    # How its events are spelled and encoded. docs/adding-a-chip.md explains these keys.
+    # How its events are spelled and encoded. eventdb/README.md explains these keys.
     terms: Mapping[str, str] = field(default_factory=dict)
     aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
     event_bits: int | None = None

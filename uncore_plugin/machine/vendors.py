@@ -11,7 +11,7 @@ from uncore_plugin.machine.tables import read_table
 
 @dataclass(frozen=True)
 class Vendor:
-    """docs/adding-a-chip.md explains the fields."""
+    """eventdb/README.md explains the fields."""
 
     title: str = ""
     cpu_vendor: str = ""
