@@ -19,8 +19,9 @@ from analysis_support import making, report
 from support import uncore_trace
 from uncore_plugin import UsageError, read_trace
 from uncore_plugin.analysis.profile import dimensions, profile
-from uncore_plugin.analysis.summary.query import DIMENSIONS
+from uncore_plugin.analysis.summary.query import DIMENSIONS, OBJECT
 
+KEYS_OF_ROWS = [key for key in DIMENSIONS if key != OBJECT]  # objects divide the rows further
 RATES = {"stream": 900_000, "compute": 50_000, "<b>=spin": 0}
 """Of the innermost function, a second."""
 STACKS = {
@@ -89,7 +90,7 @@ def assert_near(found, expected, truth):
 
 
 def test_every_dimension_has_its_function():
-    assert set(dimensions.DIMENSIONS) == {*DIMENSIONS, "caller", "source"}
+    assert set(dimensions.DIMENSIONS) == {*KEYS_OF_ROWS, "caller", "source"}
 
 
 @pytest.mark.parametrize(
@@ -239,7 +240,7 @@ def test_any_grouping_adds_up_to_the_total_and_a_finer_one_to_the_coarser(thread
                 "moved", [(at / 1000, value) for at, value in enumerate(itertools.accumulate([0, *increases]))]
             )
         trace = read_trace(folder)
-    keys, near = DIMENSIONS if is_sampled else ("region", "path", "rank", "thread"), {"abs": 1e-9 * sum(increases)}
+    keys, near = KEYS_OF_ROWS if is_sampled else ("region", "path", "rank", "thread"), {"abs": 1e-9 * sum(increases)}
 
     def assert_same(first, second):
         both = {*first, *second}

@@ -193,6 +193,7 @@ def test_lo2s(tmp_path):
 
 
 @pytest.mark.parametrize("selection", ["", pytest.param("-e page-faults -I 1ms", marks=pytest.mark.long)])
+@pytest.mark.alone
 def test_a_function_has_the_faults_of_its_parallel_loop(tmp_path, selection):
     """With each thread's own counter, and with the node's, which wants an idle machine."""
     program = scorep_application(source="imbalanced.c", flags=(), openmp=True)
@@ -203,6 +204,7 @@ def test_a_function_has_the_faults_of_its_parallel_loop(tmp_path, selection):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_a_rank_that_waits_is_not_charged_for_the_others_faults(tmp_path):
     program = scorep_application(mpi=True, source="imbalanced.c", flags=())
     script(tmp_path, "-e page-faults -I 1ms", f"{MPIRUN} {program}", status=0)
@@ -213,6 +215,7 @@ def test_a_rank_that_waits_is_not_charged_for_the_others_faults(tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_the_threads_own_counters_divide_short_regions_that_run_in_one_order(tmp_path):
     program = scorep_application(mpi=True, source="in_order.c", flags=())
     script(tmp_path, "-e page-faults -I 10ms --thread-events", f"{MPIRUN} {program}", status=0)

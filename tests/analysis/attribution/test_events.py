@@ -131,6 +131,24 @@ def test_steady_samples_by_count_stand_for_time_and_say_so(tmp_path):
     assert "sampled on cycles and not by time" in str(found["warnings"])
 
 
+@pytest.mark.parametrize("late_s", [0, -1e-4, 2e-4])
+def test_events_that_come_at_the_start_of_each_call_stay_in_it(tmp_path, late_s):
+    """Calls of 0.51 ms have all their faults in the first 10 us, and the series' clock may be a little off."""
+    faults = np.tile([60, 15, 0], 1000)
+    edges, so_far = np.arange(3001) * 0.00051 + 0.001, np.cumsum([0, *faults])
+    with making(tmp_path) as maker:
+        metric, thread = maker.own_metric("faults", unit="#"), maker.thread()
+        for call in range(3000):
+            for kind, edge in (("enter", call), ("leave", call + 1)):
+                maker.counted(thread, metric, (edges[edge], int(so_far[edge])))
+                maker.event(thread, kind, edges[edge], ("heavy", "light", "none")[call % 3])
+        times = np.arange(155) / 100
+        values = so_far[np.searchsorted(edges[:-1] + 1e-5 + late_s, times)]
+        maker.series("page-faults [package 0]", list(zip(times.tolist(), values.tolist(), strict=True)), unit="events")
+    rows = [row for row in report(tmp_path)["regions"] if row["package"] == 0 and row["region"]]
+    assert summed(rows, "estimate") == approx({"heavy": 60_000, "light": 15_000, "none": 0}, abs=300)
+
+
 @pytest.mark.parametrize("counters", [("misses", "cycles"), ("r1", "r2")])
 def test_threads_own_counters_divide_regions_that_always_run_in_one_order(tmp_path, counters):
     """A step of 1 ms has a region with 90 lines and one with 10, and the package's counter is read every 10 ms."""

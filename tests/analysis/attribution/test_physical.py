@@ -59,8 +59,8 @@ def test_a_region_that_moves_nothing_has_nothing(tmp_path):
     shown = uncore_trace("report", tmp_path / "a").stdout
     assert "total of the command" in shown and "Warning" not in shown
     shown = uncore_trace("diff", tmp_path / "a", tmp_path / "b").stdout
-    idle = next(line.split() for line in shown.splitlines() if line.startswith("  idle"))
-    assert idle[1:6] == ["0", "events", "0", "events", "+0.0%"] and "inclusive rate before" in shown
+    by_faults = shown.partition("by the change in faults")[2].partition("\n\n")[0]
+    assert "idle" not in by_faults and "1 with nothing of their own in either run" in by_faults
 
 
 def test_calls_are_whole_where_two_packages_spend_equal_times(tmp_path):

@@ -63,7 +63,8 @@ def test_markers_after_the_first_make_no_system_call_but_for_more_memory(cases, 
     if many["clock_gettime"]:
         pytest.skip("this machine's clock takes a system call")
     mebibytes = 200000 * 32 // 2**20 + 1
-    assert many - few <= Counter(mremap=mebibytes, munmap=mebibytes) and few["memfd_create"] == 1
+    assert many - few <= Counter(mremap=mebibytes, munmap=mebibytes, madvise=64 * mebibytes)  # blocks have 16 KiB
+    assert few["memfd_create"] == 1
     assert calls_of(tmp_path / "t") == {"hot": 200001}
 
 

@@ -81,9 +81,10 @@ def fit_events(
     found = sorted(filter(None, (compare(each, threads, series) for each in sources)), key=lambda each: each.misfit)
     units = dict.fromkeys([float(info.scale), 1.0, *[_LINE_BYTES] * (info.unit == "B")])
     is_memory = is_ours and info.name in MEMORY_SERIES
-    counterparts = (each for each in found if is_memory and _COUNTERPARTS.get(each.events.name) == info.name)
-    if same_count := next((each for each in counterparts if each.is_same_count(_LINE_BYTES)), None):
-        return _following(same_count, same_count.overall_ratio, _LINE_BYTES, threads)
+    for comparison in found:
+        for worth in _units_of_same_count(comparison.events, info, list(units), is_memory):
+            if comparison.is_same_count(worth):
+                return _following(comparison, comparison.overall_ratio, worth, threads)
     alike = [
         (comparison, unit)
         for comparison in found
@@ -107,6 +108,19 @@ def fit_events(
     are_all_reads = reads is not None and reads.events is best.events and not reads.design
     usual_most = float(np.max(reads.ratio)) if reads and are_all_reads else np.inf
     return _related(best.events, fit_ratios(best, threads, series, by_time), threads, series, usual_most)
+
+
+def _units_of_same_count(
+    events: OwnEvents, info: SeriesInfo, units: Sequence[float], is_memory: bool
+) -> Sequence[float]:
+    """With which of these units agreeing sums are enough to show that the series counts the events.
+
+    Single windows cannot refute that for a counter that is read at entries and exits, as it does not say when in a call
+    its events came. Writes are left out, since they can add up to the reads by the program's design.
+    """
+    if is_memory and _COUNTERPARTS.get(events.name) == info.name:
+        return [_LINE_BYTES]
+    return [] if events.is_sampled or info.name == MEMORY_SERIES[1] else units
 
 
 def _is_unrelated(comparison: Comparison, threads: Floats, by_time: Design) -> bool:
