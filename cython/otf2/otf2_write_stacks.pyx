@@ -25,11 +25,11 @@ cdef class SampleWriter:
     cdef const int32_t[::1] contexts, parents, regions, numa_nodes, objects
     cdef size_t record_bytes
     cdef int32_t[::1] depths, generators
-    cdef uint64_t[::1] by_context, by_cpu, time_by_cpu
+    cdef uint64_t[::1] by_context, time_by_context, by_cpu, time_by_cpu
     cdef int32_t context
     cdef uint32_t cpu
     cdef readonly uint64_t last_time, events, moves, node_moves
-    cdef readonly object samples_by_context, samples_by_cpu, time_samples_by_cpu
+    cdef readonly object samples_by_context, time_samples_by_context, samples_by_cpu, time_samples_by_cpu
     cdef readonly list used_generators
 
     def __init__(self, contexts, parents, regions, numa_nodes, Py_ssize_t generators, objects=None):
@@ -49,6 +49,7 @@ cdef class SampleWriter:
         for at in range(self.parents.shape[0]):
             self.depths[at] = self.depth(self.parents[at]) + 1
         self.by_context = self.samples_by_context = array("Q", bytes(8 * len(parents)))
+        self.time_by_context = self.time_samples_by_context = array("Q", bytes(8 * len(parents)))
         self.by_cpu = self.samples_by_cpu = array("Q", bytes(8 * cpus))
         self.time_by_cpu = self.time_samples_by_cpu = array("Q", bytes(8 * cpus))
 
@@ -114,6 +115,7 @@ cdef class SampleWriter:
                     break
                 self.context = context
                 self.by_context[context] += 1
+                self.time_by_context[context] += record.generator == 0
                 if record.cpu < self.by_cpu.shape[0]:
                     self.by_cpu[record.cpu] += 1
                     self.time_by_cpu[record.cpu] += record.generator == 0

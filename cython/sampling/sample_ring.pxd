@@ -30,5 +30,4 @@ cdef class SampleRing:
     cdef void give_back(self) noexcept nogil
     cdef void shrink_backlog(self) noexcept nogil
     cdef void unmap_backlog(self) noexcept nogil
-    cdef bint was_full_just_before(self, uint64_t time) noexcept nogil
     cdef bint was_full_at(self, uint64_t time) noexcept nogil

@@ -30,7 +30,6 @@ cdef extern from "<sys/eventfd.h>" nogil:
 
 cdef enum:
     WAKE_UPS = 64
-    LONGEST_BATCH_NS = 100000000
 
 
 @cython.final
@@ -147,11 +146,6 @@ cdef class SampleRing:
         if self.backlog:
             munmap(self.backlog, self.most_backlog)
         self.backlog = NULL
-
-    cdef bint was_full_just_before(self, uint64_t time) noexcept nogil:
-        """Whether that time follows its latest overflow by less than a batch can last."""
-        cdef uint64_t end = self.spans[(self.overflows - 1) % KEPT_OVERFLOWS].end
-        return self.overflows > 0 and end <= time < end + LONGEST_BATCH_NS
 
     cdef bint was_full_at(self, uint64_t time) noexcept nogil:
         cdef int index

@@ -2,6 +2,7 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from uncore_plugin._native.byte_buffer cimport ByteBuffer
 from uncore_plugin._native.code_map cimport CodeView
+from uncore_plugin._native.missing_callers cimport MissingCallers
 from uncore_plugin._native.object_records cimport DataRecord
 from uncore_plugin._native.perf_records cimport MOST_RECORD_WORDS, Word
 from uncore_plugin._native.sample_ring cimport SampleRing
@@ -23,7 +24,6 @@ cpdef enum Data:
 
 cdef enum:
     MOST_GENERATORS = 65536
-    LATEST_SLOTS = 1024
 
 ctypedef struct Generator:  # one event with one period, on whatever CPUs and tasks
     Use use
@@ -73,20 +73,18 @@ ctypedef struct Branch:
 
 ctypedef struct Tally:  # of one generator's samples in a batch
     uint64_t kept, late
+    uint64_t guessed  # of those kept, how many may have the wrong callers
 
 ctypedef struct KnownStack:
     uint64_t hash  # 0 in an empty slot
     uint32_t number
-
-ctypedef struct Latest:  # the stack that a thread last had at an instruction
-    uint64_t address, time
-    uint32_t tid, number
 
 cdef class SampleWorker:
     cdef const Batch *batch
     cdef StackWalker walker
     cdef int register_count
     cdef const uint64_t *registers  # of the sample that was last followed, if that was unwound
+    cdef const uint64_t *bare_registers  # of that sample, if it has them without a copy of the stack
     cdef const uint64_t *rest  # of that sample, after its stack
     cdef ByteBuffer samples, new_stacks, hits, branches
     cdef ByteBuffer nodes  # by the worker's number of a stack, its node
@@ -95,7 +93,7 @@ cdef class SampleWorker:
     cdef uint64_t slots, stacks
     cdef Word spare[MOST_RECORD_WORDS]
     cdef Step steps[MOST_FRAMES]
-    cdef Latest latest[LATEST_SLOTS]
+    cdef MissingCallers missing  # None if no generator lacks callers
 
     cdef void drain(self, SampleRing ring, SampleRing second) noexcept nogil
     cdef bint has_stack_copy(self, const Word *basic) noexcept nogil
@@ -105,8 +103,9 @@ cdef class SampleWorker:
                             CodeView view) noexcept nogil
     cdef int follow(self, const Word *basic, const uint64_t *at, const uint64_t *end, uint64_t contents,
                     CodeView view) noexcept nogil
-    cdef uint32_t stack_of(self, const Word *basic, int depth, uint32_t life, bint lacks_callers,
-                           bint may_lend) noexcept nogil
+    cdef uint32_t stack_of(self, const Word *basic, int depth, uint32_t life, uint32_t generator,
+                           const uint64_t *registers) noexcept nogil
+    cdef void fill_in_callers(self) noexcept nogil
     cdef uint32_t number_of(self, int depth, bint in_kernel, uint32_t life) noexcept nogil
     cdef uint32_t thread_of(self, uint32_t tid, uint64_t time) noexcept nogil
     cdef uint32_t number_of_copy(self, uint32_t tid, uint64_t time, const uint64_t *registers, const char *stack,

@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memmove, memset
 
 from uncore_plugin._native.byte_buffer cimport append
 from uncore_plugin._native.code_map cimport KERNEL, UNMAPPED, Code, code_at
+from uncore_plugin._native.missing_callers cimport MOST_REGISTERS, Visit
 from uncore_plugin._native.mutex cimport pthread_mutex_lock, pthread_mutex_unlock
 from uncore_plugin._native.object_records cimport FAULT, FIRST_TOUCH, IN_KERNEL, ON_STACK, POINTER, REFAULT
 from uncore_plugin._native.perf_records cimport (
@@ -25,7 +26,6 @@ cdef enum:
     FIRST_SLOTS = 4096
     MOST_KNOWN = 1 << 20  # stacks. A worker that knows more forgets them all
     CACHE_LINE = 64
-    OLDEST_LENDER_NS = 200000000
     USUAL_STACK_BYTES = 1024
     RED_ZONE = 256  # a function may use so much below the stack pointer
 
@@ -69,7 +69,8 @@ cdef inline uint32_t life_of(const Batch *batch, uint32_t tid, uint64_t time) no
 
 @cython.final
 cdef class SampleWorker:
-    def __cinit__(self, StackWalker walker, int register_count):
+    def __cinit__(self, StackWalker walker, int register_count, bint lacks_callers=False):
+        self.missing = MissingCallers(register_count) if lacks_callers else None
         self.walker, self.register_count, self.slots = walker, register_count, FIRST_SLOTS
         self.tallies = <Tally *>allocate(MOST_GENERATORS, sizeof(Tally))
         self.known = <KnownStack *>allocate(self.slots, sizeof(KnownStack))
@@ -87,7 +88,8 @@ cdef class SampleWorker:
         self.samples.used = self.new_stacks.used = self.hits.used = self.branches.used = 0
         if self.stacks > MOST_KNOWN:
             memset(self.known, 0, self.slots * sizeof(KnownStack))
-            memset(self.latest, 0, sizeof(self.latest))
+            if self.missing is not None:
+                self.missing.forget()
             self.stacks = self.nodes.used = 0
         return 0
 
@@ -142,7 +144,7 @@ cdef class SampleWorker:
             return True
         cdef bint is_in_gap = second is not None and second.was_full_at(time)
         cdef bint is_kept = time >= generator.since or is_in_gap and time >= generator.stands_in_since
-        if not is_kept and (generator.lacks_callers or not is_in_gap):  # in a gap, it can still lend its callers
+        if not is_kept and (generator.lacks_callers or not is_in_gap):  # in a gap, others need its callers
             return True
         cdef uint32_t index = life_of(self.batch, basic[TASK].task.tid, time)
         cdef const Life *life = &self.batch.lives[index]
@@ -151,6 +153,8 @@ cdef class SampleWorker:
         cdef int depth
         cdef uint32_t node, cpu, shift
         cdef const uint64_t *end
+        cdef const uint64_t *registers
+        cdef uint64_t copy[MOST_REGISTERS]
         if self.batch.paused:
             pass
         elif generator.use == STACKS:
@@ -158,12 +162,13 @@ cdef class SampleWorker:
             cpu, end = record[CPU + shift].cpu, &record[basic.header.size // 8].whole
             depth = self.follow(basic, &record[BASIC_WORDS + shift].whole, end, generator.contents, life.view)
             self.describe_data(&sample.record, basic, self.rest[0] if self.rest < end else 0, generator, life.view)
+            registers = self.registers if self.registers else self.bare_registers
+            if self.missing is not None and registers:
+                registers = <const uint64_t *>memcpy(copy, registers, 8 * self.missing.register_count)
             finish_loads()
             if is_in_ring and load64(<uint64_t *>&ring.control.data_tail) > ring.consumed:
                 return False
-            # A second ring is read first, so its samples from after a gap must not pass for the latest before it.
-            node = self.stack_of(
-                basic, depth, index, generator.lacks_callers, second is not None or not ring.was_full_just_before(time))
+            node = self.stack_of(basic, depth, index, number, registers)
             if not is_kept:
                 return True
             sample.record.sample = StackRecord(time, node, cpu, number)
@@ -213,7 +218,7 @@ cdef class SampleWorker:
         cdef const uint64_t *stack
         cdef uint64_t caller, address = basic[IP].whole, count = 0
         cdef int depth = 1
-        self.registers = NULL
+        self.registers = self.bare_registers = NULL
         if contents & PERF_SAMPLE_CALLCHAIN:
             chain, count = at + 1, at[0]
             at += 1 + count
@@ -239,7 +244,10 @@ cdef class SampleWorker:
         self.steps[0] = Step(address, code)
         caller = 0
         if contents & PERF_SAMPLE_REGS_USER and not contents & PERF_SAMPLE_STACK_USER and at[0]:
-            caller = self.walker.caller_from_register(code, address, at[1])
+            if self.register_count == 1:
+                caller = self.walker.caller_from_register(code, address, at[1])
+            else:
+                self.bare_registers = at + 1
         while (caller or count) and depth < MOST_FRAMES:
             if not caller:
                 caller, chain, count = chain[0], chain + 1, count - 1
@@ -271,19 +279,37 @@ cdef class SampleWorker:
                 self.slot_of(old[slot].hash)[0] = old[slot]
         free(old)
 
-    cdef uint32_t stack_of(self, const Word *basic, int depth, uint32_t life, bint lacks_callers,
-                           bint may_lend) noexcept nogil:
-        """As `number_of`. A sample that was taken without callers gets those of the latest at its instruction."""
-        cdef uint64_t address = self.steps[0].address, time = basic[TIME].whole
-        cdef uint32_t number, tid = basic[TASK].task.tid
-        cdef Latest *latest = &self.latest[mixed(address, tid) % LATEST_SLOTS]
-        if lacks_callers and depth and latest.address == address and latest.tid == tid:
-            if max(time, latest.time) - min(time, latest.time) < OLDEST_LENDER_NS:
-                return latest.number
-        number = self.number_of(depth, is_in_kernel(basic), life)
-        if depth and may_lend and not lacks_callers:
-            latest[0] = Latest(address, time, tid, number)
-        return number
+    cdef uint32_t stack_of(self, const Word *basic, int depth, uint32_t life, uint32_t generator,
+                           const uint64_t *registers) noexcept nogil:
+        """As `number_of`. A sample that lacks callers must be appended next, and `fill_in_callers` numbers it."""
+        cdef bint lacks_callers = self.batch.generators[generator].lacks_callers
+        cdef Py_ssize_t place = self.samples.used // sizeof(Sample)
+        cdef Visit *visit = NULL
+        if self.missing is not None and depth and registers:
+            visit = self.missing.add(registers, place if lacks_callers else -1)
+        if not visit:
+            self.tallies[generator].guessed += lacks_callers
+            return self.number_of(depth, is_in_kernel(basic), life)
+        visit.step, visit.time, visit.tid = self.steps[0], basic[TIME].whole, basic[TASK].task.tid
+        visit.life, visit.generator, visit.in_kernel = life, generator, is_in_kernel(basic)
+        visit.stack = 0 if lacks_callers else self.number_of(depth, visit.in_kernel, life)
+        return visit.stack
+
+    cdef void fill_in_callers(self) noexcept nogil:
+        """For when both rings of a CPU have been drained."""
+        cdef const Visit *visit
+        cdef size_t at
+        if self.missing is None:
+            return
+        self.missing.fill_in()
+        for at in range(self.missing.visits.used // sizeof(Visit) if self.missing.lacking else 0):
+            visit = <const Visit *>self.missing.visits.data + at
+            if 0 <= visit.sample < <Py_ssize_t>(self.samples.used // sizeof(Sample)):
+                self.steps[0] = visit.step
+                (<Sample *>self.samples.data)[visit.sample].record.sample.node = (
+                    visit.stack if visit.has_stack else self.number_of(1, visit.in_kernel, visit.life))
+                self.tallies[visit.generator].guessed += not visit.is_certain
+        self.missing.clear()
 
     cdef uint32_t number_of(self, int depth, bint in_kernel, uint32_t life) noexcept nogil:
         """The worker's number for the stack in `steps`. A new one goes into `new_stacks`.

@@ -57,6 +57,7 @@ cdef void *work(void *argument) noexcept nogil:
         if shift.pairs[index].second != <void *>None:  # first, since the other's samples stand in where this was full
             (<SampleWorker>shift.worker).drain(<SampleRing>shift.pairs[index].second, None)
         (<SampleWorker>shift.worker).drain(<SampleRing>shift.pairs[index].first, <SampleRing>shift.pairs[index].second)
+        (<SampleWorker>shift.worker).fill_in_callers()
         index = take_next(shift.next)
     return NULL
 
@@ -229,7 +230,7 @@ cdef class SampleReader:
         cdef SampleWorker worker
         cdef SampledRows lane
         cdef size_t index, generators = self.generators.used // sizeof(Generator)
-        cdef list tallies = [[0, 0] for _ in range(generators)]
+        cdef list tallies = [[0, 0, 0] for _ in range(generators)]
         for worker in workers:
             self.tables.add(worker, processes)
             with nogil:
@@ -240,6 +241,7 @@ cdef class SampleReader:
             for index in range(generators):
                 tallies[index][0] += worker.tallies[index].kept
                 tallies[index][1] += worker.tallies[index].late
+                tallies[index][2] += worker.tallies[index].guessed
             memset(worker.tallies, 0, generators * sizeof(Tally))
         self.check_memory()
         return tallies

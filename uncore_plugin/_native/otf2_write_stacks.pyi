@@ -10,6 +10,8 @@ class SampleWriter:
         """Of all locations."""
 
     @property
+    def time_samples_by_context(self) -> array[int]: ...
+    @property
     def samples_by_cpu(self) -> array[int]:
         """Of this location."""
 

@@ -19,5 +19,5 @@ class Data(IntEnum):
     ACCESSES = 4
 
 class SampleWorker:
-    def __init__(self, walker: StackWalker | None, register_count: int) -> None:
-        """It needs the `walker` if samples hold registers."""
+    def __init__(self, walker: StackWalker | None, register_count: int, lacks_callers: bool = False) -> None:
+        """It needs the `walker` if samples hold registers. `lacks_callers` says that some generator does."""

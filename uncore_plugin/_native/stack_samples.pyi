@@ -29,7 +29,10 @@ class SampleReader:
         """`id` is the kernel's, and higher than all before."""
 
     def read(self, pairs: list[tuple[SampleRing, SampleRing | None]], until: int, paused: bool) -> list[list[int]]:
-        """Take in the records up to a time. Return by generator how many samples were kept, and how many came late."""
+        """Take in the records up to a time.
+
+        Return by generator how many samples were kept, how many came late, and how many may have the wrong callers.
+        """
 
     def take_samples(self) -> FinishedSamples:
         """Those since the last call."""

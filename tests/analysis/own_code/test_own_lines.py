@@ -13,10 +13,10 @@ from pytest import approx
 
 from analysis_support import report
 from scenarios import summed
-from stacks_support import sample
+from stacks_support import FAULTS, built, sample
 from support import needs, uncore_trace
 
-pytestmark = pytest.mark.alone  # on a busy machine, more samples of a flood of faults borrow their callers
+pytestmark = pytest.mark.alone  # on a busy machine, more samples of a flood of faults lack their callers
 
 PROGRAMS = Path(__file__).parent / "programs"
 DWARF = ("--call-graph", "dwarf")
@@ -34,9 +34,9 @@ def containers(tmp_path_factory):
     return recorded(tmp_path_factory.mktemp("containers"), "g++", PROGRAMS / "containers.cpp")
 
 
-def by_number(rows, file):
-    found = {re.search(rf"{file}:(\d+)$", row["region"] or ""): row["estimate"] for row in rows}
-    return {int(place[1]): amount for place, amount in found.items() if place and amount > 100}
+def by_number(rows, file, figure="estimate"):
+    found = {re.search(rf"{file}:(\d+)$", row["region"] or ""): row[figure] for row in rows if row["estimate"] > 100}
+    return {int(place[1]): amount for place, amount in found.items() if place}
 
 
 def test_the_standard_librarys_faults_go_to_the_lines_that_asked(containers):
@@ -60,6 +60,25 @@ def test_a_fortran_array_assignment(tmp_path):
     if "[always]" in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text():
         pytest.skip("huge pages change the number of faults")
     assert by_number(report(trace, "--by", "own-line")["regions"], "assignment.f90") == approx(truth, rel=0.03)
+
+
+def test_faults_without_a_copy_of_the_stack_find_their_callers_or_widen_the_bounds(tmp_path):
+    """The recorder is stopped, so the ring for whole stacks is full at once. Two lines call the same `memcpy`."""
+    subprocess.run(["g++", "-O2", "-g", PROGRAMS / "containers.cpp", "-o", tmp_path / "app"], check=True)
+    script = f"sleep 0.2; kill -STOP $PPID; {tmp_path}/app; kill -CONT $PPID"
+    printed = sample(tmp_path / "t", "sh", "-c", script, flags=DWARF).stdout
+    truth = dict(map(int, line.split()) for line in printed.splitlines())
+    found = report(tmp_path / "t", "--by", "own-line")
+    rows = found["regions"]
+    low, high = (by_number(rows, "containers.cpp", f"estimate_{end}") for end in ("low", "high"))
+    assert all(low[line] - 10 <= faults <= high[line] + 10 for line, faults in truth.items())
+    assert all(high[line] > low[line] for line in truth)
+    in_doubt = (high[23] - by_number(rows, "containers.cpp")[23]) / found["series"][0]["total"]
+    assert "may have the wrong callers" in str(found["warnings"]) or in_doubt < 0.035
+    top = max(report(tmp_path / "t")["regions"], key=lambda row: row["estimate"])
+    assert top["estimate_high"] == approx(top["estimate_low"], abs=20), "its own function is not in doubt"
+    if os.geteuid() == 0:  # otherwise no sample by time falls into a fault, and none has the callers
+        assert by_number(rows, "containers.cpp") == approx(truth, rel=0.03)
 
 
 def test_the_default_report_and_the_page_lead_with_own_code_on_one_screen(containers, tmp_path):
@@ -114,7 +133,9 @@ def test_numpys_faults_go_to_the_python_function(tmp_path):
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python has trampolines")
 def test_an_older_python_is_told_what_it_needs(tmp_path):
-    sample(tmp_path, sys.executable, "-c", "sum(each * each for each in range(5_000_000))", flags=DWARF)
+    """Even if most samples are page faults outside the interpreter's loop."""
+    script = f"{built(FAULTS)} 1 >/dev/null; {sys.executable} -c 'sum(each * each for each in range(40_000_000))'"
+    sample(tmp_path, "sh", "-c", script, flags=DWARF)
     assert "needs Python 3.12 or later, and this is 3.11" in str(report(tmp_path)["warnings"])
 
 

@@ -37,6 +37,8 @@ class OwnEvents:
     rows: int
     lost: float = 0.0
     """The share of the events whose samples were lost."""
+    guessed: float = 0.0
+    """The share whose samples may have the wrong callers."""
 
     def by_row(self, threads: Floats) -> Floats:
         """`threads` are 1 for those that count, and else 0."""

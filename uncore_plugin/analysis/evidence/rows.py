@@ -127,7 +127,8 @@ def rows_of(data: TraceData) -> Rows:
             sizes.append((number, table.shape[1]))
             count += table.shape[1]
     parent, call_of_sampled, frame_of_sampled = np.concatenate(stack_rows, axis=1)
-    losses = next((stacks.sampling[each].lost for each in stacks.threads if each in stacks.sampling), {})
+    about = next((stacks.sampling[each] for each in stacks.threads if each in stacks.sampling), None)
+    lost, guessed = (about.lost, about.guessed) if about else ({}, {})
     return Rows(
         threads=threads,
         region_names=data.region_names,
@@ -143,7 +144,14 @@ def rows_of(data: TraceData) -> Rows:
         marked=marked,
         sampled=sampled,
         events=[
-            OwnEvents(name=name, threads=own, is_sampled=True, rows=count, lost=losses.get(name, 0.0))
+            OwnEvents(
+                name=name,
+                threads=own,
+                is_sampled=True,
+                rows=count,
+                lost=lost.get(name, 0.0),
+                guessed=guessed.get(name, 0.0),
+            )
             for name, own in counted.items()
         ],
         period_s=stacks.period_s,

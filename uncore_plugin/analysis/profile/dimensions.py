@@ -44,6 +44,8 @@ class Dimension(NamedTuple):
     """No label includes another, whatever calls what."""
     is_root: Flags | None = None
     """By row, whether what it has is left out of its callers' inclusive figures."""
+    needs_callers: bool = False
+    """A sample's label can depend on its callers."""
 
 
 def _region(rows: Rows) -> Dimension:
@@ -85,7 +87,7 @@ def _path(rows: Rows) -> Dimension:
         "The others count for their callers."
     )
     labels = Labels(looked_up(number, of_row), [path.region for path in paths])
-    return Dimension(source, labels, paths, [] if kept.all() else [note])
+    return Dimension(source, labels, paths, [] if kept.all() else [note], needs_callers=True)
 
 
 def _too_deep(parent: Indices) -> NDArray[np.bool_]:
@@ -100,13 +102,15 @@ def _own(rows: Rows, selection: Selection, is_by_line: bool) -> Dimension:
     own = rows.frames.own(selection.own)
     is_first = (own.call_site.codes >= 0) & (looked_up(own.call_site.codes, rows.frames.parent) < 0)
     return _of_frames(rows, own.line if is_by_line else own.function)._replace(
-        is_root=rows.of_frames(is_first.view(np.int8)) > 0
+        is_root=rows.of_frames(is_first.view(np.int8)) > 0, needs_callers=True
     )
 
 
 def _activity(rows: Rows, selection: Selection) -> Dimension:
     source = Source.FRAME if rows.sampled else Source.CALL
-    return Dimension(source, Labels(activity_of_rows(rows, selection.own), ACTIVITIES), is_flat=True)
+    return Dimension(
+        source, Labels(activity_of_rows(rows, selection.own), ACTIVITIES), is_flat=True, needs_callers=True
+    )
 
 
 def _caller(rows: Rows, selection: Selection) -> Dimension:
@@ -122,7 +126,7 @@ def _caller(rows: Rows, selection: Selection) -> Dimension:
         else:
             labels = sites if sites.codes[parent] >= 0 else frames.function
             names.append(labels.names[labels.codes[parent]])
-    return _of_frames(rows, labels_of(names))
+    return _of_frames(rows, labels_of(names))._replace(needs_callers=True)
 
 
 def _source(rows: Rows, selection: Selection) -> Dimension:
@@ -132,7 +136,7 @@ def _source(rows: Rows, selection: Selection) -> Dimension:
     for parent, site, is_subject in zip(frames.parent.tolist(), frames.sites, selection.subject.tolist(), strict=True):
         own = is_subject and (f"{site.file}:{site.line}" if site.line else NO_LINE)
         names.append(own or (names[parent] if parent >= 0 else None))
-    return _of_frames(rows, labels_of(names))
+    return _of_frames(rows, labels_of(names))._replace(needs_callers=True)
 
 
 DIMENSIONS: Mapping[str, Callable[[Rows, Selection], Dimension]] = {

@@ -28,8 +28,9 @@ def event_margins(model: EventModel, grouping: Grouping) -> tuple[Floats, Floats
     ran = (amounts > 0) | (grouping.exclusive(grouping.rows.seconds() * model.threads[grouping.rows.thread]) > 0)
     period = max(model.events.period(model.threads) - 1, 0) * own / (model.events.by_row(model.threads).sum() or 1)
     unseen = _UNSEEN_SAMPLES * period * np.clip(1 - amounts / (own or 1), 0, 1)
-    less = np.hypot(less, chance) + model.spread * amounts
-    more = (np.hypot(more, np.hypot(chance, unseen)) + model.spread * (own - amounts) + model.unplaced) * ran
+    guessed = model.events.guessed * own * grouping.needs_callers
+    less = np.hypot(less, chance) + model.spread * amounts + guessed
+    more = (np.hypot(more, np.hypot(chance, unseen)) + model.spread * (own - amounts) + model.unplaced + guessed) * ran
     # What no row has is known as well as the sum of the rows is.
     less[-1] += model.unplaced + period * len(model.events.of(model.threads))
     more[-1] = np.hypot(more[-1], period) + model.spread * own

@@ -52,6 +52,7 @@ class Grouping:
         self.sources = {each.source for each in self._dimensions}
         self.divides_calls = Source.FRAME in self.sources or selection.by_frames
         """Whether it tells sampled stacks apart."""
+        self.needs_callers = selection.by_frames or any(each.needs_callers for each in self._dimensions)
         is_sampled = self.divides_calls or (Source.CALL not in self.sources and bool(rows.sampled))
         self.clock = CPU if is_sampled or not rows.marked else WALL
         self.group, self.keys = _groups(self.by, self._dimensions, selection.rows)

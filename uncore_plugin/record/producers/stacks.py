@@ -193,6 +193,7 @@ class SampleProducer(Producer):
             },
             "shares": [round(sampler.totals.scaled_from(each, number), 3) for each, number in numbers],
             "lost": troubles.lost_shares(sampler),
+            "guessed": troubles.guessed_shares(sampler),
         }
         changed, self._told = {key: value for key, value in state.items() if value != self._told.get(key)}, state
         return changed

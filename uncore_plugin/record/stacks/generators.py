@@ -120,9 +120,7 @@ class Generators:
                 generator = generator._replace(repeats_id=periods.is_software and generator.in_second_ring)
                 self.all.append(self._with_data(generator, count) if clock.data else generator)
         spares = [
-            self.all[number]._replace(
-                registers=0, stack_bytes=0, in_second_ring=False, without_callers=True, repeats_id=False
-            )
+            self.all[number]._replace(stack_bytes=0, in_second_ring=False, without_callers=True, repeats_id=False)
             for number in (numbers[0] if periods.is_software and clock.stack_bytes else ())
         ]
         self.all += spares

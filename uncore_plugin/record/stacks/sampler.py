@@ -55,11 +55,14 @@ class Sampler:
         self.lanes = [SampledLane(plan, *lane, self.totals) for lane in plan.sampled_lanes.items()]
         self.kept = [0] * len(generators.all)
         """By generator, its samples so far."""
+        self.guessed = [0] * len(generators.all)
+        """Those of them that may have the wrong callers."""
         self.lock = threading.RLock()
         self.failure: Exception | None = None
         self._plan = plan
+        lacks_callers = any(each.without_callers for each in generators.all)
         workers = [
-            SampleWorker(stack_walker() if unwinds else None, generators.registers.bit_count())
+            SampleWorker(stack_walker() if unwinds else None, generators.registers.bit_count(), lacks_callers)
             for _ in range(math.ceil(generators.samples_a_second(busy_cpus) / _SAMPLES_A_WORKER))
         ]
         self.reader = SampleReader(
@@ -190,7 +193,9 @@ class Sampler:
             age_s = (until - self._origin) / 1e9 if self._origin else 0
             self._longest_wait_s = min(self._longest_wait_s, max(_JIT_WAIT_S, age_s / 4))
         if not self._paused:
-            self.kept = [so_far + kept for so_far, (kept, _) in zip(self.kept, tallies, strict=True)]
+            for number, (kept, _, guessed) in enumerate(tallies):
+                self.kept[number] += kept
+                self.guessed[number] += guessed
         if self._is_ending:
             return
         self.subjects.widen()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from uncore_plugin._words import listing
@@ -9,7 +10,7 @@ from uncore_plugin.record.stacks.sampler import MOST_NODES, Sampler
 
 _NOTABLE = 0.01
 """Of the CPU time, or of a count."""
-_BORROWED = 0.1
+_MANY_GUESSED = 0.03
 
 
 def lost_records(sampler: Sampler, number: int) -> int:
@@ -45,6 +46,16 @@ def lost_shares(sampler: Sampler) -> dict[str, float]:
                 sampler.kept[n] * generators.weight(n) / totals.scaled_from(each, n) for n in each.all_numbers
             )
             shares[each.sampled.series.name] = round(max(0.0, 1 - sampled / counted), 4)
+    return shares
+
+
+def guessed_shares(sampler: Sampler) -> dict[str, float]:
+    """By name, the share of a count whose samples had no copy of the stack, and may have got the wrong callers."""
+    shares, weight = {}, sampler.generators.weight
+    for each in sampler.generators.counts:
+        if guessed := sum(sampler.guessed[n] * weight(n) for n in each.spares):
+            sampled = sum(sampler.kept[n] * weight(n) for n in each.all_numbers)
+            shares[each.sampled.series.name] = math.ceil(1e4 * guessed / sampled) / 1e4
     return shares
 
 
@@ -85,13 +96,11 @@ def about_counts(sampler: Sampler, is_over: bool) -> Iterator[str]:
                 f"The samples for {share:.0%} of {name} were lost to a full buffer, so that part counts for no "
                 "function. Give -c a longer period, or raise `ulimit -l`."
             )
-    for each, counted in zip(counts, totals.counted, strict=True):
-        if (
-            share := sum(sampler.kept[n] * sampler.generators.weight(n) for n in each.spares) / (counted or 1)
-        ) > _BORROWED:
+    for name, share in guessed_shares(sampler).items():
+        if share > _MANY_GUESSED:
             yield (
-                f"{min(share, 1):.0%} of {each.sampled.series.name} came too fast for their stacks to be copied. "
-                "They have their own lines, and the callers of the latest sample there."
+                f"{share:.0%} of {name} came too fast for their stacks to be copied, and may have the wrong callers. "
+                "Their own functions and lines are right."
             )
     if any(not each.periods.is_software for each in counts) and _was_throttled(sampler, True):
         yield "The kernel throttled the samples by count, which also stops their counters. Give -c a longer period."

@@ -140,6 +140,12 @@ class Sampling(NamedTuple):
     """Whether its time in the kernel has no samples."""
     placement: Placement | None = None
     objects: ObjectSettings | None = None
+    guessed: Mapping[str, float] = {}
+    """By generator's name, the share whose samples may have the wrong callers."""
+
+
+def _shares(stored: Mapping[str, float]) -> dict[str, float]:
+    return {str(name): min(1.0, max(0.0, share)) for name, share in stored.items()}
 
 
 def _check_version(stored: Any, what: str, known: int) -> None:
@@ -155,12 +161,12 @@ def read_sampling(definitions: Definitions) -> dict[Location, Sampling]:
     for location, stored in definitions.location_properties(PROPERTY):
         try:
             _check_version(stored, "samples", VERSION)
-            lost = {str(name): min(1.0, max(0.0, share)) for name, share in stored["lost"].items()}
+            lost, guessed = _shares(stored["lost"]), _shares(stored.get("guessed", {}))
             life_s = max(0.0, stored["life_s"]) if "life_s" in stored else None
             placement = Placement.from_json(stored["placement"]) if "placement" in stored else None
             settings = ObjectSettings.from_json(stored["objects"]) if "objects" in stored else None
             found[definitions.locations[location]] = Sampling(
-                lost, life_s, bool(stored.get("user_only")), placement, settings
+                lost, life_s, bool(stored.get("user_only")), placement, settings, guessed
             )
         except (KeyError, TypeError, AttributeError, ValueError):
             raise ReadError(f"what it says of the samples of location {location} is unreadable") from None

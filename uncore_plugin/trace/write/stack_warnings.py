@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from uncore_plugin._words import listing
@@ -16,22 +17,45 @@ from uncore_plugin.trace.write.contexts import Contexts
 
 _WORTH_A_HINT, _WORTH_UNWINDING, _MUCH_PYTHON = 0.05, 0.1, 0.5
 """Of the samples."""
+_FEWEST_TIME_SAMPLES = 50
+"""With fewer, a share of them is mostly chance."""
 _BEFORE_TRAMPOLINES = re.compile(r"python(2\.\d+|3\.(?:\d|1[01]))(?!\d)")
 
 
-def about_names(contexts: Contexts, samples: Sequence[int], hints: Mapping[str, str]) -> Iterator[str]:
-    """`samples` go by context, and `hints` by module. Those that differ only in their module are given as one."""
-    of_module, alike = Counter[str](), defaultdict(list)
-    for context, count in enumerate(samples):
-        of_module[contexts.region_of(context).module] += count
-    for module, count in of_module.most_common():
-        if module in hints and count >= _WORTH_A_HINT * of_module.total() and not is_known_library(module):
+def stack_warnings(
+    contexts: Contexts,
+    every: Sequence[int],
+    by_time: Sequence[int],
+    hints: Mapping[str, str],
+    settings: Mapping[str, Any],
+) -> list[str]:
+    """`every` and `by_time` count samples by context, and `hints` go by module.
+
+    The samples by time are also judged alone. Page faults can outnumber them, and hide where the time went.
+    """
+    kinds = [every, by_time] if _FEWEST_TIME_SAMPLES <= sum(by_time) < sum(every) else [every]
+    python = (text for samples in kinds for text in _about_python(contexts, samples))
+    callers = (text for samples in kinds for text in _about_callers(contexts, samples, settings))
+    return [*_about_names(contexts, kinds, hints), *islice(python, 1), *islice(callers, 1)]
+
+
+def _about_names(contexts: Contexts, kinds: Sequence[Sequence[int]], hints: Mapping[str, str]) -> Iterator[str]:
+    """Hints that differ only in their module are given as one."""
+    notable, alike = Counter[str](), defaultdict(list)
+    for samples in kinds:
+        of_module = Counter[str]()
+        for context, count in enumerate(samples):
+            of_module[contexts.region_of(context).module] += count
+        worth = _WORTH_A_HINT * of_module.total()
+        notable |= Counter({module: count for module, count in of_module.items() if count >= worth})
+    for module, _ in notable.most_common():
+        if module in hints and not is_known_library(module):
             alike[hints[module].partition(module)[::2]].append(module)
     for (before, after), modules in alike.items():
         yield before + listing(list(map(os.path.basename, modules)), 5) + after if modules[1:] else hints[modules[0]]
 
 
-def about_python(contexts: Contexts, samples: Sequence[int]) -> Iterator[str]:
+def _about_python(contexts: Contexts, samples: Sequence[int]) -> Iterator[str]:
     interpreters: list[str] = []
     """By context, the one that it runs below, unless a Python function has a frame above it."""
     for context, parent in enumerate(contexts.parents):
@@ -56,7 +80,7 @@ def _starts(contexts: Contexts, context: int) -> bool:
     return pattern("system", "starts").fullmatch(contexts.region_of(context).function) is not None
 
 
-def about_callers(contexts: Contexts, samples: Sequence[int], settings: Mapping[str, Any]) -> Iterator[str]:
+def _about_callers(contexts: Contexts, samples: Sequence[int], settings: Mapping[str, Any]) -> Iterator[str]:
     """For the stacks that do not reach back to where their thread began."""
     whole, depth, roots = list[bool](), list[int](), list[int]()
     for context, parent in enumerate(contexts.parents):

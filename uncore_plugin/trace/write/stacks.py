@@ -20,7 +20,7 @@ from uncore_plugin.trace.write.contexts import Contexts, Places
 from uncore_plugin.trace.write.objects import ObjectLocations
 from uncore_plugin.trace.write.sources import source_digests
 from uncore_plugin.trace.write.spool import Spool
-from uncore_plugin.trace.write.stack_warnings import about_callers, about_names, about_python
+from uncore_plugin.trace.write.stack_warnings import stack_warnings
 from uncore_plugin.trace.write.threads import FreeIds, define_packages
 
 _BY_TIME, _BY_COUNT, _DECIMAL, _MILLI, _NANO = 0, 1, 1, -3, -9
@@ -47,6 +47,7 @@ class SampledLocations:
         self._settings: dict[str, Any] = {}
         self._shares: Sequence[float] = ()
         self._lost: Mapping[str, float] = {}
+        self._guessed: Mapping[str, float] = {}
         self._places = Places()
         self._nodes: list[list[int]] = []
         self._threads: dict[int, tuple[str, str]] = {}
@@ -69,6 +70,7 @@ class SampledLocations:
                 f"{VERSION}. Upgrade uncore-trace."
             )
         self._shares, self._lost = news.get("shares", self._shares), news.get("lost", self._lost)
+        self._guessed = news.get("guessed", self._guessed)
         self._places.add(news)
         self._lives.update(news.get("lives", ()))
         self._nodes += news.get("nodes", ())
@@ -113,11 +115,9 @@ class SampledLocations:
         self.last_time = max(self.last_time, self.objects.last_time)
         samples = writer.samples_by_context
         self._sources = source_digests(contexts, samples)
-        self.warnings = [
-            *about_names(contexts, samples, self._places.hints),
-            *about_python(contexts, samples),
-            *about_callers(contexts, samples, self._settings),
-        ]
+        self.warnings = stack_warnings(
+            contexts, samples, writer.time_samples_by_context, self._places.hints, self._settings
+        )
 
     @property
     def _processes(self) -> list[str]:
@@ -139,6 +139,7 @@ class SampledLocations:
             define("Location", location, name, LocationType.CPU_THREAD, events, groups[process])
             define_packages(self._archive, location, packages)
             about = {"format_version": VERSION, "lost": self._lost, "user_only": self._settings.get("user_only", False)}
+            about |= {"guessed": self._guessed} if self._guessed else {}
             about |= {"objects": self.objects.settings} if self.objects.settings else {}
             life = {"life_s": self._lives[thread] / 1e9} if thread in self._lives else {}
             self._define_property(
