@@ -62,13 +62,17 @@ def _kind(program: Any) -> str:
     )
 
 
+def _medians(kind: str, runs: list[_Run]) -> tuple[str, ...]:
+    errors = (f"{median(errors):.1%}" for errors in ([run.equal for run in runs], [run.fitted for run in runs]))
+    width, miss = median(width for run in runs for width in run.widths), max(run.worst_miss for run in runs)
+    return kind, str(len(runs)), *errors, _held(runs), f"{width:.0%}", f"{miss:.1%}"
+
+
 def _drawn(seeds: range) -> Iterator[tuple[str, ...]]:
     runs, kinds = _runs("drawn", seeds), [_kind(SCENARIOS["drawn"](np.random.default_rng(seed))) for seed in seeds]
     for kind in (*sorted(set(kinds)), "All"):
-        some = [run for run, own in zip(runs, kinds, strict=True) if kind in (own, "All")]
-        errors = (f"{median(errors):.1%}" for errors in ([run.equal for run in some], [run.fitted for run in some]))
-        width, miss = median(width for run in some for width in run.widths), max(run.worst_miss for run in some)
-        yield kind, str(len(some)), *errors, _held(some), f"{width:.0%}", f"{miss:.1%}"
+        yield _medians(kind, [run for run, own in zip(runs, kinds, strict=True) if kind in (own, "All")])
+    yield _medians("Others, with a burst in each call", _runs("drawn_bursts", seeds[::3]))
 
 
 def _counted_run(events: str, seed: int) -> tuple[Any, ...]:

@@ -2,14 +2,15 @@
 
     python scenarios.py NAME FOLDER [SEED]
 
-NAME is one of `SCENARIOS`, or `drawn` for a program that the seed draws at random.
+NAME is one of `SCENARIOS`, or of `DRAWN` for a program that the seed draws at random.
 
 FOLDER gets a trace in Score-P's layout (it does not say which package a thread ran on, and rank numbers are no hint)
 and `truth.json`, the exclusive bytes of each region. Each call's demand varies by 15% around its region's, a package
 serves at most `limit` bytes a second and shares that by demand, and the idle machine adds a little traffic of its own.
 
 The trace shows a name only up to its `#`. So `smooth#fine` and `smooth#coarse` are one region with two intensities, and
-a thread whose names begin with `#` is another job's, which the trace does not show at all.
+a thread whose names begin with `#` is another job's, which the trace does not show at all. A name that ends with
+`#more` goes on with the call before it.
 """
 
 import json
@@ -231,6 +232,37 @@ def drawn(random: np.random.Generator) -> Program:
     return Program(demand, threads, MS, limit=limit)
 
 
+def drawn_bursts(random: np.random.Generator) -> Program:
+    """Some regions move a fixed amount in a burst at each call's entry, or less often at its exit."""
+    names = [f"region_{number}" for number in range(random.integers(2, 7))]
+    pace = np.exp(random.uniform(np.log(0.3), np.log(25))) * MS
+    lengths = dict(zip(names, pace * random.lognormal(0, 1, len(names)), strict=True))
+    demand = dict(zip(names, np.exp(random.uniform(np.log(0.01), np.log(10), len(names))) * GB, strict=True))
+    ranks, seconds = int(random.choice([2, 4, 8, 16])), min(random.uniform(1.5, 4), 1200 * pace)
+    if random.random() < 0.25:
+        threads = tasks(random, ranks, seconds, lengths)
+    else:
+        threads = steps(random, ranks, max(12, round(seconds / sum(lengths.values()))), lambda _: lengths, "wait")
+    bursts = {}
+    for name in [max(names, key=demand.get), *(each for each in names if random.random() < 0.3)]:
+        part, of_bytes = np.exp(random.uniform(np.log(0.002), np.log(0.4))), random.uniform(0.5, 1)
+        bursts[name] = part * lengths[name], random.random() < 0.75, of_bytes / part, 1 - of_bytes
+    for name, (_, at_entry, in_burst, otherwise) in bursts.items():
+        rates = demand[name] * in_burst, demand[name] * otherwise
+        demand[name], demand[f"{name}#more"] = rates if at_entry else rates[::-1]
+
+    def parts(start: float, end: float, name: str) -> list[Call]:
+        if name not in bursts:
+            return [(start, end, name)]
+        seconds, at_entry, *_ = bursts[name]
+        cut = min(start + seconds, end) if at_entry else max(end - seconds, start)
+        return [(start, cut, name), (cut, end, f"{name}#more")]
+
+    threads = [[part for call in calls for part in parts(*call)] for calls in threads]
+    return Program({**demand, "wait": 0.01 * GB}, threads, MS)
+
+
+DRAWN = {each.__name__: each for each in (drawn, drawn_bursts)}
 ALL = (
     *(imbalance, own_spin_wait, task_mix, short_regions, coupled_codes, saturated, inseparable, multigrid, neighbour),
     *(many_regions, long_steps, transpose, growing, uneven_ranks, coarse_samples, late_counts, choked),
@@ -240,6 +272,13 @@ SCENARIOS = {scenario.__name__: scenario for scenario in ALL}
 
 def shown(name: str) -> str:
     return name.partition("#")[0]
+
+
+def whole_calls(calls: list[Call]) -> list[Call]:
+    whole: list[Call] = []
+    for start, end, name in calls:
+        whole.append((whole.pop()[0] if name.endswith("#more") else start, end, name))
+    return whole
 
 
 def serve(
@@ -275,7 +314,7 @@ def write(program: Program, folder: Path, random: np.random.Generator) -> None:
         ours = [calls for calls in program.threads if shown(calls[0][2])]
         processes = [new.location_group(f"MPI Rank {rank}", system_tree_parent=host) for rank in range(len(ours))]
         for process, index in zip(processes, random.permutation(len(ours)), strict=True):
-            thread, calls = trace.event_writer("Master thread", group=process), ours[index]
+            thread, calls = trace.event_writer("Master thread", group=process), whole_calls(ours[index])
             thread.enter(round(calls[0][0] * SECOND), main)
             for start, stop, name in calls:
                 thread.enter(round(start * SECOND), regions[shown(name)])
@@ -311,7 +350,7 @@ def misplaced(truth: dict[str, float], found: dict[str, float]) -> float:
 def make(name: str, folder: Path, seed: int, **factors: float) -> dict[str, float]:
     """`factors` scale regions' demands."""
     generator = np.random.default_rng(seed)
-    program = (drawn if name == "drawn" else SCENARIOS[name])(generator)
+    program = (DRAWN | SCENARIOS)[name](generator)
     program.demand = {region: demand * factors.get(region, 1) for region, demand in program.demand.items()}
     write(program, folder, generator)
     return json.loads((folder / "truth.json").read_text())

@@ -38,6 +38,37 @@ def add_evidence(const double[:] time, const int32_t[::1] rows, const int16_t[::
             window += not segment_ends_first
 
 
+def add_parts(const double[:] time, const int32_t[::1] rows, const int16_t[::1] columns, const float[::1] density,
+              float weight, const double[::1] usual_s, const double[::1] cuts, const double[::1] starts,
+              const double[::1] ends, float[:, :, ::1] matrix):
+    """As `add_evidence`, for a matrix by window, column and part of a segment.
+
+    A segment is cut at each of the rising `cuts` after its start, and likewise before its end, but not beyond its
+    middle. They are shares of its column's `usual_s`, or of its own length if it has a density.
+    """
+    cdef Py_ssize_t at = 0, window = first_window(time[0], ends), column, part, middle = cuts.shape[0]
+    cdef bint segment_ends_first, is_dense = density is not None
+    cdef double start, end, rate, outer, inner
+    with nogil:
+        while at < time.shape[0] - 1 and window < starts.shape[0]:
+            start, end = time[at], time[at + 1]
+            column = columns[rows[at]] if end > starts[window] and rows[at] >= 0 else -1
+            if column >= 0:
+                rate, inner = weight * (density[at] if is_dense else 1), 0
+                for part in range(middle):
+                    outer = inner
+                    inner = min(cuts[part] * (end - start if is_dense else usual_s[column]), (end - start) / 2)
+                    matrix[window, column, part] += rate * overlap(
+                        start + outer, start + inner, starts[window], ends[window])
+                    matrix[window, column, 2 * middle - part] += rate * overlap(
+                        end - inner, end - outer, starts[window], ends[window])
+                matrix[window, column, middle] += rate * overlap(
+                    start + inner, end - inner, starts[window], ends[window])
+            segment_ends_first = end <= ends[window]
+            at += segment_ends_first
+            window += not segment_ends_first
+
+
 def add_demand(const double[:] time, const int32_t[::1] rows, const int16_t[::1] columns, const float[::1] density,
                const double[::1] rates, const double[::1] caps, const double[::1] factors, const double[::1] starts,
                const double[::1] ends, double[::1] free, double[::1] capped):

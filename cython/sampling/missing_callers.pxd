@@ -16,6 +16,7 @@ ctypedef struct Visit:  # a sample of one thread at one instruction
     bint has_stack
     bint is_certain
     uint32_t stack  # the worker's number for it
+    uint64_t steady  # a bit for each register that it shares with a neighbour which has the same stack
     uint64_t registers[MOST_REGISTERS]
 
 cdef class MissingCallers:
@@ -26,6 +27,8 @@ cdef class MissingCallers:
 
     cdef Visit *add(self, const uint64_t *registers, Py_ssize_t sample) noexcept nogil
     cdef void fill_in(self) noexcept nogil
+    cdef uint64_t equal_registers(self, const Visit *one, const Visit *other) noexcept nogil
+    cdef void link(self, Visit *earlier, Visit *later) noexcept nogil
     cdef void choose(self, Visit *visit, const Visit *before, const Visit *after) noexcept nogil
     cdef Visit *slot_of(self, const Visit *visit) noexcept nogil
     cdef void clear(self) noexcept nogil

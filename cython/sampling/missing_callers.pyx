@@ -10,6 +10,9 @@ from libc.string cimport memcpy, memset
 
 from uncore_plugin._native.byte_buffer cimport extend
 
+cdef extern from *:
+    int bit_count "__builtin_popcountll"(uint64_t bits) nogil
+
 cdef enum:
     FURTHEST_NS = 200000000
 
@@ -49,18 +52,36 @@ cdef class MissingCallers:
         cdef Visit *visit = <Visit *>extend(&self.visits, sizeof(Visit))
         if visit:
             memcpy(visit.registers, registers, self.register_count * sizeof(uint64_t))
-            visit.sample, visit.has_stack, visit.is_certain = sample, sample < 0, False
+            visit.sample, visit.has_stack, visit.is_certain, visit.steady = sample, sample < 0, False, 0
             self.lacking += sample >= 0
         return visit
+
+    cdef uint64_t equal_registers(self, const Visit *one, const Visit *other) noexcept nogil:
+        cdef uint64_t bits = 0
+        cdef int index
+        for index in range(self.register_count if other else 0):
+            bits |= <uint64_t>(one.registers[index] == other.registers[index]) << index
+        return bits
+
+    cdef void link(self, Visit *earlier, Visit *later) noexcept nogil:
+        """For two visits with callers that follow each other."""
+        if is_same_place(earlier, later) and earlier.stack == later.stack:
+            later.steady = self.equal_registers(earlier, later)
+            earlier.steady = earlier.steady if earlier.steady else later.steady
 
     cdef void fill_in(self) noexcept nogil:
         """Give the visits that lack callers a stack, where one is near."""
         cdef Visit *visits = <Visit *>self.visits.data
-        cdef const Visit *before = NULL
+        cdef Visit *before = NULL
         cdef Py_ssize_t at, following = 0, count = self.visits.used // sizeof(Visit)
         if not self.lacking:
             return
         qsort(visits, count, sizeof(Visit), by_place_and_time)
+        for at in range(count):
+            if visits[at].sample < 0:
+                self.link(before if before and is_same_place(before, &visits[at]) else self.slot_of(&visits[at]),
+                          &visits[at])
+                before = &visits[at]
         for at in range(count):
             if not at or not is_same_place(&visits[at], &visits[at - 1]):
                 before = self.slot_of(&visits[at])
@@ -76,22 +97,16 @@ cdef class MissingCallers:
                 if_near(&visits[following] if following < count else NULL, &visits[at]))
 
     cdef void choose(self, Visit *visit, const Visit *before, const Visit *after) noexcept nogil:
-        """It is certain if both neighbours have one stack, and it has every register on which those two agree."""
-        cdef int index, lead = 0
-        cdef bint is_like_before, is_like_after
-        cdef const Visit *chosen = before if before else after
-        if before and after:
-            visit.is_certain = before.stack == after.stack
-            for index in range(self.register_count):
-                is_like_before = visit.registers[index] == before.registers[index]
-                is_like_after = visit.registers[index] == after.registers[index]
-                lead += is_like_after - is_like_before
-                if before.registers[index] == after.registers[index] and not is_like_before:
-                    visit.is_certain = False
-            if lead > 0 or lead == 0 and time_between(visit, after) < time_between(visit, before):
-                chosen = after
+        """It is certain if it has all steady registers of the chosen neighbour, and the other is no rival."""
+        cdef int lead = bit_count(self.equal_registers(visit, after)) - bit_count(self.equal_registers(visit, before))
+        cdef bint has_rival = before != NULL and after != NULL and before.stack != after.stack and not lead
+        cdef const Visit *chosen = before
+        if after and (not before or lead > 0 or not lead and time_between(visit, after) < time_between(visit, before)):
+            chosen = after
         if chosen:
             visit.stack, visit.has_stack = chosen.stack, True
+            visit.is_certain = (
+                chosen.steady != 0 and not has_rival and not chosen.steady & ~self.equal_registers(visit, chosen))
 
     cdef Visit *slot_of(self, const Visit *visit) noexcept nogil:
         cdef uint64_t hash = (visit.step.address ^ <uint64_t>visit.tid << 32) * 0x9E3779B97F4A7C15ULL
@@ -99,12 +114,13 @@ cdef class MissingCallers:
 
     cdef void clear(self) noexcept nogil:
         """Keep only the latest visit with callers at each place."""
-        cdef const Visit *visits = <const Visit *>self.visits.data
+        cdef Visit *visits = <Visit *>self.visits.data
         cdef Visit *slot
         cdef size_t at
         for at in range(self.visits.used // sizeof(Visit)):
             slot = self.slot_of(&visits[at])
             if visits[at].sample < 0 and visits[at].time > slot.time:
+                self.link(slot, &visits[at])
                 slot[0] = visits[at]
         self.visits.used = self.lacking = 0
 

@@ -13,6 +13,18 @@ def add_evidence(
     ends: _Floats,
     matrix: NDArray[np.float32],
 ) -> None: ...
+def add_parts(
+    time: _Floats,
+    rows: NDArray[np.int32],
+    columns: NDArray[np.int16],
+    density: NDArray[np.float32] | None,
+    weight: float,
+    usual_s: _Floats,
+    cuts: _Floats,
+    starts: _Floats,
+    ends: _Floats,
+    matrix: NDArray[np.float32],
+) -> None: ...
 def add_demand(
     time: _Floats,
     rows: NDArray[np.int32],

@@ -12,7 +12,7 @@ from otf2.enums import Base, InterruptGeneratorMode
 from pytest import approx
 
 from analysis_support import making, report
-from scenarios import summed
+from scenarios import judge_bounds, summed
 from support import SHARED_DATA, uncore_trace
 from uncore_plugin import read_trace
 
@@ -147,6 +147,30 @@ def test_events_that_come_at_the_start_of_each_call_stay_in_it(tmp_path, late_s)
         maker.series("page-faults [package 0]", list(zip(times.tolist(), values.tolist(), strict=True)), unit="events")
     rows = [row for row in report(tmp_path)["regions"] if row["package"] == 0 and row["region"]]
     assert summed(rows, "estimate") == approx({"heavy": 60_000, "light": 15_000, "none": 0}, abs=300)
+
+
+@pytest.mark.parametrize("seed", range(30, 34))
+def test_the_bounds_hold_for_a_related_counter_whose_events_come_in_bursts(tmp_path, seed):
+    """Each region has its own bytes for an event, and all of a call's events come in its first 10 us."""
+    random, names = np.random.default_rng(seed), ("heavy", "light", "few")
+    calls, ratios = 1500, random.uniform(80, 400, 3)
+    lengths = np.resize(random.uniform(0.3, 1, 3) * 10 ** random.uniform(-3, -2), calls) * random.lognormal(
+        0, 0.1, calls
+    )
+    edges, events = np.cumsum([0.001, *lengths]), np.resize([600, 150, 10], calls)
+    so_far, moved = np.cumsum([0, *events]), np.cumsum([0, *(events * np.resize(ratios, calls))])
+    with making(tmp_path) as maker:
+        metric, thread = maker.own_metric("misses", unit="#"), maker.thread()
+        for call in range(calls):
+            for kind, edge in (("enter", call), ("leave", call + 1)):
+                maker.counted(thread, metric, (edges[edge], int(so_far[edge])))
+                maker.event(thread, kind, edges[edge], names[call % 3])
+        times = np.arange(0, edges[-1] + 0.002, 0.002)
+        values = moved[np.searchsorted(edges[:-1] + 1e-5, times)].astype(int)
+        maker.series("memory_read_bytes [package 0]", list(zip(times.tolist(), values.tolist(), strict=True)))
+    rows = [row for row in report(tmp_path)["regions"] if row["series"] == "memory_read_bytes" and row["region"]]
+    truth = dict(zip(names, events[:3] * ratios * calls / 3, strict=True))
+    assert judge_bounds(truth, rows).worst_miss < 0.005
 
 
 @pytest.mark.parametrize("counters", [("misses", "cycles"), ("r1", "r2")])

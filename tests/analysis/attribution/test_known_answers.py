@@ -52,3 +52,14 @@ def test_the_bounds_hold_on_drawn_programs(tmp_path, seeds):
     assert fmean(held for each in judged for held in each.held) >= 0.95
     assert max(each.worst_miss for each in judged) <= 0.02
     assert median(width for each in judged for width in each.widths) < 0.25
+
+
+@pytest.mark.parametrize("seeds", [range(700, 703), pytest.param(range(703, 730), marks=pytest.mark.long)])
+def test_a_burst_in_each_call_is_not_booked_on_the_region_beside_it(tmp_path, seeds):
+    errors, misses = [], []
+    for seed in seeds:
+        truth = make("drawn_bursts", tmp_path / str(seed), seed)
+        rows = read_trace(tmp_path / str(seed)).report()["regions"]
+        errors.append(misplaced(truth, summed(rows, "estimate")))
+        misses.append(judge_bounds(truth, rows).worst_miss)
+    assert max(misses) <= 0.02 and median(errors) <= 0.1

@@ -16,6 +16,8 @@ from uncore_plugin.analysis.series.windows import Windows
 
 _SHORTEST_S = 1e-9
 """Samples with one time stamp are taken to be so far apart."""
+_MUCH_IN_DOUBT = 0.1
+"""Of the events. With that share lost or guessed, it is the main cause of wide bounds."""
 
 
 class Portions(NamedTuple):
@@ -39,6 +41,10 @@ class OwnEvents:
     """The share of the events whose samples were lost."""
     guessed: float = 0.0
     """The share whose samples may have the wrong callers."""
+
+    @property
+    def is_incomplete(self) -> bool:
+        return self.lost + self.guessed > _MUCH_IN_DOUBT
 
     def by_row(self, threads: Floats) -> Floats:
         """`threads` are 1 for those that count, and else 0."""

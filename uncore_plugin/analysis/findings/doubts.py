@@ -19,8 +19,13 @@ _FEWEST_EVENTS = 1000
 """A counter with fewer, such as the context switches of a quiet run, shows no hot spot."""
 
 
-def about_breakdown(breakdown: Breakdown, fitted: bool, at_limit: Set[str], is_marked: bool) -> Iterator[str]:
-    """Only the leading series is judged: the memory traffic, or else the first count. The others show their bounds."""
+def about_breakdown(
+    breakdown: Breakdown, fitted: bool, at_limit: Set[str], is_marked: bool, lacks_room: bool
+) -> Iterator[str]:
+    """Only the leading series is judged: the memory traffic, or else the first count. The others show their bounds.
+
+    `lacks_room` says that full buffers have cost many samples, or their callers.
+    """
     leading = leading_ranking(
         [each for each in breakdown.rankings if each.unit != "events" or each.total >= _FEWEST_EVENTS]
     )
@@ -28,7 +33,8 @@ def about_breakdown(breakdown: Breakdown, fitted: bool, at_limit: Set[str], is_m
         return
     if leading and fitted:
         yield from _about_unexplained(leading, breakdown)
-        yield from _about_bounds(leading, breakdown, bool(at_limit & {leading.name, *leading.series}), is_marked)
+        is_at_limit = bool(at_limit & {leading.name, *leading.series})
+        yield from _about_bounds(leading, breakdown, is_at_limit, is_marked, lacks_room)
     elif leading:
         short = [row.region for row in leading.rows if row.region and row.short and (row.part or 0) >= _NOTABLE]
         if short:
@@ -49,7 +55,9 @@ def _about_unexplained(ranking: Ranking, breakdown: Breakdown) -> Iterator[str]:
         yield f"No sampled thread's events explain {share:.0%} of {ranking.name}. That is {cause}."
 
 
-def _about_bounds(ranking: Ranking, breakdown: Breakdown, is_at_limit: bool, is_marked: bool) -> Iterator[str]:
+def _about_bounds(
+    ranking: Ranking, breakdown: Breakdown, is_at_limit: bool, is_marked: bool, lacks_room: bool
+) -> Iterator[str]:
     """Wide bounds matter unless one row is sure to have the most."""
     rows = [(row.region, row.low, row.high) for row in ranking.rows if row.low is not None and row.high is not None]
     wide = [name for name, low, high in rows if name and high - low > _WIDE * ranking.total]
@@ -59,6 +67,9 @@ def _about_bounds(ranking: Ranking, breakdown: Breakdown, is_at_limit: bool, is_
     if is_at_limit:
         doubt = f"tell how much is due to {listing(wide, 4)}: at its limit, the counter is level whatever runs"
         remedy = "a run with fewer threads on each package"
+    elif EVENTS in ranking.bases and lacks_room:
+        doubt = f"tell how much is due to {listing(wide, 4)}: their samples came faster than the buffers were emptied"
+        remedy = "a longer period for -c, or a higher `ulimit -l`"
     elif EVENTS in ranking.bases and breakdown.clock == CPU:
         doubt = (
             f"tell how much is due to {listing(wide, 4)}: they have few samples, or the threads' events see only a part"

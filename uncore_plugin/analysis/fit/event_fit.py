@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from uncore_plugin.analysis.fit.common_ratio import Comparison, compare
 from uncore_plugin.analysis.fit.ratio_uncertainty import ratio_uncertainty
 from uncore_plugin.analysis.fit.ratios import RatioFit, fit_ratios
 from uncore_plugin.analysis.fit.uncertainty import Uncertainty
+from uncore_plugin.analysis.fit.uneven_calls import fit_uneven_calls
 from uncore_plugin.analysis.series.limits import NO_TRAFFIC
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.windows import Windows
@@ -157,8 +158,10 @@ def _same_event(events: OwnEvents, info: SeriesInfo, series: Windows, threads: F
     if info.package is not None:
         lacking = min(lacking, sampled * events.lost / max(1 - events.lost, 1e-9))
     is_scaled = sampled > total or (info.package is None and lacking <= max(_SMALL_SHORTFALL * total, unfinished))
-    ratio = scale * (total / sampled if is_scaled and sampled else 1)
-    return EventModel(events=events, threads=threads, total=total, ratio=ratio, unplaced=lacking)
+    if not (is_scaled and sampled and total):
+        return EventModel(events=events, threads=threads, total=total, ratio=scale * bool(total), unplaced=lacking)
+    ratio, spread = scale * total / sampled, abs(1 - sampled / total)
+    return EventModel(events=events, threads=threads, total=total, ratio=ratio, spread=spread)
 
 
 def _has_one_ratio(comparison: Comparison, unit: float, threads: Floats, by_time: Design) -> bool:
@@ -193,6 +196,12 @@ def _related(events: OwnEvents, fitted: RatioFit, threads: Floats, series: Windo
     """The fit may have had only some of the windows, so its columns are scaled to their share of the whole."""
     design, total = fitted.design, float(series.amount.sum())
     intensity, uncertainty = ratio_uncertainty(fitted, events.usual_gap_s(threads), usual_most)
+    if not events.is_sampled:  # such a counter does not say when in a call its events came
+        problem = replace(fitted.problem, upper=fitted.problem.upper.copy())
+        problem.upper[fitted.is_time & ~fitted.lacks_events] = 0
+        if uneven := fit_uneven_calls(design, threads, problem, fitted.fit):
+            intensity = uneven.intensity if uneven.differs_from(uncertainty) else intensity
+            uncertainty = uneven.uncertainty(uncertainty)
     ratio, rate = (looked_up(intensity, column, 0) for column in design.column_of_row)
     counted, seconds = design.exposures(threads)
     own = float(uncertainty.shares[1:].sum()) * _inside_rows(fitted, events, threads, series)

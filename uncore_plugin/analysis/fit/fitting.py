@@ -13,13 +13,17 @@ from uncore_plugin.analysis.evidence.design import Design
 from uncore_plugin.analysis.fit.bursts import foreign_bursts
 from uncore_plugin.analysis.fit.least_squares import LinearFits, Problem, fit_linear
 from uncore_plugin.analysis.fit.limit_uncertainty import max_min_change, saturated_uncertainty
-from uncore_plugin.analysis.fit.model import Model, model_of, refined
+from uncore_plugin.analysis.fit.model import Model, model_of, refined, with_uneven_calls
 from uncore_plugin.analysis.fit.plateau import Top, find_plateau, is_bent
 from uncore_plugin.analysis.fit.problem import fit_within_peak, problem_of
 from uncore_plugin.analysis.fit.saturation import direction_of, find_saturation
 from uncore_plugin.analysis.fit.uncertainty import linear_uncertainty
+from uncore_plugin.analysis.fit.uneven_calls import fit_uneven_calls
 from uncore_plugin.analysis.series.series_data import Floats
 from uncore_plugin.analysis.series.windows import Windows
+
+_FAR_BETTER = 0.5
+"""Bursts can pass for a limit. It is dropped if uneven calls leave less than this share of its squared residuals."""
 
 
 class Counter(NamedTuple):
@@ -60,6 +64,9 @@ def _saturated_models(
     plateau = _plateau(design, both, whole, unwhitened)
     if not (saturation := find_saturation(whole, partial(design.matrix, weights), unwhitened, plateau, limit)):
         return []
+    uneven = fit_uneven_calls(design, weights, whole, fit_linear(whole).best if counters[1:] else linear[0][1].best)
+    if uneven and uneven.loss < _FAR_BETTER * saturation.loss:
+        return []
     fitted, fairer, models = saturation.problem.windows, max_min_change(saturation), []
     for counter, (own, fits) in zip(counters, linear, strict=True):
         windows = replace(fitted, amount=counter.windows.amount_in(fitted))
@@ -98,9 +105,16 @@ def _linear_model(
         foreign, share = replace(fitted, amount=bursts), float(bursts.sum() / fitted.amount.sum())
         problem = replace(problem, windows=replace(fitted, amount=fitted.amount - bursts))
         fits = fit_linear(problem)
-    model = model_of(design, weights, problem, fits.best.intensity, counter.peak_rate)
     is_unclear = _is_blurred(design, fitted) and bool(((weights > 0) & (weights < 1)).any())
     may_bend = may_saturate and (is_unclear or is_bent(problem.windows, fits.unwhitened.predicted / fitted.length))
     uncertainty = linear_uncertainty(problem, fits, share, may_bend)
-    model = replace(model, foreign=foreign, foreign_share=share, uncertainty=uncertainty)
-    return refined(model, counter.windows) if design.resolves(counter.windows) else model
+    uneven = fit_uneven_calls(design, weights, problem, fits.best)
+    better = uneven if uneven and uneven.differs_from(uncertainty) else None
+    model = replace(
+        model_of(design, weights, problem, (better or fits.best).intensity, counter.peak_rate),
+        foreign=foreign,
+        foreign_share=share,
+        uncertainty=uneven.uncertainty(uncertainty) if uneven else uncertainty,
+    )
+    model = refined(model, counter.windows) if design.resolves(counter.windows) else model
+    return with_uneven_calls(model, better.is_uneven, fitted, problem.exposure, counter.peak_rate) if better else model

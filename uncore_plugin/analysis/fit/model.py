@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncore_plugin._native.overlaps import add_amounts, add_demand
-from uncore_plugin.analysis.evidence.arrays import Indices
+from uncore_plugin.analysis.evidence.arrays import Flags, Indices, looked_up, sums_by
 from uncore_plugin.analysis.evidence.design import BACKGROUND, Design, Track, background_mask
 from uncore_plugin.analysis.fit.least_squares import Problem
 from uncore_plugin.analysis.fit.uncertainty import Uncertainty
@@ -59,6 +59,8 @@ class Model:
     """Another program's bursts."""
     foreign_share: float = 0.0
     uncertainty: Uncertainty | None = None
+    gain: Floats | None = None
+    """By column, the factor that corrects the division of windows if calls are uneven."""
 
     def _rates(self) -> Floats:
         return self.intensity + _LEAST_INTENSITY * self.mean_intensity
@@ -124,6 +126,9 @@ class Model:
         rows, caps = self.design.rows, self.headroom * peak_rate
         factors = self.factors(windows, caps)
         amounts = self.by_row(windows, factors, caps)
+        if self.gain is not None:
+            corrected = amounts * looked_up(self.gain, self.design.column_of_row[0], 0)
+            amounts = corrected * amounts.sum() / corrected.sum() if corrected.any() else amounts
         if rows.marked and rows.sampled:
             # A region's own intensity holds for all its functions, each in the windows in which it ran.
             alike = self.with_equal_intensities()
@@ -138,6 +143,7 @@ class Model:
             self,
             intensity=np.where(is_background, self.intensity, self.mean_intensity),
             tracks=[each._replace(density=each.track.segments.density) for each in self.tracks],
+            gain=None,
         )
 
 
@@ -179,3 +185,11 @@ def refined(model: Model, windows: Windows) -> Model:
             )
         model = replace(model, tracks=tracks)
     return model
+
+
+def with_uneven_calls(model: Model, is_uneven: Flags, fitted: Windows, exposure: Floats, peak_rate: float) -> Model:
+    """Windows are still divided as if calls were even. Each column is then scaled to the amount that its fit gives."""
+    model = replace(model, headroom=np.where(is_uneven, np.inf, model.headroom))
+    divided = sums_by(model.design.column_of_row[0], model.divide(fitted, peak_rate), len(exposure))
+    gain = np.divide(model.intensity * exposure, divided, out=np.ones(len(exposure)), where=divided > 0)
+    return replace(model, gain=gain)

@@ -66,6 +66,8 @@ class Saturation:
     """Other fits that are as good."""
     at_limit: Flags
     """By window."""
+    loss: float
+    """The squared residuals, as a share of the linear fit's."""
     root: Floats | None = None
     """Where there is no ensemble: R, for which R'R is the covariance of the columns' shares of the series."""
 
@@ -125,12 +127,12 @@ def find_saturation(
     if is_wide:
         served_exposure = windows.length @ moments.evidence(best.intensity, ceiling)[0]
         root = _linearised_root(problem, best, top) * served_exposure / windows.amount.sum()
-        return Saturation(problem=problem, best=best, members=members, at_limit=at_limit, root=root)
+        return Saturation(problem=problem, best=best, members=members, at_limit=at_limit, loss=least_loss, root=root)
     members = _ensemble(problem, moments, [ceiling for ceiling, _ in good], top)
     most_demand = max(problem.exposure @ each.intensity for each in members)
     if least_loss > _CLEARLY_BETTER and most_demand < (1 + _NEGLIGIBLE) * windows.amount.sum():
         return None
-    return Saturation(problem=problem, best=best, members=members, at_limit=at_limit)
+    return Saturation(problem=problem, best=best, members=members, at_limit=at_limit, loss=least_loss)
 
 
 def _linearised_root(problem: Problem, best: Member, top: Top) -> Floats:

@@ -196,6 +196,7 @@ class HostResults:
             unmatched=selection.unmatched if selection else {},
             is_marked=bool(self.design.rows.marked),
             is_sampled=bool(self.design.rows.sampled),
+            lacks_room=any(each.is_incomplete for each in rows.events),
             at_limit={infos[i].name for i, m in models.items() if m.uncertainty and m.uncertainty.is_at_limit},
             work=work,
             findings=findings,

@@ -60,6 +60,8 @@ class HostSummary:
     unmatched: Unmatched
     is_marked: bool
     is_sampled: bool
+    lacks_room: bool
+    """Full buffers have cost many samples by count, or their callers."""
     at_limit: Set[str]
     """The names of the series that were level at a limit."""
     work: Sequence[RegionWork]
@@ -133,7 +135,7 @@ class Joiner:
         self._query, self._every_row = query, every_row
         self._breakdowns: dict[tuple[str, ...], _JoinedBreakdown] = {}
         self._unmatched: Unmatched = {}
-        self._is_marked = self._is_sampled = self._has_objects = False
+        self._is_marked = self._is_sampled = self._lacks_room = self._has_objects = False
         self._objects: list[ObjectRow] = []
         self._at_limit: set[str] = set()
         self._work: list[RegionWork] = []
@@ -169,6 +171,7 @@ class Joiner:
         }
         self._is_marked |= found.is_marked
         self._is_sampled |= found.is_sampled
+        self._lacks_room |= found.lacks_room
         self._at_limit |= found.at_limit
         self._work += found.work
         self._placements += found.placements
@@ -239,7 +242,7 @@ class Joiner:
         about_rows = [
             note
             for each in breakdowns
-            for note in about_breakdown(each, self._query.fitted, self._at_limit, self._is_marked)
+            for note in about_breakdown(each, self._query.fitted, self._at_limit, self._is_marked, self._lacks_room)
         ]
         work, main = joined_work(self._work), breakdowns[0] if breakdowns else Breakdown()
         time_axis = whole.properties.get("TIME_AXIS")
