@@ -196,6 +196,16 @@ def test_long_names_leave_the_figures_in_view(visit, crowded):
     assert fits_the_window(page) and estimate["x"] + estimate["width"] < 380
 
 
+def test_a_table_fades_where_the_window_cuts_its_figures(visit, phases):
+    page = visit(phases, "Timeline", width=320)
+    table = page.locator(".scroll:has(#region-table)")
+    expect(table).to_have_css("mask-image", re.compile("gradient"))
+    table.evaluate("table => table.scrollLeft = 1e4")
+    expect(table).to_have_css("mask-image", "none")
+    page.set_viewport_size({"width": 1400, "height": 800})
+    expect(table).to_have_css("mask-image", "none")
+
+
 def test_any_of_many_regions_can_be_found(visit, crowded):
     page = visit(crowded, "Timeline")
     page.click("#all-rows")

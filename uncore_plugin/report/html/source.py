@@ -13,7 +13,7 @@ from uncore_plugin.report.tables import Table
 from uncore_plugin.report.top_rows import TopRows
 
 _MOST_FUNCTIONS, _MOST_LINES = 8, 2000
-_NO_SOURCE = "--source found no function of yours with source lines. Record call stacks, and build with -g."
+_NO_SOURCE = "--source found no sampled function of yours with source lines. Only code that was built with -g has them."
 
 
 def _functions(results: Results) -> list[str]:
