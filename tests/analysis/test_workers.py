@@ -16,6 +16,16 @@ def test_processes(pieces):
     assert list(on_all_cores(lambda piece: -piece, pieces)) == [-piece for piece in range(pieces)]
 
 
+def test_ctrl_c_while_the_pool_starts_stays_ctrl_c(monkeypatch):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1})
+    monkeypatch.setattr("threading.Thread.start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        list(on_all_cores(abs, 10))
+
+
 @needs("mpirun")
 def test_ranks():
     program = f"""

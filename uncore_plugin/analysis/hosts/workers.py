@@ -7,6 +7,7 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from uncore_plugin._errors import UncoreError
@@ -65,7 +66,8 @@ def on_all_cores(work: Callable[[int], _Result], pieces: int) -> Iterator[_Resul
     finally:
         for worker in multiprocessing.active_children():
             worker.kill()
-        pool.shutdown(cancel_futures=True)
+        with suppress(RuntimeError):  # after Ctrl-C, the pool's thread may not have started yet
+            pool.shutdown(cancel_futures=True)
 
 
 class Ranks:
