@@ -1,7 +1,9 @@
 """Results come in the order of their pieces, whatever the size of the batches."""
 
+import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -17,13 +19,19 @@ def test_processes(pieces):
 
 
 def test_ctrl_c_while_the_pool_starts_stays_ctrl_c(monkeypatch):
-    def interrupted(_):
-        raise KeyboardInterrupt
+    def interrupted(thread, start=threading.Thread.start):
+        if threading.current_thread() is threading.main_thread():
+            signal.raise_signal(signal.SIGINT)
+        start(thread)
 
     monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1})
     monkeypatch.setattr("threading.Thread.start", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        list(on_all_cores(abs, 10))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            list(on_all_cores(abs, 10))
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 @needs("mpirun")

@@ -7,7 +7,7 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from uncore_plugin._errors import UncoreError
@@ -43,8 +43,21 @@ def _batches(pieces: int, workers: int) -> Iterator[range]:
     return (range(first, min(first + size, pieces)) for first in range(0, pieces, size))
 
 
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """Python drops an interrupt that comes in a fork's hooks, and a pool that has half started cannot be shut down."""
+    caught: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+        if caught:
+            signal.raise_signal(signal.SIGINT)
+
+
 def on_all_cores(work: Callable[[int], _Result], pieces: int) -> Iterator[_Result]:
-    """In forked processes, one for each CPU that this one may use."""
+    """In forked processes, one for each CPU that this one may use. Only the main thread may call this."""
     count = min(pieces, len(os.sched_getaffinity(0)))
     if count < 2:
         yield from map(work, range(pieces))
@@ -56,7 +69,8 @@ def on_all_cores(work: Callable[[int], _Result], pieces: int) -> Iterator[_Resul
     waiting: deque[Future[list[_Result]]] = deque()
     try:
         for batch in _batches(pieces, count):
-            waiting.append(pool.submit(_do, batch))
+            with _ctrl_c_deferred():
+                waiting.append(pool.submit(_do, batch))
             if len(waiting) > _AHEAD * count:
                 yield from waiting.popleft().result()
         while waiting:
@@ -66,8 +80,7 @@ def on_all_cores(work: Callable[[int], _Result], pieces: int) -> Iterator[_Resul
     finally:
         for worker in multiprocessing.active_children():
             worker.kill()
-        with suppress(RuntimeError):  # after Ctrl-C, the pool's thread may not have started yet
-            pool.shutdown(cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
 
 
 class Ranks:
