@@ -114,6 +114,13 @@ class Design:
     def is_exact(self) -> bool:
         return not any(each.period_s for each in self.evidence)
 
+    @cached_property
+    def calls_and_seconds(self) -> tuple[Floats, Floats]:
+        """By column, of all threads. Only marked regions have calls."""
+        rows, size, by_row = self.rows, len(self.columns), self.rows.seconds()
+        calls = [sums_by(column[: rows.first_sampled], rows.calls, size) for column in self.column_of_row]
+        return np.sum(calls, axis=0), np.sum([sums_by(column, by_row, size) for column in self.column_of_row], axis=0)
+
     def resolves(self, windows: Windows) -> bool:
         """Whether the evidence is exact, and its usual segment is longer than a window."""
         return self.is_exact and self.usual_segment_s > windows.usual_length

@@ -107,16 +107,13 @@ def fit_uneven_calls(design: Design, weights: Floats, problem: Problem, even: Fi
 
 def _major_regions(design: Design, problem: Problem, even: Fit, most: int) -> tuple[NDArray[np.intp], Floats]:
     """The columns with the most evidence or the largest amounts, and how long their calls usually last."""
-    rows, size = design.rows, len(design.columns)
-    seconds, calls = rows.seconds(), np.zeros((2, size))
-    for column in design.column_of_row:
-        calls += sums_by(column, seconds, size), sums_by(column[: rows.first_sampled], rows.calls, size)
+    calls, seconds = design.calls_and_seconds
     evidence, amounts = problem.exposure * (problem.upper > 0), even.intensity * problem.exposure
     evidence[BACKGROUND] = 0
     importance = evidence / (evidence.sum() or 1) + amounts / (amounts.sum() or 1)
-    importance *= (calls[1] >= _FEWEST_CALLS) & (evidence > 0)
+    importance *= (calls >= _FEWEST_CALLS) & (evidence > 0)
     chosen = np.argsort(-importance, kind="stable")[: min(most, _MOST_REGIONS, np.count_nonzero(importance))]
-    return chosen, calls[0, chosen] / calls[1, chosen]
+    return chosen, seconds[chosen] / calls[chosen]
 
 
 def _matrix_of_parts(
