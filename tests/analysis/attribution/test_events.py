@@ -13,8 +13,11 @@ from pytest import approx
 
 from analysis_support import making, report
 from scenarios import judge_bounds, summed
+from stacks_support import FAULTS, built, sample
 from support import SHARED_DATA, uncore_trace
 from uncore_plugin import read_trace
+from uncore_plugin.analysis.evidence import rows as rows_module
+from uncore_plugin.analysis.evidence.events import OwnEvents
 
 KNOWN = SHARED_DATA.parent / "known-answers"
 SHORT = Program(
@@ -129,6 +132,19 @@ def test_steady_samples_by_count_stand_for_time_and_say_so(tmp_path):
     found = report(tmp_path)
     assert {row["region"]: row["exclusive_s"] for row in found["region_times"]} == approx({"a": 0.25, "b": 0.75})
     assert "sampled on cycles and not by time" in str(found["warnings"])
+
+
+def test_guessed_callers_widen_only_the_bounds_that_depend_on_callers(tmp_path, monkeypatch):
+    sample(tmp_path, built(FAULTS), 0.1, flags=("-g", "-c", "1"))
+
+    def margin(by, guessed):
+        monkeypatch.setattr(rows_module, "OwnEvents", lambda **rest: OwnEvents(**rest | {"guessed": guessed}))
+        found = read_trace(tmp_path).report(by=by)
+        heavy = next(row for row in found["regions"] if row["region"] == "heavy")
+        return (heavy["estimate"] - heavy["estimate_low"]) / sum(summed(found["regions"], "estimate").values())
+
+    assert margin("function", 0.1) == margin("function", 0.0)
+    assert margin("own-function", 0.1) - margin("own-function", 0.0) == approx(0.1, abs=0.01)
 
 
 @pytest.mark.parametrize("late_s", [0, -1e-4, 2e-4])
