@@ -81,7 +81,7 @@ def test_an_ordinary_user_profiles_with_the_commands_own_events():
         assert error(json.loads(done.stdout.splitlines()[0]), report(Path(folder, "trace"))) <= 0.015
 
 
-@pytest.mark.parametrize("flags", [("-g",), ("-c", "101")])
+@pytest.mark.parametrize("flags", [("-g",), ("-c", "7")])  # at 101, chance alone can move 1.5%
 def test_by_count_the_length_of_a_call_does_not_matter(tmp_path, flags):
     truth = json.loads(sample(tmp_path, built(FAULTS), 1.5, 0.3, flags=flags).stdout)
     found = report(tmp_path)
