@@ -200,7 +200,7 @@ def _related(events: OwnEvents, fitted: RatioFit, threads: Floats, series: Windo
         problem = replace(fitted.problem, upper=fitted.problem.upper.copy())
         problem.upper[fitted.is_time & ~fitted.lacks_events] = 0
         if uneven := fit_uneven_calls(design, threads, problem, fitted.fit):
-            intensity = uneven.intensity if uneven.differs_from(uncertainty) else intensity
+            intensity = uneven.intensity if uneven.replaces(uncertainty) else intensity
             uncertainty = uneven.uncertainty(uncertainty)
     ratio, rate = (looked_up(intensity, column, 0) for column in design.column_of_row)
     counted, seconds = design.exposures(threads)

@@ -109,7 +109,7 @@ def _linear_model(
     may_bend = may_saturate and (is_unclear or is_bent(problem.windows, fits.unwhitened.predicted / fitted.length))
     uncertainty = linear_uncertainty(problem, fits, share, may_bend)
     uneven = fit_uneven_calls(design, weights, problem, fits.best)
-    better = uneven if uneven and uneven.differs_from(uncertainty) else None
+    better = uneven if uneven and uneven.replaces(uncertainty) else None
     model = replace(
         model_of(design, weights, problem, (better or fits.best).intensity, counter.peak_rate),
         foreign=foreign,

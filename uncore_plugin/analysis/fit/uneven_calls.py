@@ -25,6 +25,8 @@ _CUTS = np.array([1 / 4096, 1 / 16, 1 / 4])
 """Of a region's usual call, from its entry and from its exit."""
 _PARTS = 2 * len(_CUTS) + 1
 _MOST_REGIONS, _FEWEST_CALLS = 16, 10
+_MANY_CALLS = 50
+"""With fewer, the parts follow what single calls did by chance. The division of windows gives a better estimate."""
 _MOST_WINDOWS, _WINDOWS_A_PART = 4000, 3
 _WORTH_A_FIT = 0.1
 """The parts must explain this share of the even fit's squared residuals, beyond what chance does."""
@@ -48,6 +50,7 @@ class UnevenFit:
     """By column of the design, whether it has several parts."""
     even: Floats
     """The even fit's intensities."""
+    has_many_calls: bool
     loss: float
     """Its squared residuals, as a share of the even fit's."""
 
@@ -66,8 +69,10 @@ class UnevenFit:
         shares: Floats = intensity * even.exposure * even.shares.sum() / (float(intensity @ even.exposure) or np.inf)
         return shares
 
-    def differs_from(self, even: Uncertainty) -> bool:
-        return float(np.abs(self._shares(self.intensity, even) - even.shares).sum()) / 2 > _NOTABLE
+    def replaces(self, even: Uncertainty) -> bool:
+        """Whether it gives the estimate, and not only bounds."""
+        moved = float(np.abs(self._shares(self.intensity, even) - even.shares).sum()) / 2
+        return self.has_many_calls and moved > _NOTABLE
 
     def uncertainty(self, even: Uncertainty) -> Uncertainty:
         """The even fit's random errors stay. They are no smaller, and cover the other columns too."""
@@ -77,7 +82,7 @@ class UnevenFit:
             for sign in (-1, 1)
         )
         others = np.array([self._shares(self._mean_intensity(each), even) for each in extremes])
-        if not self.differs_from(even):
+        if not self.replaces(even):
             return replace(even, alternatives=np.vstack([even.alternatives, conserving(others - even.shares)]))
         shares = self._shares(self.intensity, even)
         return replace(even, shares=shares, alternatives=conserving(others - shares))
@@ -102,7 +107,15 @@ def fit_uneven_calls(design: Design, weights: Floats, problem: Problem, even: Fi
     loss = _loss(windows, fit.predicted, fit.intensity) / _loss(windows, predicted, even.intensity)
     if loss > _CLEARLY_BETTER:
         return None
-    return UnevenFit(problem=divided, fit=fit, column=column, is_uneven=is_uneven, even=even.intensity, loss=loss)
+    return UnevenFit(
+        problem=divided,
+        fit=fit,
+        column=column,
+        is_uneven=is_uneven,
+        even=even.intensity,
+        has_many_calls=bool(np.median(design.calls_and_seconds[0][chosen]) >= _MANY_CALLS),
+        loss=loss,
+    )
 
 
 def _major_regions(design: Design, problem: Problem, even: Fit, most: int) -> tuple[NDArray[np.intp], Floats]:
