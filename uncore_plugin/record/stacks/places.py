@@ -26,7 +26,11 @@ def _where_for_us(pid: int, path: str, span: str) -> str | None:
         with suppress(OSError):
             if os.readlink(f"{process}/exe") == path + DELETED:
                 return f"{process}/exe"
-        return inside if os.path.isfile(inside := f"{process}/root{path}") else path
+        inside = f"{process}/root{path}"
+        with suppress(OSError):
+            if os.path.samefile(inside, path):  # the way through /proc ends with the process, perhaps in a moment
+                return path
+        return inside if os.path.isfile(inside) else path
     for link in (f"{process}/exe", f"{process}/map_files/{span}"):
         with suppress(OSError):
             if os.readlink(link) == path and os.path.isfile(link):
